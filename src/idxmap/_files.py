@@ -1,0 +1,99 @@
+"""File operations that differ between systems: reading, mapping and atomic writing."""
+
+import errno
+import mmap
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+import numpy as np
+
+from idxmap._errors import LimitError
+from idxmap._types import Array, DType
+
+READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+if sys.platform == "win32":
+
+    def read_at(fd: int, size: int, offset: int, /) -> bytes:
+        os.lseek(fd, offset, os.SEEK_SET)
+        return os.read(fd, size)
+
+else:
+    read_at = os.pread
+
+
+def map_array(
+    fd: int, path: str, dtype: DType, shape: tuple[int, ...], offset: int, private: bool
+) -> Array:
+    """Map an open file, read-only or copy-on-write.
+
+    np.memmap's constructor would check again what the caller has, in more time than all the
+    rest of a load takes. This fills in the same attributes.
+    """
+    try:
+        memory = mmap.mmap(fd, 0, access=mmap.ACCESS_COPY if private else mmap.ACCESS_READ)
+    except OSError as error:
+        if private and error.errno == errno.ENOMEM:
+            cause = "too large to map copy-on-write in this machine's memory. Use mmap=True."
+            raise LimitError._about(path, cause) from error
+        raise OSError(error.errno, error.strerror, path) from None
+    array = np.ndarray.__new__(np.memmap, shape, dtype, memory, offset)
+    array.__dict__.update(_mmap=memory, offset=offset, mode="c" if private else "r", filename=path)
+    return array
+
+
+def sync(fd: int) -> None:
+    """Wait until the file's data is on the disk."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # There, fsync stops at the drive's own cache.
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(fd)
+
+
+def free_bytes(folder: str) -> int:
+    """The room left on the folder's disk."""
+    if sys.platform == "win32":
+        import shutil
+
+        return shutil.disk_usage(folder).free
+    else:
+        disk = os.statvfs(folder)
+        # Some network file systems report no size at all.
+        return disk.f_bavail * disk.f_frsize if disk.f_blocks else sys.maxsize
+
+
+def remove(path: str) -> bool:
+    """Delete a file if that is possible: Windows keeps one that is open or mapped."""
+    try:
+        os.unlink(path)
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def atomic_write(path: str, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write a file that gets its name only when whole.
+
+    Renaming also keeps maps of an older file alive, where truncating it would crash its readers.
+    """
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name[:56]}.{os.urandom(6).hex()}.part")
+    try:
+        with open(partial, "xb") as file:  # Unlike mkstemp, this follows the umask.
+            yield file
+            if durable:
+                file.flush()
+                sync(file.fileno())
+        os.replace(partial, path)
+    except BaseException as error:
+        remove(partial)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, partial):
+            raise OSError(error.errno, error.strerror, path) from error
+        raise

@@ -1,0 +1,1 @@
+"""The IDX format and its containers: reading, explaining faults, writing."""

@@ -1,0 +1,151 @@
+"""Converts a stream's values on a second thread while the first one decompresses."""
+
+import math
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from idxmap._errors import IdxError, LimitError
+from idxmap._format.reader import CHUNK
+from idxmap._format.stream import Stream
+from idxmap._format.target import Target
+from idxmap._native.convert import Converter, supports
+from idxmap._progress import progress_bar
+from idxmap._types import Array, DType
+
+_PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
+_QUEUED_CHUNKS = 8
+
+
+def cast(name: str, values: Array, dtype: DType) -> Array:
+    """Like astype, but an integer type that would change a value is an error."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        result = values.astype(dtype)
+        if dtype.kind == "f" or np.can_cast(values.dtype, dtype):
+            return result
+        changed = result != values
+        if values.dtype.kind == "f" and dtype.kind != "b":
+            # A saturated 64-bit integer compares equal to the float just past its range.
+            changed |= values.astype(np.float64) >= float(np.iinfo(dtype).max + 1)
+    if changed.any():
+        cause = f"the value {values[changed].flat[0]} cannot be held exactly by {dtype.name}."
+        raise IdxError._about(name, f"{cause} Choose a wider dtype.")
+    return result
+
+
+def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview, Array], None]:
+    """Give a function that fills a flat array of the target's type from stored bytes."""
+    if supports(stored, target.dtype):
+        kernel = Converter(stored, *target)
+        return lambda data, out: kernel(data, out.view(np.uint8))
+
+    def by_numpy(data: memoryview, out: Array) -> None:
+        values = np.frombuffer(data, stored)
+        if target.scaled:
+            values = values / np.promote_types(target.dtype, np.float32).type(255)
+        out[:] = cast(name, values, target.dtype)
+
+    return by_numpy
+
+
+def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], None]) -> None:
+    """Consume on a second thread. A failure on either side stops both and is raised here."""
+    waiting: queue.Queue[bytes | None] = queue.Queue(_QUEUED_CHUNKS)
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        # After a failure it goes on emptying the queue, so that no put can block for ever.
+        while (chunk := waiting.get()) is not None:
+            try:
+                if not failures:
+                    consume(chunk)
+            except BaseException as error:
+                failures.append(error)
+
+    # Freeing one large block makes glibc reuse memory for the chunks. Otherwise it maps fresh
+    # pages for each, and faulting those in slows a first load by a third.
+    bytes(_QUEUED_CHUNKS * CHUNK)
+    worker = threading.Thread(target=work, name="idxmap-convert", daemon=True)
+    try:
+        worker.start()
+        for chunk in chunks:
+            if failures:
+                break
+            waiting.put(chunk)
+    finally:
+        waiting.put(None)
+        if worker.is_alive():
+            worker.join()
+    if failures:
+        raise failures.pop()
+
+
+def _pump(
+    stream: Stream, consume: Callable[[bytes], None], strict: bool, progress: bool | None
+) -> None:
+    with progress_bar(stream.name, stream.header.nbytes, progress) as report:
+
+        def counted() -> Iterator[bytes]:
+            done = 0
+            for chunk in stream.chunks(strict):
+                yield chunk
+                report(done := done + len(chunk))
+
+        if stream.header.nbytes > CHUNK:
+            _overlap(counted(), consume)
+        else:
+            for chunk in counted():
+                consume(chunk)
+
+
+def checked_size(stream: Stream, target: Target, strict: bool) -> int:
+    """The decoded size in bytes, once it has been held against the file's size and the limit."""
+    size = math.prod(stream.header.shape) * target.dtype.itemsize
+    stream.check_length(strict)
+    stream.check_limit(size)
+    return size
+
+
+def decode_to_array(stream: Stream, target: Target, strict: bool, progress: bool | None) -> Array:
+    """Decode a whole stream into a new array."""
+    header, size = stream.header, checked_size(stream, target, strict)
+    try:
+        array = np.empty(header.shape, target.dtype)
+    except MemoryError:
+        cause = f"too large for memory: it decodes to {size:,} bytes. Map it through the cache."
+        raise LimitError._about(stream.name, cause) from None
+    convert, rest = converter(stream.name, header.dtype, target), array.reshape(-1)
+
+    def consume(chunk: bytes) -> None:
+        nonlocal rest
+        count = len(chunk) // header.dtype.itemsize
+        convert(memoryview(chunk), rest[:count])
+        rest = rest[count:]
+
+    _pump(stream, consume, strict, progress)
+    return array
+
+
+def decode_to_sink(
+    stream: Stream,
+    target: Target,
+    sink: Callable[[memoryview], object],
+    strict: bool,
+    progress: bool | None,
+) -> None:
+    """Pass a stream's decoded bytes to `sink`, in pieces that are valid during the call only."""
+    item = stream.header.dtype.itemsize
+    convert = converter(stream.name, stream.header.dtype, target)
+    scratch = np.empty(_PIECE_BYTES // target.dtype.itemsize, target.dtype)
+    step = len(scratch) * item
+
+    def consume(chunk: bytes) -> None:
+        for start in range(0, len(chunk), step):
+            piece = memoryview(chunk)[start : start + step]
+            out = scratch[: len(piece) // item]
+            convert(piece, out)
+            sink(out.view(np.uint8).data)
+
+    _pump(stream, consume, strict, progress)

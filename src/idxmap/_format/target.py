@@ -1,0 +1,78 @@
+"""Which type a caller's options call for, given the type that a file stores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from idxmap._errors import IdxError
+from idxmap._format.header import Header
+from idxmap._types import DType
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+FLOAT32 = np.dtype("<f4")
+
+
+class Target(NamedTuple):
+    """The form of the values that come out."""
+
+    dtype: DType
+    scaled: bool = False
+
+
+class Request:
+    """The `dtype` and `normalize` options.
+
+    `normalize=None` scales uint8 and leaves other types alone. `accept` may refuse a header.
+    """
+
+    __slots__ = ("_accept", "_dtype", "_native", "_normalize")
+
+    def __init__(
+        self,
+        dtype: DTypeLike | None = None,
+        normalize: bool | None = False,
+        accept: Callable[[str, Header], None] | None = None,
+    ) -> None:
+        self._native = isinstance(dtype, str) and dtype == "native"
+        self._dtype: DType | None = None if dtype is None or self._native else np.dtype(dtype)
+        self._normalize, self._accept = normalize, accept
+        if self._dtype is not None and self._dtype.kind not in "biuf":
+            raise ValueError(f"dtype must be a real number type or 'native', not {self._dtype}")
+
+    @property
+    def names_dtype(self) -> bool:
+        return self._dtype is not None
+
+    @property
+    def _is_float(self) -> bool:
+        return not self._native if self._dtype is None else self._dtype.kind == "f"
+
+    def target(self, stored: DType, compressed: bool) -> Target:
+        scaled = self._normalize is not False and stored.char == "B" and self._is_float
+        if self._dtype is not None:
+            return Target(self._dtype, scaled)
+        if self._native:
+            return Target(stored.newbyteorder("="))
+        if not compressed and not scaled:
+            return Target(stored)
+        # float32 would change the values of int32 and float64.
+        exact = stored.itemsize < 4 or stored.char == "f"
+        return Target(FLOAT32 if exact else stored.newbyteorder("<"), scaled)
+
+    def resolve(self, name: str, header: Header) -> Target:
+        """The target for this file, or an error if the options do not suit it."""
+        if self._accept:
+            self._accept(name, header)
+        target = self.target(header.dtype, header.compression is not None)
+        if self._normalize and not target.scaled:
+            cause = (
+                f"normalize=True divides uint8 by 255 into a float type, but this would turn "
+                f"{header.dtype.name} into {target.dtype.name}. Load it without normalize."
+            )
+            raise IdxError._about(name, cause)
+        return target

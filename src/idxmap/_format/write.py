@@ -1,0 +1,115 @@
+"""Writes IDX files."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from idxmap._errors import IdxError
+from idxmap._files import atomic_write
+from idxmap._format.header import DTYPES, encode_header
+from idxmap._types import Array, DType, StrPath
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_BUFFERED_VALUES = 1 << 17
+
+
+def _compress(file: IO[bytes], name: str, cleanup: ExitStack) -> IO[bytes]:
+    """Wrap a file as its name's suffixes say. No time is stored: equal data gives equal bytes."""
+    stem, suffix = os.path.splitext(name)
+    inner: Any
+    match suffix.lower():
+        case ".gz":
+            import gzip
+
+            inner = gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+        case ".xz":
+            import lzma
+
+            inner = lzma.LZMAFile(file, "wb", preset=3)  # The default takes 94 MB.
+        case ".bz2":
+            import bz2
+
+            inner = bz2.BZ2File(file, "wb")
+        case ".zip":
+            import zipfile
+
+            member = zipfile.ZipInfo(stem)
+            member.compress_type = zipfile.ZIP_DEFLATED
+            archive = cleanup.enter_context(zipfile.ZipFile(file, "w"))
+            inner = archive.open(member, "w", force_zip64=True)
+        case _:
+            return file
+    wrapped: IO[bytes] = cleanup.enter_context(inner)
+    return wrapped
+
+
+@contextmanager
+def open_output(path: StrPath) -> Iterator[IO[bytes]]:
+    """Replace a file atomically, compressed as its suffix says; links and its mode are kept."""
+    real = os.path.realpath(os.fsdecode(path))
+    mode = None
+    with suppress(FileNotFoundError):
+        mode = os.stat(real).st_mode
+    if mode is not None and not stat.S_ISREG(mode):
+        cause = "is a folder, a pipe or a device, which cannot be replaced. Name a regular file."
+        raise IdxError._about(os.fsdecode(path), cause)
+    with atomic_write(real) as file, ExitStack() as cleanup:
+        if mode is not None:
+            with suppress(PermissionError):  # Some file systems have no modes.
+                os.chmod(file.name, stat.S_IMODE(mode))
+        yield _compress(file, os.path.basename(os.fsdecode(path)), cleanup)
+
+
+def _stored_type(name: str, array: Array) -> DType:
+    if (same := array.dtype.newbyteorder(">")) in DTYPES.values():
+        return same
+    if array.dtype.char == "e":
+        return np.dtype(">f4")
+    if array.dtype.kind not in "biu":
+        cause = f"IDX has no type that holds {array.dtype} exactly. Convert the array first."
+        raise IdxError._about(name, cause)
+    low, high = (int(array.min()), int(array.max())) if array.size else (0, 0)
+    for dtype in DTYPES.values():
+        if dtype.kind != "f" and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return dtype
+    cause = (
+        f"values from {low} to {high} do not fit int32, the widest integer type of IDX. "
+        "Convert the array to float64 if that is exact enough."
+    )
+    raise IdxError._about(name, cause)
+
+
+def save(path: StrPath, array: ArrayLike) -> None:
+    """Write an array as an IDX file, atomically and in bounded memory.
+
+    The suffixes .gz, .xz, .bz2 and .zip compress. Booleans and integer types that IDX lacks are
+    stored in the narrowest type that holds their values; nothing is ever rounded.
+    """
+    name, values = os.fsdecode(path), np.asanyarray(array)
+    if np.any(getattr(values, "mask", False)):
+        raise IdxError._about(name, "IDX cannot mark values as masked. Fill them in first.")
+    if max(values.shape, default=0) >= 2**32:
+        cause = f"the shape {values.shape} is too large: IDX sizes end at 2**32 - 1. Reshape it."
+        raise IdxError._about(name, cause)
+    values = np.asarray(values)
+    stored = _stored_type(name, values)
+    with open_output(name) as file:
+        file.write(encode_header(stored, values.shape))
+        pieces: Any = np.nditer(
+            values,
+            flags=["external_loop", "buffered", "zerosize_ok"],
+            op_dtypes=[stored],
+            order="C",
+            casting="unsafe",
+            buffersize=_BUFFERED_VALUES,
+        )
+        for piece in pieces:
+            file.write(piece.tobytes())

@@ -1,0 +1,44 @@
+"""A progress bar that imports tqdm, which is slow to import, only once it is to be shown."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from idxmap._errors import printable
+
+_QUIET_SECONDS = 1.0
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def progress_bar(
+    name: str, total: int | None, wanted: bool | None
+) -> Iterator[Callable[[int], None]]:
+    """Give a function to call with the bytes done so far.
+
+    With `wanted=None` the bar appears after a second, on a terminal or in a notebook.
+    """
+    bar = None
+    due = time.monotonic() + (0 if wanted else _QUIET_SECONDS)
+
+    def report(done: int) -> None:
+        nonlocal bar
+        if bar is not None:
+            bar.update(done - bar.n)
+        elif time.monotonic() >= due and (_is_watched() if wanted is None else wanted):
+            from tqdm.auto import tqdm
+
+            title = printable(os.path.basename(name))
+            bar = tqdm(desc=title, total=total, initial=done, unit="B", unit_scale=True)
+
+    try:
+        report(0)
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,124 @@
+"""An open source file, and the stamp by which a change to it is noticed."""
+
+import os
+import stat
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Self
+
+from idxmap._errors import ChangedError, CorruptError, FormatError, IdxError
+from idxmap._files import READ_ONLY, read_at
+from idxmap._native.header import fingerprint
+from idxmap._types import StrPath
+
+# Size, mtime, ctime, inode, hash of both ends. No device number: a reboot can change it.
+STAMP = struct.Struct("<5Q")
+_END_BYTES = 264  # Holds the longest header NumPy can use, and a container's closing checksum.
+_MASK = 2**64 - 1
+_FOLDER = "this is a folder, not a file. Name a file inside it, or use open_dataset for a folder."
+
+
+class Source:
+    """A path opened once, so that every check and the data concern the same file."""
+
+    __slots__ = ("fd", "head", "name", "size", "status")
+
+    def __init__(self, path: StrPath) -> None:
+        self.name = path if type(path) is str else os.fsdecode(path)
+        try:
+            self.fd = os.open(self.name, READ_ONLY)
+        except PermissionError:
+            if os.path.isdir(self.name):  # Windows does not open folders.
+                raise FormatError._about(self.name, _FOLDER) from None
+            raise
+        try:
+            self.status = status = os.fstat(self.fd)
+            self.size: int | None = None  # None for a pipe or a device.
+            self.head = b""
+            if stat.S_ISREG(status.st_mode):
+                self.size, self.head = status.st_size, self.read_at(_END_BYTES, 0)
+            elif stat.S_ISDIR(status.st_mode):
+                raise FormatError._about(self.name, _FOLDER)
+        except BaseException:
+            os.close(self.fd)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
+    def read_at(self, size: int, offset: int) -> bytes:
+        """Read from a regular file at `offset`, or from a pipe wherever it stands."""
+        try:
+            regular = stat.S_ISREG(self.status.st_mode)
+            return read_at(self.fd, size, offset) if regular else os.read(self.fd, size)
+        except OSError as error:
+            cause = f"could not be read ({error.strerror}). Check the disk, or copy the file again."
+            raise CorruptError._about(self.name, cause) from error
+
+    def real_path(self) -> str:
+        """The file's absolute path, with links resolved."""
+        if sys.platform == "linux":
+            with suppress(OSError):  # One system call, where realpath makes one for each folder.
+                return os.readlink(f"/proc/self/fd/{self.fd}")
+        return os.path.realpath(self.name)
+
+    def stamp(self) -> bytes:
+        """What the file looked like when it was opened."""
+        return self._stamp(self.status, self.head)
+
+    def _stamp(self, status: os.stat_result, head: bytes) -> bytes:
+        tail = self.read_at(_END_BYTES, max(status.st_size - _END_BYTES, 0))
+        return STAMP.pack(
+            status.st_size,
+            status.st_mtime_ns & _MASK,
+            status.st_ctime_ns & _MASK,
+            status.st_ino & _MASK,
+            fingerprint(head + tail),
+        )
+
+    def settle(self) -> None:
+        """Wait out the clock tick of the last write, so that any later one changes the stamp."""
+        written = self.status.st_mtime_ns if sys.platform == "win32" else self.status.st_ctime_ns
+        tick = 0.016 if written % 10_000_000 else 2.0  # FAT counts in twos of seconds.
+        age = (time.time_ns() - written) / 1e9
+        if 0 <= age < tick:
+            time.sleep(tick - age)
+
+    def check(self, stamp: bytes) -> None:
+        """Raise ChangedError unless the file still has this stamp."""
+        if self._stamp(os.fstat(self.fd), self.read_at(_END_BYTES, 0)) != stamp:
+            cause = "changed while it was being read. Try again once it is completely written."
+            raise ChangedError._about(self.name, cause)
+
+    @contextmanager
+    def unchanged(self, stamp: bytes) -> Iterator[None]:
+        """Guard a block that reads the file. A change also explains any fault the block met."""
+        try:
+            yield
+        except IdxError:
+            self.check(stamp)
+            raise
+        self.check(stamp)
+
+
+def current_stamp(path: str) -> bytes | None:
+    """The stamp of the file that is now at `path`; None for a pipe, which has none."""
+    if stat.S_ISFIFO(os.stat(path).st_mode):
+        return None
+    with Source(path) as source:
+        if source.size is None:
+            return None
+        source.settle()
+        return source.stamp()
+
+
+def require_stamp(path: str, stamp: bytes | None, since: str) -> None:
+    """Raise ChangedError unless the file at `path` is the one that had this stamp."""
+    if current_stamp(path) != stamp:
+        raise ChangedError._about(path, f"has changed since {since}. Open it again.")

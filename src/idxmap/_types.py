@@ -1,0 +1,17 @@
+"""Names for the types that many modules share."""
+
+import os
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
+StrPath: TypeAlias = str | os.PathLike[str]
+MapMode: TypeAlias = Literal[True, False, "r", "c"]
+
+
+class Readable(Protocol):
+    """An open binary file, or anything that reads like one."""
+
+    def read(self, size: int, /) -> bytes | None: ...
