@@ -1,0 +1,1 @@
+"""The cache of decoded files: the entry format, lookup, building and upkeep."""

@@ -1,0 +1,112 @@
+"""The cache entry format, version 1, which docs/cache.md specifies.
+
+An entry is a .npy file followed by a record of its origin, which np.load ignores.
+"""
+
+import os
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from idxmap._files import read_at
+from idxmap._format.header import Header, encode_header, parse_header
+from idxmap._format.npy import npy_header
+from idxmap._format.target import Target
+from idxmap._native.header import HeaderFault, fingerprint
+from idxmap._source import STAMP
+
+TAG = "idxmap1"
+SYNCED = b"synced".ljust(36)
+"""Stands in place of a boot identity once the data is known to be on the disk."""
+
+_MAGIC = b"IDXMAP\0\1"
+_FIXED = struct.Struct(f"<{STAMP.size}sI?4s")  # Stamp, CRC-32 of the data, scaled, dtype.
+_FOOTER = struct.Struct("<IQ36s8s")  # Length and hash of the record, boot identity, magic.
+BOOT_FROM_END = len(SYNCED) + len(_MAGIC)
+_USUAL_BYTES = 1024
+_MAX_RECORD_BYTES = 1 << 17
+
+
+class Record(NamedTuple):
+    """Where an entry came from."""
+
+    source: str
+    stamp: bytes
+    header: Header
+    target: Target
+    checksum: int
+    surplus: str
+
+
+class Entry(NamedTuple):
+    """An entry whose structure is sound. Its data has not been checked."""
+
+    record: Record
+    start: int
+    end: int
+    boot: bytes
+
+
+def source_key(source: str) -> str:
+    """How the names of all files for one source begin."""
+    return f"{fingerprint(os.fsencode(source)):016x}"
+
+
+def version_key(source: str, stamp: bytes) -> str:
+    """How the names of entries for one state of one source begin."""
+    return f"{source_key(source)}-{fingerprint(stamp):016x}"
+
+
+def entry_name(version: str, target: Target) -> str:
+    code = target.dtype.str
+    return f"{version}-{code[1:]}{'b' * (code[0] == '>')}{'n' * target.scaled}.{TAG}.npy"
+
+
+def lock_name(key: str) -> str:
+    return f".{key}.{TAG}.lock"
+
+
+def encode_trailer(record: Record, boot: bytes) -> bytes:
+    """The bytes that follow the data."""
+    header, (dtype, scaled) = record.header, record.target
+    fields = (
+        os.fsencode(record.source),
+        (header.compression or "").encode(),
+        record.surplus.encode(),
+        encode_header(header.dtype, header.shape),
+    )
+    body = _FIXED.pack(record.stamp, record.checksum, scaled, dtype.str.encode())
+    body += b"\0".join(fields)
+    return body + _FOOTER.pack(len(body), fingerprint(body), boot, _MAGIC)
+
+
+def read_entry(fd: int) -> Entry | None:
+    """Read an entry's two ends; None if either is cut or damaged."""
+    size = os.lseek(fd, 0, os.SEEK_END)
+    tail = read_at(fd, _USUAL_BYTES, max(size - _USUAL_BYTES, 0))
+    if len(tail) < _FOOTER.size:
+        return None
+    length, digest, boot, magic = _FOOTER.unpack_from(tail, len(tail) - _FOOTER.size)
+    end = size - _FOOTER.size - length
+    if magic != _MAGIC or end < 0 or length > _MAX_RECORD_BYTES:
+        return None
+    in_tail = size - end <= len(tail)
+    body = tail[end - size : -_FOOTER.size] if in_tail else read_at(fd, length, end)
+    if fingerprint(body) != digest:
+        return None
+
+    stamp, checksum, scaled, code = _FIXED.unpack_from(body)
+    source, compression, surplus, head = body[_FIXED.size :].split(b"\0", 3)
+    try:
+        header = parse_header(head, compression.decode() or None)
+    except HeaderFault:  # Written under a NumPy that allows more dimensions.
+        return None
+    dtype = np.dtype(code.rstrip(b"\0").decode())
+    prefix = npy_header(dtype, header.shape)
+    data_bytes = header.nbytes // header.dtype.itemsize * dtype.itemsize
+    if len(prefix) + data_bytes != end or read_at(fd, len(prefix), 0) != prefix:
+        return None
+    target = Target(dtype, scaled)
+    record = Record(os.fsdecode(source), stamp, header, target, checksum, surplus.decode())
+    return Entry(record, len(prefix), end, boot)

@@ -1,0 +1,158 @@
+"""Chooses how to answer a load: map the file, map a cache entry, or decode into memory.
+
+Whatever a map does not need is imported when it is first used.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from idxmap._cache.lookup import Slot, cache_folder
+from idxmap._errors import ChangedError, report_surplus
+from idxmap._files import map_array
+from idxmap._format.header import Header, parse_header
+from idxmap._format.target import Request
+from idxmap._native.header import HeaderFault
+from idxmap._source import Source
+from idxmap._types import Array, MapMode, Readable, StrPath
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_ATTEMPTS = 3
+
+
+def load(
+    path: StrPath | Readable,
+    mmap: MapMode = True,
+    *,
+    dtype: DTypeLike | None = None,
+    normalize: bool = False,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
+) -> Array:
+    """Load an IDX file.
+
+    An uncompressed file is mapped as it is, in its stored type. A compressed one is decoded once
+    into a float32 cache entry (int32 and float64 keep their type), and that is mapped.
+
+    Args:
+        path: A path, or an open binary file or pipe, which is decoded into memory.
+        mmap: True maps read-only, "c" copy-on-write; False gives a plain, writable array.
+        dtype: The type to return; "native" is the stored type in this machine's byte order.
+        normalize: Divide uint8 values by 255.
+        cache: True for the default folder, a folder, or False to decode into memory.
+        strict: False turns bytes after the data from an error into a warning.
+        progress: Show a bar. None does so for long work, on a terminal or in a notebook.
+
+    Raises:
+        IdxError: The file is not sound IDX, or its values do not fit `dtype`.
+    """
+    return fetch(path, Request(dtype, bool(normalize)), mmap, cache, strict, progress)
+
+
+def fetch(
+    path: StrPath | Readable,
+    request: Request,
+    mmap: MapMode = True,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
+) -> Array:
+    """`load`, with the choice of type left to a Request."""
+    if mmap not in (True, False, "r", "c"):
+        raise ValueError(f"mmap must be True, False or 'c', not {mmap!r}: maps never write back")
+    if not isinstance(path, (str, bytes)) and not isinstance(path, os.PathLike):
+        if not hasattr(path, "read"):
+            raise TypeError(f"expected a path or an open binary file, not {type(path).__name__}")
+        return _decode(path, request, mmap, strict, progress)
+    attempts = _ATTEMPTS
+    while True:
+        with Source(path) as source:
+            try:
+                return _fetch_source(source, request, mmap, cache, strict, progress)
+            except ChangedError:
+                if not (attempts := attempts - 1):
+                    raise
+
+
+def _fetch_source(
+    source: Source,
+    request: Request,
+    mmap: MapMode,
+    cache: bool | StrPath,
+    strict: bool,
+    progress: bool | None,
+) -> Array:
+    if source.size is None:
+        return _decode(source, request, mmap, strict, progress)
+    private, target = mmap == "c", None
+    if source.head.startswith(b"\0\0"):  # Uncompressed, if it is IDX at all.
+        header, surplus = _plain_header(source, source.size, strict)
+        target = request.resolve(source.name, header)
+        if not mmap:
+            cache = False
+        elif target.dtype == header.dtype:
+            if surplus:
+                report_surplus(source.name, surplus, strict)
+            path = os.path.abspath(source.name)
+            return map_array(source.fd, path, header.dtype, header.shape, header.offset, private)
+
+    if cache is not False:
+        slot = Slot(cache_folder(None if cache is True else cache), source)
+        found = slot.open(target, private) if target else slot.find(request, private)
+        if found is None:
+            from idxmap._cache.build import build
+
+            found = build(
+                slot,
+                source,
+                request,
+                private=private,
+                optional=cache is True,
+                strict=strict,
+                progress=progress,
+            )
+        if found is not None:
+            array, record = found
+            request.resolve(source.name, record.header)
+            if record.surplus:
+                report_surplus(source.name, record.surplus, strict)
+            return array if mmap else np.array(array, array.dtype.newbyteorder("="))
+
+    with source.unchanged(source.stamp()):
+        return _decode(source, request, mmap, strict, progress)
+
+
+def _plain_header(source: Source, size: int, strict: bool) -> tuple[Header, str]:
+    """The checked header of an uncompressed file, and what follows its data, if anything."""
+    try:
+        return parse_header(source.head, None, size), ""
+    except HeaderFault:
+        pass
+    from idxmap._format.stream import open_stream
+
+    with open_stream(source) as stream:  # The slower path, which can say what is wrong.
+        stream.check_length(strict)
+        return stream.header, stream.surplus
+
+
+def _decode(
+    origin: Source | Readable, request: Request, mmap: MapMode, strict: bool, progress: bool | None
+) -> Array:
+    from idxmap._format.decode import decode_to_array
+    from idxmap._format.stream import open_stream
+
+    with open_stream(origin) as stream:
+        target = request.resolve(stream.name, stream.header)
+        # With nothing to map, the stored byte order saves no copy.
+        if not mmap or not request.names_dtype:
+            target = target._replace(dtype=target.dtype.newbyteorder("="))
+        array = decode_to_array(stream, target, strict, progress)
+    if stream.surplus:
+        report_surplus(stream.name, stream.surplus, strict)
+    return array

@@ -1,0 +1,102 @@
+"""Loads a file as images or as labels, and tells which of the two it can be."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from idxmap._errors import DatasetError
+from idxmap._format.header import Header, describe_array
+from idxmap._format.reader import name_of
+from idxmap._format.target import FLOAT32, Request, Target
+from idxmap._load import fetch
+from idxmap._types import Array, DType, MapMode, Readable, StrPath
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_MAX_COLUMNS = 32  # A wider table is taken for flattened images.
+
+
+def could_be_labels(dtype: DType, shape: tuple[int, ...]) -> bool:
+    if len(shape) != 2:
+        return len(shape) == 1
+    return dtype.kind in "iu" and shape[1] > 0 and (shape[1] <= _MAX_COLUMNS or dtype.itemsize > 1)
+
+
+def could_be_images(dtype: DType, shape: tuple[int, ...]) -> bool:
+    if len(shape) != 2 or dtype.kind == "f":
+        return len(shape) >= 2
+    return shape[1] > (_MAX_COLUMNS if dtype.itemsize == 4 else 1)
+
+
+def require_labels(name: str, found: Header | Array) -> None:
+    if not could_be_labels(found.dtype, found.shape):
+        cause = (
+            "expected labels (one dimension, or a table of integers), found "
+            f"{describe_array(found.dtype, found.shape)}. If these are images, use load_images."
+        )
+        raise DatasetError._about(name, cause)
+
+
+def _require_images(name: str, found: Header) -> None:
+    if not could_be_images(found.dtype, found.shape):
+        cause = (
+            f"expected images, found {describe_array(found.dtype, found.shape)}, which looks like "
+            "labels. Use load_labels, or load for any array."
+        )
+        raise DatasetError._about(name, cause)
+
+
+class AsStored(Request):
+    """The stored type, by whichever byte order needs the least work."""
+
+    def target(self, stored: DType, compressed: bool) -> Target:
+        return Target(stored.newbyteorder("=") if compressed else stored)
+
+
+def class_column(name: str, table: Array, dtype: DTypeLike = np.int64) -> Array:
+    """A copy of the labels, or of column 0 of a table."""
+    from idxmap._format.decode import cast
+
+    table = np.asarray(table)
+    if table.ndim == 2:
+        binary = min(table.shape) > 1 and table.min() == 0 and table.max() == 1
+        if binary and (table.sum(axis=1) == 1).all():
+            cause = "these labels are one-hot, so column 0 is not the class. Use argmax(axis=1)."
+            raise DatasetError._about(name, cause)
+        table = table[:, 0]
+    return cast(name, table, np.dtype(dtype))
+
+
+def load_images(
+    path: StrPath | Readable,
+    *,
+    mmap: MapMode = True,
+    dtype: DTypeLike | None = None,
+    normalize: bool | None = None,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
+) -> Array:
+    """Load images as float32, with uint8 scaled to 0..1. The options are those of `load`."""
+    wanted = FLOAT32 if dtype is None else dtype
+    request = Request(wanted, None if normalize is None else bool(normalize), _require_images)
+    return fetch(path, request, mmap, cache, strict, progress)
+
+
+def load_labels(
+    path: StrPath | Readable,
+    *,
+    mmap: MapMode = True,
+    dtype: DTypeLike | None = None,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
+) -> Array:
+    """Load labels into memory as int64 in one dimension: of a table, its column 0."""
+    table = fetch(path, AsStored(accept=require_labels), mmap, cache, strict, progress)
+    if isinstance(dtype, str) and dtype == "native":
+        dtype = table.dtype.newbyteorder("=")
+    return class_column(name_of(path), table, np.int64 if dtype is None else dtype)
