@@ -1,0 +1,42 @@
+"""Coverage-guided fuzzing of the header decoder and the stream; see docs/architecture.md.
+
+Usage: python tests/fuzz.py CORPUS_FOLDER [libFuzzer options]
+"""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["idxmap"]):
+    import idxmap._format.archives
+    import idxmap._format.decode
+    import idxmap._format.diagnose  # noqa: F401
+    from idxmap._native.header import HeaderFault, decode
+
+from helpers import CODES, WRAPPERS, encode, gz, hard_values, tarred
+from oracle import check_right_or_refused
+
+
+def one_input(data):
+    with suppress(HeaderFault):
+        _, shape, offset, _ = decode(data, 64)
+        assert offset == 4 + 4 * len(shape) <= len(data)
+    # Mutation seldom gets past a checksum, so also try the input inside a sound container.
+    for content in data, gz(data):
+        check_right_or_refused(content, lambda content=content: io.BytesIO(content))
+
+
+if __name__ == "__main__":
+    os.environ["IDXMAP_MAX_BYTES"] = "16MiB"
+    corpus = Path(sys.argv[1])
+    corpus.mkdir(exist_ok=True)
+    (corpus / "tar").write_bytes(tarred({"a": b"1", "b": b"2"})[:2048])
+    for kind in CODES:
+        for name, wrap in WRAPPERS.items():
+            (corpus / f"{kind}-{name}").write_bytes(wrap(encode(hard_values(kind)[:5])))
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()

@@ -1,0 +1,226 @@
+"""Entries: when they are served, rebuilt and removed."""
+
+import errno
+import os
+import shutil
+import stat
+import sys
+
+import numpy as np
+import platformdirs
+import pytest
+from helpers import ROOT, assert_same, encode, files_in, gz, pixels, posix_only
+
+import idxmap
+from idxmap._cache import build, trust
+from idxmap._cache.entry import entry_name, read_entry, version_key
+from idxmap._format.stream import Stream
+
+OLD, NEW = pixels(40, 9, 8), pixels(40, 9, 8)
+NEW[20, 0, 0] ^= 0xFF  # Far from both ends, where the stamp samples the content.
+
+
+def load(path, **options):
+    return idxmap.load(path, dtype="f4", **options).astype("u1")
+
+
+def overwrite(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Grows by one for each entry that is written."""
+    calls, real = [], build._write_entry
+    monkeypatch.setattr(build, "_write_entry", lambda *args: (calls.append(1), real(*args)))
+    return calls
+
+
+@pytest.fixture
+def boot(monkeypatch):
+    def reboot(number):
+        identity = number and f"{number:036}".encode()
+        for module in build, trust:
+            monkeypatch.setattr(module, "boot_identity", lambda: identity)
+
+    return reboot
+
+
+@pytest.fixture
+def syncs(monkeypatch):
+    calls = []
+    for module in "idxmap._files", "idxmap._cache.trust":
+        monkeypatch.setattr(f"{module}.sync", calls.append)
+    return calls
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["a.idx", "a.gz"])
+@pytest.mark.parametrize("in_place", [True, False])
+def test_other_content_of_the_same_size_and_mtime(write, cache_dir, name, in_place):
+    path = write(OLD, name)
+    before = path.stat()
+    held = idxmap.load(path, dtype="f4")
+    idxmap.load(path, dtype="f8")
+    os.replace(write(NEW, name if in_place else "new" + name), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert_same(load(path), NEW)
+    assert len(files_in(cache_dir)) == 1
+    assert_same(held, OLD.astype("f4"))
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_source_that_changes_during_a_build(write, cache_dir, monkeypatch, cache):
+    path, real, changes = write(OLD), Stream.chunks, []
+
+    def chunks(self, strict):
+        yield from real(self, strict)
+        if changes:
+            path.write_bytes(encode(changes.pop()))
+
+    monkeypatch.setattr(Stream, "chunks", chunks)
+    changes[:] = [OLD, NEW] * 5
+    with pytest.raises(idxmap.ChangedError, match="changed while"):
+        load(path, cache=cache)
+    assert files_in(cache_dir) == []
+    write(OLD)
+    changes[:] = [NEW]
+    assert_same(load(path, cache=cache), NEW)
+
+
+def test_same_names_in_different_folders(write, builds, monkeypatch):
+    folders = [write(OLD, "a/train.gz").parent, write(NEW, "b/train.gz").parent]
+    for folder, expected in zip(folders * 2, [OLD, NEW] * 2, strict=True):
+        monkeypatch.chdir(folder)
+        assert_same(load("train.gz"), expected)
+    assert len(builds) == 2
+
+
+@posix_only
+def test_a_link_shares_its_targets_entry(write, tmp_path):
+    (link := tmp_path / "link").symlink_to(path := write(OLD, "a.gz"))
+    assert idxmap.load(link).filename == idxmap.load(path).filename
+
+
+def test_damage_to_either_end_of_an_entry_is_mended_silently(write, cache_dir):
+    values = pixels(8)
+    load(path := write(values, "a.gz"))
+    (entry,) = cache_dir.iterdir()
+    whole = entry.read_bytes()
+    start = whole.index(b"\n") + 1
+    ends = [*range(start), *range(start + 32, len(whole))]
+    flipped = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in ends]
+    for damaged in [*flipped, *(whole[:at] for at in range(0, len(whole), 7)), whole + b"\0"]:
+        entry.write_bytes(damaged)
+        assert_same(load(path), values)
+        assert entry.read_bytes()[:-44] == whole[:-44]
+
+
+def test_data_lost_in_a_power_cut_is_not_served(write, cache_dir, boot, builds, syncs):
+    boot(1)
+    load(path := write(OLD, "a.gz"))
+    assert syncs == []
+    overwrite(next(cache_dir.iterdir()), 4096, bytes(4096))
+    boot(2)
+    assert_same(load(path), OLD)
+    assert len(builds) == 2
+
+
+def test_a_sound_entry_is_checked_once_after_a_reboot(write, boot, builds, syncs, monkeypatch):
+    checks, real = [], trust.data_is_intact
+    monkeypatch.setattr(trust, "data_is_intact", lambda *args: checks.append(1) or real(*args))
+    path = write(OLD, "a.gz")
+    for number in 1, 1, 2, 2, 3:
+        boot(number)
+        assert_same(load(path), OLD)
+    assert (len(builds), len(checks), len(syncs)) == (1, 1, 1)
+
+
+def test_without_a_boot_identity_an_entry_is_synced_at_once(write, boot, builds, syncs):
+    boot(None)
+    load(path := write(OLD, "a.gz"))
+    assert len(syncs) == 1
+    assert_same(load(path), OLD)
+    assert (len(builds), len(syncs)) == (1, 1)
+
+
+def test_an_unwritable_cache(write, monkeypatch):
+    path, blocked = write(OLD, "a.gz"), write(b"", "file") / "cache"
+    with pytest.raises(idxmap.CacheError, match=r"a\.gz: cannot write its cache entry"):
+        load(path, cache=blocked)
+    monkeypatch.setenv("IDXMAP_CACHE_DIR", str(blocked))
+    with pytest.warns(idxmap.IdxWarning, match="decoded into memory") as caught:
+        results = [load(path), load(path)]
+    assert len(caught) == 1
+    assert_same(results, [OLD, OLD])
+
+
+def test_a_claim_beyond_the_free_disk_reserves_nothing(write, cache_dir, monkeypatch):
+    monkeypatch.setattr(build, "free_bytes", lambda folder: 1000)
+    monkeypatch.setattr(build, "_reserve", lambda *args: pytest.fail("reserved"))
+    with pytest.raises(idxmap.CacheError, match="11,520 bytes, 1,000 free") as caught:
+        load(write(OLD, "a.gz"), cache=cache_dir)
+    assert caught.value.__cause__.errno == errno.ENOSPC
+    huge = write(gz(b"\0\0\x08\x01\x20\0\0\0" + pixels(600_000).tobytes()))
+    with pytest.raises(idxmap.CacheError, match="free disk"):
+        load(huge)
+    assert files_in(cache_dir) == []
+
+
+@posix_only
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
+def test_entries_follow_the_umask(write, umask, mode):
+    previous = os.umask(umask)
+    try:
+        entry = idxmap.load(write(OLD, "a.gz")).filename
+    finally:
+        os.umask(previous)
+    assert stat.S_IMODE(os.stat(entry).st_mode) == mode
+
+
+@pytest.mark.parametrize("xdg", ["", "/somewhere"] if sys.platform == "linux" else [""])
+def test_the_default_folder_is_the_platforms(monkeypatch, xdg):
+    monkeypatch.delenv("IDXMAP_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", xdg)
+    assert idxmap.cache.directory() == platformdirs.user_cache_path("idxmap", appauthor=False)
+
+
+def test_list_verify_prune_and_clear(write, cache_dir):
+    assert idxmap.cache.entries() == idxmap.cache.clear() == []
+    paths = {name: write(OLD, f"{name}.gz") for name in ("kept", "gone", "changed", "rotten")}
+    entries = {name: idxmap.load(path).filename for name, path in paths.items()}
+    foreign = ["notes.txt", "weights.npy", "x.part", "x.lock", "mine.idxmap1.npy"]
+    for name in foreign:
+        shutil.copy(entries["kept"], cache_dir / name)
+    paths["gone"].unlink()
+    write(NEW, "changed.gz")
+    overwrite(entries["rotten"], 500, b"rot")
+
+    def states(found):
+        return {entry.source.stem: entry.state for entry in found}
+
+    expected = {"kept": "fresh", "gone": "orphaned", "changed": "stale", "rotten": "fresh"}
+    assert states(idxmap.cache.entries()) == expected
+    assert states(idxmap.cache.verify()) == {"rotten": "damaged"}
+    assert states(idxmap.cache.prune()) == {"gone": "orphaned", "changed": "stale"}
+    (kept,) = idxmap.cache.clear(cache_dir)
+    assert (kept.source, kept.shape, kept.dtype) == (paths["kept"].resolve(), OLD.shape, "<f4")
+    assert files_in(cache_dir) == sorted(foreign)
+
+
+def test_format_version_1_keeps_opening(cache_dir):
+    stored = ROOT / "tests" / "stored" / "entry-v1.hex"
+    name, *lines = stored.read_text().split()
+    cache_dir.mkdir()
+    (cache_dir / name).write_bytes(bytes.fromhex("".join(lines)))
+    assert idxmap.cache.verify() == []
+    (entry,) = idxmap.cache.entries()
+    assert (entry.source.name, entry.shape, entry.normalized) == ("digits.gz", (2, 3), True)
+    assert_same(np.load(entry.path), np.arange(6, dtype="f4").reshape(2, 3) / np.float32(255))
+    # Names and stamps decide whether an entry is found at all.
+    with open(entry.path, "rb") as file:
+        record = read_entry(file.fileno()).record
+    assert entry_name(version_key(record.source, record.stamp), record.target) == name

@@ -1,0 +1,207 @@
+"""The cache under races, signals and failing disks."""
+
+import io
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from helpers import (
+    assert_same,
+    encode,
+    files_in,
+    finish,
+    pixels,
+    posix_only,
+    put,
+    run_python,
+    run_together,
+    start_python,
+)
+
+import idxmap
+from idxmap._cache import build
+
+VALUES = pixels(6000, 28, 28)
+EXPECTED = VALUES.astype("f4")
+
+# Stops in the middle of a build until a line comes in.
+PAUSED_BUILD = """
+    import os, signal, sys, time, idxmap
+    from idxmap._format.stream import Stream
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    real = Stream.chunks
+    def chunks(self, strict):
+        for number, chunk in enumerate(real(self, strict)):
+            if number == 3:
+                if "fork" in sys.argv and not os.fork():
+                    input()
+                    os._exit(0)
+                print("building", flush=True)
+                input()
+            yield chunk
+    Stream.chunks = chunks
+    idxmap.load(sys.argv[1])
+"""
+
+
+@pytest.fixture
+def source(write):
+    return write(VALUES, "images.gz")
+
+
+def pause_a_build(*arguments):
+    process = start_python(PAUSED_BUILD, *arguments)
+    assert process.stdout.readline() == "building\n"
+    return process
+
+
+def test_eight_processes_and_one_does_the_work(source, cache_dir):
+    code = """
+        import sys, idxmap, idxmap._cache.build as build
+        real = build._write_entry
+        build._write_entry = lambda *args: (print("built"), real(*args))
+        wait()
+        print(idxmap.load(sys.argv[1]).sum(dtype="i8"))
+    """
+    words = "".join(run_together(8, code, source)).split()
+    assert sorted(words) == [str(VALUES.sum())] * 8 + ["built"]
+    assert len(files_in(cache_dir)) == 1
+
+
+def test_eight_threads_and_one_does_the_work(source, monkeypatch):
+    builds, real, barrier = [], build._write_entry, threading.Barrier(8)
+    monkeypatch.setattr(build, "_write_entry", lambda *args: (builds.append(1), real(*args)))
+    with ThreadPoolExecutor(8) as pool:
+        for _, array in pool.map(lambda _: (barrier.wait(), idxmap.load(source)), range(8)):
+            assert_same(array, EXPECTED)
+    assert len(builds) == 1
+
+
+@posix_only
+def test_sigkill_at_every_step(source, cache_dir):
+    code = """
+        import os, sys, idxmap, idxmap._cache.build
+        steps = {"mkdir", "flock", "listdir", "open", "posix_fallocate", "write", "replace", "unlink"}
+        seen, last = [], int(sys.argv[2])
+        def watch(frame, event, function):
+            if event == "c_return" and function.__name__ in steps:
+                seen.append(function.__name__)
+                if len(seen) == last:
+                    os.kill(os.getpid(), 9)
+        sys.setprofile(watch)
+        idxmap.load(sys.argv[1])
+    """
+    left_behind = set()
+    for step in range(1, 100):
+        shutil.rmtree(cache_dir, ignore_errors=True)
+        process = start_python(code, source, step)
+        process.communicate()
+        if process.returncode == 0:
+            break
+        assert process.returncode == -signal.SIGKILL
+        left_behind |= {Path(name).suffix for name in files_in(cache_dir)}
+        assert_same(idxmap.load(source), EXPECTED)
+        idxmap.load(source, dtype="native")  # The next build, if the first load needed none.
+        assert [Path(name).suffix for name in files_in(cache_dir)] == [".npy", ".npy"]
+    assert process.returncode == 0
+    assert left_behind == {".lock", ".part", ".npy"}
+
+
+@posix_only
+def test_any_build_sweeps_up_after_the_dead_but_not_the_living(source, write, cache_dir):
+    dead = pause_a_build(write(VALUES, "other.gz"))
+    dead.kill()
+    dead.communicate()
+    leftovers = files_in(cache_dir)
+    assert len(leftovers) == 2
+    alive = pause_a_build(source)
+    assert not set(leftovers) & set(files_in(cache_dir))
+    idxmap.load(write(pixels(3), "small.gz"))
+    idxmap.cache.clear()
+    print(file=alive.stdin, flush=True)
+    finish(alive)
+    assert [entry.source.name for entry in idxmap.cache.entries()] == ["images.gz"]
+
+
+@posix_only
+def test_a_forked_child_does_not_keep_its_dead_parents_lock(source):
+    parent = pause_a_build(source, "fork")
+    parent.kill()
+    parent.wait()
+    try:
+        code = "import sys, idxmap; print(idxmap.load(sys.argv[1]).sum(dtype='i8'))"
+        assert int(finish(start_python(code, source), timeout=30)) == VALUES.sum()
+    finally:
+        parent.communicate("\n")
+
+
+@posix_only
+def test_ctrl_c_leaves_nothing(source, cache_dir):
+    process = pause_a_build(source)
+    process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+    assert files_in(cache_dir) == []
+
+
+@posix_only
+@pytest.mark.parametrize("reserving", [True, False])
+def test_a_disk_that_fills_up(source, cache_dir, reserving):
+    # A size limit makes real writes fail; without the reservation, on the second thread.
+    code = f"""
+        import os, resource, sys, idxmap
+        if not {reserving}:
+            vars(os).pop("posix_fallocate", None)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, 5_000_000))
+        try:
+            idxmap.load(sys.argv[1], cache=sys.argv[2])
+        except idxmap.CacheError as error:
+            print(error)
+        print(idxmap.load(sys.argv[1]).sum(dtype="i8"))
+    """
+    message, total = run_python(code, source, cache_dir).splitlines()
+    assert "cannot write its cache entry" in message
+    assert int(total) == VALUES.sum()
+    assert files_in(cache_dir) == []
+
+
+def test_a_failure_in_either_thread_reaches_the_caller(source, cache_dir):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell() > 3_000_000:
+                raise RuntimeError("reader failed")
+            return super().read(size)
+
+    threads = threading.active_count()
+    with pytest.raises(RuntimeError, match="reader failed"):
+        idxmap.load(Failing(encode(VALUES)))
+    with pytest.raises(idxmap.IdxError, match="cannot be held exactly"):
+        idxmap.load(source, dtype="i1")
+    assert threading.active_count() <= threads
+    assert files_in(cache_dir) == []
+
+
+@posix_only
+def test_read_only_data_and_a_read_only_cache():
+    code = """
+        import os, sys, warnings, idxmap, idxmap._cache.build
+        idxmap.load(sys.argv[1], cache=False)
+        if os.getuid() == 0:  # Modes do not bind root.
+            os.setuid(65534)
+        for folder in sys.argv[2:]:
+            os.environ["IDXMAP_CACHE_DIR"] = folder
+            with warnings.catch_warnings(record=True) as caught:
+                array = idxmap.load(sys.argv[1])
+            print(type(array).__name__, array.sum(dtype="i8"), len(caught))
+    """
+    with tempfile.TemporaryDirectory() as shared:
+        path = put(Path(shared, "data", "a.gz"), VALUES[:5])
+        path.parent.chmod(0o555)
+        os.chmod(shared, 0o777)
+        lines = run_python(code, path, Path(shared, "cache"), path.parent).splitlines()
+        assert lines == [f"memmap {VALUES[:5].sum()} 0", f"ndarray {VALUES[:5].sum()} 1"]
+        assert files_in(path.parent) == ["a.gz"]

@@ -1,0 +1,152 @@
+"""Containers, open files and pipes."""
+
+import gzip
+import io
+import itertools
+import os
+import subprocess
+import sys
+import threading
+import zipfile
+
+import pytest
+from helpers import (
+    CODES,
+    CONTAINERS,
+    WRAPPERS,
+    assert_same,
+    encode,
+    gz,
+    hard_values,
+    pixels,
+    posix_only,
+    zipped,
+)
+
+import idxmap
+
+VALUES = hard_values("f8")[:3]
+RAW = encode(VALUES)
+STREAMS = ["gzip", "xz", "bzip2"]
+
+
+class Trickle:
+    def __init__(self, data, most):
+        self.file, self.most = io.BytesIO(data), most
+
+    def read(self, size):
+        return self.file.read(min(size, self.most))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("kind", CODES)
+def test_the_cache_never_changes_a_value(write, container, kind):
+    values = hard_values(kind)
+    path = write(CONTAINERS[container](encode(values)), "misleading.txt")
+    for _ in range(2):
+        assert_same(idxmap.load(path).astype(kind), values)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_data_of_many_chunks(write, wrapper):
+    values = pixels(700, 1001).astype("i4") * 70_001
+    data = WRAPPERS[wrapper](encode(values))
+    assert_same(idxmap.load(write(data), dtype="native"), values)
+    assert_same(idxmap.load(Trickle(data, 100_003)), values)
+
+
+def test_the_name_means_nothing(write):
+    assert_same(idxmap.load(write(RAW, "Мои 숫자 (1).GZ")), VALUES)
+
+
+@pytest.mark.parametrize("container", STREAMS)
+def test_members_split_at_any_byte_with_padding(container):
+    pack = CONTAINERS[container]
+    for cut in range(len(RAW) + 1):
+        data = pack(RAW[:cut]) + bytes(cut % 3 * 4) + pack(RAW[cut:]) + bytes(512)
+        assert_same(idxmap.load(io.BytesIO(data)), VALUES)
+
+
+@pytest.mark.parametrize("container", STREAMS)
+def test_foreign_bytes_after_a_container(write, container):
+    pack = CONTAINERS[container]
+    path = write(pack(RAW) + bytes(9) + b"signature")
+    with pytest.raises(idxmap.FormatError, match=f"after the {container} data"):
+        idxmap.load(path)
+    with pytest.warns(idxmap.IdxWarning, match="trailing"):
+        assert_same(idxmap.load(path, strict=False), VALUES)
+    with pytest.raises(idxmap.CorruptError):
+        idxmap.load(write(pack(RAW[:50]) + b"?" + pack(RAW[50:])), strict=False)
+
+
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.product(CONTAINERS, repeat=2)))
+def test_one_container_inside_another(write, outer, inner):
+    path = write(CONTAINERS[outer](CONTAINERS[inner](RAW)))
+    assert_same(idxmap.load(path), VALUES)
+    assert idxmap.read_header(path).compression == f"{outer}+{inner}"
+
+
+def test_an_outer_checksum_is_checked_too(write):
+    data = bytearray(gz(gz(RAW)))
+    data[-6] ^= 1
+    with pytest.raises(idxmap.CorruptError):
+        idxmap.load(write(bytes(data)))
+
+
+def test_nesting_limit(write):
+    deepest = gz(gz(gz(gz(RAW))))
+    assert_same(idxmap.load(write(deepest)), VALUES)
+    with pytest.raises(idxmap.LimitError, match="nested beyond the limit of 4"):
+        idxmap.load(write(gz(deepest)))
+
+
+@pytest.mark.parametrize(
+    "method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
+)
+def test_zip_with_one_real_file(write, method):
+    values = pixels(30, 28, 28)
+    clutter = dict.fromkeys(["d/", "d/.DS_Store", "__MACOSX/d/._a", "d/._a", "Thumbs.db"], b"")
+    path = write(zipped({**clutter, "d/a": encode(values)}, method))
+    assert_same(idxmap.load(path, dtype="native"), values)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize("most", [1, 7])
+def test_short_reads(cache_dir, wrapper, most):
+    array = idxmap.load(Trickle(WRAPPERS[wrapper](RAW), most))
+    assert_same(array, VALUES)
+    assert array.dtype.isnative
+    assert not cache_dir.exists()
+
+
+def test_an_open_file_is_read_from_where_it_stands_and_left_open(write):
+    with open(write(b"skip" + gz(RAW)), "rb") as file:
+        file.read(4)
+        assert_same(idxmap.load(file), VALUES)
+        assert not file.closed
+
+
+def test_errors_name_an_open_file(write):
+    path = write(gz(RAW)[:-20], "named.gz")
+    with gzip.open(path) as file, pytest.raises(idxmap.TruncatedError, match=r"named\.gz"):
+        idxmap.load(file)
+    with open(path) as file, pytest.raises(idxmap.IdxError, match="text mode"):
+        idxmap.load(file)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_pipe_from_another_process(write, wrapper):
+    values = pixels(300, 28, 28)
+    path = write(WRAPPERS[wrapper](encode(values)))
+    code = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())"
+    command = [sys.executable, "-c", code, path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as process:
+        assert_same(idxmap.load(process.stdout, dtype="native"), values)
+
+
+@posix_only
+def test_named_pipe(tmp_path, cache_dir):
+    os.mkfifo(path := tmp_path / "pipe")
+    threading.Thread(target=path.write_bytes, args=[gz(RAW)], daemon=True).start()
+    assert_same(idxmap.load(path), VALUES)
+    assert not cache_dir.exists()
