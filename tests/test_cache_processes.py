@@ -86,7 +86,7 @@ def test_eight_threads_and_one_does_the_work(source, monkeypatch):
 def test_sigkill_at_every_step(source, cache_dir):
     code = """
         import os, sys, idxmap, idxmap._cache.build
-        steps = {"mkdir", "flock", "listdir", "open", "posix_fallocate", "write", "replace", "unlink"}
+        steps = "mkdir flock listdir open posix_fallocate write replace unlink".split()
         seen, last = [], int(sys.argv[2])
         def watch(frame, event, function):
             if event == "c_return" and function.__name__ in steps:

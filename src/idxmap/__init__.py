@@ -17,12 +17,14 @@ from idxmap._errors import (
 )
 from idxmap._format.header import Header
 from idxmap._load import load
+from idxmap._version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
+    "Batches",
     "CacheError",
     "ChangedError",
     "CorruptError",
+    "Dataset",
     "DatasetError",
     "DownloadError",
     "FormatError",
@@ -30,26 +32,38 @@ __all__ = [
     "IdxError",
     "IdxWarning",
     "LimitError",
+    "Stats",
     "TruncatedError",
     "cache",
     "load",
     "load_images",
     "load_labels",
+    "load_splits",
+    "open_dataset",
     "read_header",
     "save",
 ]
 
 if _typing.TYPE_CHECKING:
     from idxmap import cache
+    from idxmap._catalog.opening import load_splits, open_dataset
+    from idxmap._data.batches import Batches
+    from idxmap._data.dataset import Dataset
+    from idxmap._data.stats import Stats
     from idxmap._format.stream import read_header
     from idxmap._format.write import save
     from idxmap._roles import load_images, load_labels
 else:
     # A first load usually happens in a new process, which should import only what it uses.
     _LAZY = {
+        "Batches": "_data.batches",
+        "Dataset": "_data.dataset",
+        "Stats": "_data.stats",
         "cache": "cache",
         "load_images": "_roles",
         "load_labels": "_roles",
+        "load_splits": "_catalog.opening",
+        "open_dataset": "_catalog.opening",
         "read_header": "_format.stream",
         "save": "_format.write",
     }

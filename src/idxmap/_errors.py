@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 
@@ -52,6 +54,16 @@ class IdxWarning(UserWarning):
 def printable(text: str) -> str:
     """Escape what could drive a terminal or break a line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+@contextmanager
+def require_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into advice."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f'Install idxmap[{extra}]: in a clone of idxmap, run pip install ".[{extra}]".'
+        raise type(error)(f"{error}. {advice}", name=error.name) from error
 
 
 def warn(name: str, cause: str) -> None:

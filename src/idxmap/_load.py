@@ -16,7 +16,7 @@ from idxmap._files import map_array
 from idxmap._format.header import Header, parse_header
 from idxmap._format.target import Request
 from idxmap._native.header import HeaderFault
-from idxmap._source import Source
+from idxmap._source import Source, absolute
 from idxmap._types import Array, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _fetch_source(
         elif target.dtype == header.dtype:
             if surplus:
                 report_surplus(source.name, surplus, strict)
-            path = os.path.abspath(source.name)
+            path = absolute(source.name)
             return map_array(source.fd, path, header.dtype, header.shape, header.offset, private)
 
     if cache is not False:

@@ -16,17 +16,15 @@ def _is_watched() -> bool:
 
 
 @contextmanager
-def progress_bar(
-    name: str, total: int | None, wanted: bool | None
-) -> Iterator[Callable[[int], None]]:
-    """Give a function to call with the bytes done so far.
+def progress_bar(name: str, wanted: bool | None) -> Iterator[Callable[[int, int], None]]:
+    """Give a function to call with the bytes done so far and their total (0 if unknown).
 
     With `wanted=None` the bar appears after a second, on a terminal or in a notebook.
     """
     bar = None
     due = time.monotonic() + (0 if wanted else _QUIET_SECONDS)
 
-    def report(done: int) -> None:
+    def report(done: int, total: int) -> None:
         nonlocal bar
         if bar is not None:
             bar.update(done - bar.n)
@@ -37,7 +35,6 @@ def progress_bar(
             bar = tqdm(desc=title, total=total, initial=done, unit="B", unit_scale=True)
 
     try:
-        report(0)
         yield report
     finally:
         if bar is not None:

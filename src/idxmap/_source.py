@@ -107,6 +107,12 @@ class Source:
         self.check(stamp)
 
 
+def absolute(path: StrPath) -> str:
+    """A path that outlives a change of directory. abspath would misread ".." after a link."""
+    name = os.fsdecode(path)
+    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
 def current_stamp(path: str) -> bytes | None:
     """The stamp of the file that is now at `path`; None for a pipe, which has none."""
     if stat.S_ISFIFO(os.stat(path).st_mode):

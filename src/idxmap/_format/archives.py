@@ -51,7 +51,7 @@ def _listing(members: Sequence[str]) -> str:
 
 def _spool(reader: Reader, name: str, cleanup: ExitStack) -> IO[bytes]:
     """A zip's directory is at its end, so one that cannot seek has to be copied first."""
-    copy = cleanup.enter_context(tempfile.SpooledTemporaryFile(16 * CHUNK))  # noqa: SIM115
+    copy = cleanup.enter_context(tempfile.SpooledTemporaryFile(16 * CHUNK))
     while data := reader.read(CHUNK):
         if copy.tell() + len(data) > _MAX_SPOOL_BYTES:
             cause = (

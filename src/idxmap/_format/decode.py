@@ -50,7 +50,7 @@ def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview,
     return by_numpy
 
 
-def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], None]) -> None:
+def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> None:
     """Consume on a second thread. A failure on either side stops both and is raised here."""
     waiting: queue.Queue[bytes | None] = queue.Queue(_QUEUED_CHUNKS)
     failures: list[BaseException] = []
@@ -82,16 +82,18 @@ def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], None]) -> None:
         raise failures.pop()
 
 
-def _pump(
-    stream: Stream, consume: Callable[[bytes], None], strict: bool, progress: bool | None
+def pump(
+    stream: Stream, consume: Callable[[bytes], object], strict: bool, progress: bool | None
 ) -> None:
-    with progress_bar(stream.name, stream.header.nbytes, progress) as report:
+    """Pass a stream's stored bytes to `consume`, on a second thread if there are many."""
+    with progress_bar(stream.name, progress) as report:
 
         def counted() -> Iterator[bytes]:
             done = 0
             for chunk in stream.chunks(strict):
                 yield chunk
-                report(done := done + len(chunk))
+                done += len(chunk)
+                report(done, stream.header.nbytes)
 
         if stream.header.nbytes > CHUNK:
             _overlap(counted(), consume)
@@ -124,7 +126,7 @@ def decode_to_array(stream: Stream, target: Target, strict: bool, progress: bool
         convert(memoryview(chunk), rest[:count])
         rest = rest[count:]
 
-    _pump(stream, consume, strict, progress)
+    pump(stream, consume, strict, progress)
     return array
 
 
@@ -148,4 +150,4 @@ def decode_to_sink(
             convert(piece, out)
             sink(out.view(np.uint8).data)
 
-    _pump(stream, consume, strict, progress)
+    pump(stream, consume, strict, progress)

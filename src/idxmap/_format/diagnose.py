@@ -60,8 +60,8 @@ def _identify(reader: Reader, sample: bytes) -> tuple[str, str] | None:
         from idxmap._format.archives import list_tar
 
         return f"a tar archive of files ({list_tar(reader)})", "Unpack it and load one of them."
-    for pattern, what, advice in _SIGNATURES:
-        if re.match(pattern, sample):
+    for signature, what, advice in _SIGNATURES:
+        if re.match(signature, sample):
             return what, advice
     if (text := _as_text(sample)) is not None:
         for pattern, what, advice in _TEXTS:

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from idxmap._errors import FormatError, LimitError, TruncatedError, report_surplus
+from idxmap._errors import IdxError, LimitError, TruncatedError, report_surplus
 from idxmap._format.containers import MAGIC_BYTES, MAX_RATIO, Decompressor, recognize
 from idxmap._format.header import Header, describe_array, parse_header
 from idxmap._format.reader import CHUNK, Reader, damaged, file_read, name_of, source_read
@@ -29,7 +29,7 @@ def _max_bytes() -> int:
 class Stream:
     """An IDX file being read from front to back. Opening it reads the header and no more."""
 
-    def __init__(self, origin: Source | Readable, cleanup: ExitStack) -> None:
+    def __init__(self, origin: Source | Readable, cleanup: ExitStack, explain: bool) -> None:
         self.surplus = ""
         """What was found after the data, once that is known."""
         self._layers: list[Decompressor] = []
@@ -43,7 +43,7 @@ class Stream:
             self._reader, fd = Reader(file_read(origin, self.name)), None
         compression = self._unwrap(fd, cleanup)
         self._size = None if compression else self._capacity
-        self.head, self.header = self._read_header(compression)
+        self.head, self.header = self._read_header(compression, explain)
 
     def _unwrap(self, fd: int | None, cleanup: ExitStack) -> str | None:
         kinds: list[str] = []
@@ -63,13 +63,15 @@ class Stream:
             self._reader, fd = Reader(read), None
         return "+".join(kinds) or None
 
-    def _read_header(self, compression: str | None) -> tuple[bytes, Header]:
+    def _read_header(self, compression: str | None, explain: bool) -> tuple[bytes, Header]:
         head = self._reader.peek(4)
         if len(head) == 4 and head.startswith(b"\0\0"):
             head = self._reader.peek(4 + 4 * head[3])
         try:
             header = parse_header(head, compression)
         except HeaderFault as fault:
+            if not explain:
+                raise
             from idxmap._format.diagnose import header_error
 
             error = header_error(self.name, fault.args[0], self._reader, compression, self._size)
@@ -106,6 +108,12 @@ class Stream:
             )
             backwards = endian_error(self.name, self.head, self._reader, None)
             raise backwards or LimitError._about(self.name, cause)
+
+    def check_readable(self) -> None:
+        """The checks before a strict read that keeps nothing. Only unpacking has a limit."""
+        self.check_length(strict=True)
+        if self.header.compression:
+            self.check_limit(self.header.nbytes)
 
     def chunks(self, strict: bool) -> Iterator[bytes]:
         """The data, in pieces of whole values. Its end comes only after every check has passed."""
@@ -155,15 +163,22 @@ class Stream:
 
 
 @contextmanager
-def open_stream(origin: Source | Readable | StrPath) -> Iterator[Stream]:
+def open_stream(origin: Source | Readable | StrPath, explain: bool = True) -> Iterator[Stream]:
     """Stream a path, an open source or a caller's file; only a path is closed afterwards."""
     with ExitStack() as cleanup:
         if isinstance(origin, str | bytes | os.PathLike):
             origin = cleanup.enter_context(Source(origin))
-        yield Stream(origin, cleanup)
+        yield Stream(origin, cleanup, explain)
 
 
 def read_header(path: StrPath | Readable) -> Header:
     """Read the header of an IDX file, through any containers, and none of its data."""
     with open_stream(path) as stream:
         return stream.header
+
+
+def peek_header(path: StrPath) -> Header | None:
+    """The header, or None; no time is spent on finding out why there is none."""
+    with suppress(HeaderFault, IdxError, OSError), open_stream(path, explain=False) as stream:
+        return stream.header
+    return None

@@ -33,7 +33,7 @@ def _compress(file: IO[bytes], name: str, cleanup: ExitStack) -> IO[bytes]:
         case ".xz":
             import lzma
 
-            inner = lzma.LZMAFile(file, "wb", preset=3)  # The default takes 94 MB.
+            inner = lzma.LZMAFile(file, "wb", preset=3)  # The default preset takes 94 MB.
         case ".bz2":
             import bz2
 

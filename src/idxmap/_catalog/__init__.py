@@ -1,0 +1,1 @@
+"""Published datasets: their facts, their download, and opening them by name."""

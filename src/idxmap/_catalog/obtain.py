@@ -1,0 +1,121 @@
+"""Finds a published dataset's files under a root folder, and fetches those that are missing."""
+
+import os
+import shutil
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from idxmap._catalog.facts import CATALOG, Published, Split
+from idxmap._data.find import File, scan, settle_copies
+from idxmap._data.names import parse_name
+from idxmap._errors import DatasetError, printable
+from idxmap._files import atomic_write, remove
+from idxmap._format.archives import ZIP_FAULTS
+from idxmap._format.reader import damaged
+from idxmap._lock import locked
+from idxmap._types import StrPath
+
+
+class NotDownloadedError(DatasetError, FileNotFoundError, RuntimeError):
+    """Also a RuntimeError, since that is what programs written for torchvision catch."""
+
+
+def data_folders(published: Published, root: StrPath | None) -> list[Path]:
+    """Where the files may be: idxmap's own folder first, torchvision's last."""
+    if root is None and not (root := os.environ.get("IDXMAP_DATA_DIR")):
+        import platformdirs
+
+        root = platformdirs.user_data_dir("idxmap", appauthor=False)
+    names = published.folder, published.name, f"{published.torchvision_folder}/raw"
+    return [Path(root).expanduser() / name for name in dict.fromkeys(names)]
+
+
+def get_split(published: Published, split: str) -> Split:
+    key = "-".join(parse_name(split).words)
+    if key not in published.splits:
+        cause = f"has no split {split!r}. Choose from {', '.join(published.splits)}."
+        raise DatasetError._about(published.name, cause)
+    return published.splits[key]
+
+
+def _locate(names: Sequence[str], folders: Sequence[Path]) -> dict[str, Path]:
+    """Each file that is present, compressed or not, from the first folder that has it."""
+    found: dict[str, Path] = {}
+    for folder in filter(Path.is_dir, folders):
+        files = scan(folder)
+        for name in {*names} - {*found}:
+            if copies := [file for file in files if _is_copy(file, name)]:
+                found[name] = settle_copies(copies)
+    return found
+
+
+def _is_copy(file: File, name: str) -> bool:
+    # The words of the file's folders count too: "fashion/train-images" is not "train-images".
+    role, words = parse_name(name)
+    return file.named_role == role and {*file.words} == {*words}
+
+
+def _extract(archive: Path, published: Published, folder: Path) -> None:
+    """Take the files of every variant, so that the archive is needed once, and nothing else."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            members = {*opened.namelist()}
+            siblings = [other for other in CATALOG.values() if other.folder == published.folder]
+            for split in (split for other in siblings for split in other.splits.values()):
+                for name in split.images, split.labels:
+                    if f"gzip/{name}" in members and not (folder / name).exists():
+                        with (
+                            opened.open(f"gzip/{name}") as member,
+                            atomic_write(str(folder / name)) as file,
+                        ):
+                            shutil.copyfileobj(member, file)
+    except (*ZIP_FAULTS, EOFError) as error:
+        if isinstance(error, OSError):
+            raise
+        raise damaged(str(archive), "zip", error) from error
+
+
+def _fetch(published: Published, name: str, folder: Path, mirror: str | None) -> None:
+    from idxmap._catalog.download import download_file, mirror_urls
+
+    by_hand = f"Get it another way and put it in {printable(str(folder))}, or name another mirror."
+    urls = mirror_urls(published, name, mirror)
+    download_file(folder / name, urls, published.checksums[name], by_hand)
+
+
+def obtain(
+    published: Published,
+    split: Split,
+    folders: Sequence[Path],
+    download: bool,
+    mirror: str | None = None,
+) -> tuple[Path, Path]:
+    """The paths of a split's images and labels. New files go in the first folder."""
+    names, folder = (split.images, split.labels), folders[0]
+    found = _locate(names, folders)
+    archives = [place / published.archive for place in folders if published.archive]
+    if len(found) < len(names) and (download or any(map(Path.is_file, archives))):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(str(folder / ".idxmap.lock")):
+            for leftover in folder.glob(f".*.{'[0-9a-f]' * 12}.part"):
+                remove(str(leftover))
+            found = _locate(names, folders)  # Another process may have done the work.
+            missing = [name for name in names if name not in found]
+            if not published.archive:
+                for name in missing:
+                    _fetch(published, name, folder, mirror)
+            elif missing and (present := next(filter(Path.is_file, archives), None)):
+                _extract(present, published, folder)
+            elif missing and download:
+                _fetch(published, published.archive, folder, mirror)
+                _extract(archives[0], published, folder)
+                remove(str(archives[0]))
+        found = _locate(names, folders)
+    if missing := [name for name in names if name not in found]:
+        cause = (
+            f"{' and '.join(missing)} not found. Pass download=True, run `idxmap download "
+            f"{published.name}`, or put the files in {printable(str(folder))} by hand."
+        )
+        raise NotDownloadedError._about(published.name, cause)
+    return found[split.images], found[split.labels]

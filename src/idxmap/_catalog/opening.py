@@ -1,0 +1,112 @@
+"""Opens a dataset from a folder or by its name."""
+
+import errno
+import os
+from pathlib import Path
+
+from idxmap._catalog.facts import CATALOG, Published, look_up
+from idxmap._catalog.obtain import data_folders, get_split, obtain
+from idxmap._data.dataset import Dataset
+from idxmap._data.find import Pair, choose_pair, held_out_pair, scan, settle_copies
+from idxmap._data.store import from_files
+from idxmap._errors import DatasetError
+from idxmap._types import StrPath
+
+
+def _published(source: StrPath, root: StrPath | None) -> Published | None:
+    """The catalog's dataset, if `source` means one."""
+    if not isinstance(source, str) or not (published := look_up(source)):
+        return None
+    local = Path(source)
+    if root is None and local.is_dir() and any(file.header for file in scan(local)):
+        places = filter(Path.is_dir, data_folders(published, root))
+        if not any(local.samefile(place) for place in places):
+            cause = (
+                f"is both a folder here and a name in the catalog. Write './{source}' for the "
+                "folder, or give a root for the catalog's dataset."
+            )
+            raise DatasetError._about(source, cause)
+    return published
+
+
+def _folder(source: StrPath) -> Path:
+    folder = Path(source).expanduser()
+    if not folder.exists():
+        problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
+        raise FileNotFoundError(errno.ENOENT, problem, os.fspath(source))
+    if not folder.is_dir():
+        cause = "is a file, not a folder. Unpack an archive first; for IDX, use load or Dataset."
+        raise DatasetError._about(str(folder), cause)
+    return folder
+
+
+def _open_pair(pair: Pair) -> Dataset:
+    return Dataset(settle_copies(pair.images), settle_copies(pair.labels))
+
+
+def open_dataset(
+    source: StrPath,
+    split: str | None = "train",
+    *,
+    root: StrPath | None = None,
+    download: bool = False,
+    as_stored: bool = False,
+    mirror: str | None = None,
+) -> Dataset:
+    """Open one split of a folder of IDX files, or of a dataset in the catalog.
+
+    Args:
+        source: A folder, or a name such as "mnist". A Path is always a folder.
+        split: "train", "test" or a pair's prefix. None is "train", or a folder's only pair.
+        root: Where named datasets are kept: by default IDXMAP_DATA_DIR, else the user's folder.
+        download: Fetch a named dataset's files if they are missing.
+        as_stored: Leave EMNIST's images transposed and its letters labelled from 1.
+        mirror: The address to download from: by default IDXMAP_MIRROR, else the public mirrors.
+    """
+    published = _published(source, root)
+    if published is None:
+        folder = _folder(source)
+        return _open_pair(choose_pair(folder, scan(folder), split))
+    files = get_split(published, split or "train")
+    paths = obtain(published, files, data_folders(published, root), download, mirror)
+    if as_stored:
+        store, classes = from_files(*paths), published.stored_classes
+    else:
+        store = from_files(*paths, published.transposed, published.first_label)
+        classes = published.classes
+    return Dataset._of(store, classes).subset(files.rows)
+
+
+def load_splits(
+    source: StrPath,
+    ratio: float = 0.9,
+    seed: int | None = 0,
+    *,
+    stratify: bool = False,
+    split: str = "train",
+    root: StrPath | None = None,
+    download: bool = False,
+    as_stored: bool = False,
+    mirror: str | None = None,
+) -> tuple[Dataset, Dataset, Dataset]:
+    """Train and validation, cut from the training split, and the untouched test split.
+
+    `ratio`, `seed` and `stratify` are those of `Dataset.split`, the rest those of `open_dataset`.
+    """
+    if published := _published(source, root):
+        if get_split(published, split).images == published.splits["test"].images:
+            raise ValueError(f"split names the data to train on, which cannot be {split!r}")
+        train, test = (
+            open_dataset(
+                source, part, root=root, download=download, as_stored=as_stored, mirror=mirror
+            )
+            for part in (split, "test")
+        )
+    else:
+        folder = _folder(source)
+        files = scan(folder)
+        pair = choose_pair(folder, files, split)
+        train, test = _open_pair(pair), _open_pair(held_out_pair(folder, files, pair))
+        # One-hot rows must be equally wide even if the last class is absent from one file.
+        train._num_classes = test._num_classes = max(train.num_classes, test.num_classes)
+    return (*train.split(ratio, seed, stratify), test)

@@ -1,0 +1,1 @@
+"""Datasets: pairs of images and labels, their order, batches, statistics and pictures."""

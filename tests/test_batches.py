@@ -1,0 +1,183 @@
+"""Batches: their values, their order, and the ranks' shares."""
+
+import itertools
+
+import numpy as np
+import pytest
+from helpers import assert_same, pixels
+
+from idxmap import Dataset
+from idxmap._native.convert import Converter
+from idxmap._native.gather import Gather
+
+
+def numbered(count, images=None):
+    """A dataset whose labels are the row numbers."""
+    return Dataset(pixels(count, 2, 2) if images is None else images, np.arange(count))
+
+
+def order(batches):
+    return [int(label) for _, labels in batches for label in labels]
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 33, 784, 1031])
+def test_scaling_is_exact_division_for_every_byte(kernel, width):
+    images = (np.arange(256)[:, None] + np.arange(width)).astype("u1")
+    for x, rows in numbered(256, images).batches(37, seed=0):
+        assert_same(x, images[rows] / np.float32(255))
+
+
+@pytest.mark.parametrize(
+    "kind", ["u1", "i1", "u2", ">i2", "i4", ">u4", "i8", "u8", ">f4", "f8", "?"]
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "native"])
+def test_types_and_layouts(kernel, kind, dtype):
+    values = (np.random.default_rng(0).integers(-(2**40), 2**40, (9, 24, 25))).astype(kind)
+    unaligned = np.frombuffer(b"\0" + values.tobytes(), kind, offset=1).reshape(values.shape)
+    for images in values, unaligned, values[::-1, ::2], values.swapaxes(1, 2), values.T:
+        for x, rows in numbered(len(images), images).batches(4, normalize=False, dtype=dtype):
+            assert x.dtype.isnative
+            assert_same(x, images[rows].astype(kind if dtype == "native" else dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("mean", "std"), [(0.13, 0.31), ([0.4, 0.5, 0.6], [0.2, 0.3, 0.7]), (0.5, None)]
+)
+def test_mean_and_std_match_numpy_bit_for_bit(kernel, dtype, mean, std):
+    images = pixels(10, 5, 7, 3)
+    expected = (images / dtype(255) - np.array(mean, dtype)) / np.array(std or 1, dtype)
+    options = {"mean": mean, "std": std, "dtype": dtype, "flatten": True}
+    assert_same(numbered(10, images).arrays(**options)[0], expected.reshape(10, -1))
+    for x, one_hot in numbered(10, images).batches(4, one_hot=True, **options):
+        assert_same(x, expected.reshape(10, -1)[one_hot.argmax(axis=1)])
+        assert_same(one_hot, np.eye(10, dtype=dtype)[one_hot.argmax(axis=1)])
+
+
+def test_batches_are_fresh_and_the_last_may_be_short():
+    images = pixels(10, 2, 2)
+    batches = numbered(10, images).batches(4, shuffle=False, dtype="uint8")
+    kept = list(batches)
+    assert len(batches) == 3
+    assert [(len(x), y.dtype) for x, y in kept] == [(4, "i8"), (4, "i8"), (2, "i8")]
+    assert all(x.flags.owndata and x.flags.writeable for x, _ in kept)
+    assert_same(np.concatenate([x for x, _ in kept]), images)
+    assert len(list(numbered(10).batches(4, drop_last=True))) == 2
+
+
+def test_the_order_that_a_seed_gives_never_changes():
+    dataset = numbered(10)
+    batches = dataset.batches(4, seed=0)
+    assert order(batches) == [5, 9, 0, 8, 3, 1, 2, 7, 6, 4]
+    assert order(batches) == [3, 9, 7, 4, 5, 8, 0, 1, 2, 6]
+    assert order(dataset.batches(4, seed=1)) == [8, 9, 3, 5, 1, 7, 2, 4, 0, 6]
+    assert order(dataset.batches(2, seed=0, rank=1, world_size=2)) == [9, 8, 1, 7, 4]
+    assert dataset.split(0.7, seed=0)[0].indices.tolist() == [6, 3, 0, 5, 8, 4, 1]
+    three = Dataset(pixels(10, 2, 2), np.arange(10) % 3)
+    assert three.split(0.5, seed=0, stratify=True)[0].indices.tolist() == [6, 3, 5, 4, 1]
+    assert order(numbered(70_000).batches(999, "blocks", 0))[::12_000] == [
+        65057,
+        38625,
+        33266,
+        52951,
+        32535,
+        65781,
+    ]
+
+
+def test_the_order_is_the_documented_one():
+    count, seed, epoch = 70_000, 2**70 + 5, 3
+    draws = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(0, epoch))).random_raw(count)
+    expected = list(range(count))
+    for at, draw in enumerate(draws.tolist()):
+        other = at + (draw * (count - at) >> 64)
+        expected[at], expected[other] = expected[other], expected[at]
+    assert order(numbered(count).batches(1000, seed=seed, epoch=epoch)) == expected
+
+
+def test_epochs_and_resuming():
+    dataset = numbered(50)
+    batches = dataset.batches(8, seed=4)
+    epochs = [order(batches) for _ in range(3)]
+    assert len({tuple(epoch) for epoch in epochs}) == 3
+    batches.set_epoch(1)
+    assert order(batches) == epochs[1]
+    resumed = dataset.batches(8, seed=4, epoch=1, start=2)
+    assert [order(resumed), order(resumed)] == [epochs[1][16:], epochs[2]]
+    assert order(dataset.batches(8, start=7)) == []
+    assert order(dataset.batches(8)) != order(dataset.batches(8))
+
+
+def test_ranks_see_each_sample_once_in_equally_many_batches():
+    for count, size, world in itertools.product(range(26), range(1, 5), range(1, 5)):
+        dataset = numbered(count)
+
+        def shares(dataset=dataset, size=size, world=world, **options):
+            ranks = range(world)
+            return [
+                dataset.batches(size, seed=1, rank=r, world_size=world, **options) for r in ranks
+            ]
+
+        full = [[len(y) for _, y in share] for share in shares(drop_last=True)]
+        assert full == [[size] * (count // (size * world))] * world
+        if not any(world * steps <= count <= world * steps * size for steps in range(count + 1)):
+            with pytest.raises(ValueError, match="cannot give each"):
+                shares()
+            continue
+        seen = [list(share) for share in shares()]
+        assert {len(share) for share in seen} == {len(share) for share in shares()}
+        assert len({len(share) for share in seen}) == 1
+        assert all(0 < len(y) <= size for share in seen for _, y in share)
+        assert sorted(order(itertools.chain(*seen))) == list(range(count))
+
+
+def test_block_shuffle_mixes_within_windows_of_few_blocks():
+    dataset = numbered(200 * 1024).split(0.999)[0]
+    batches = dataset.batches(4096, "blocks", seed=0)
+    first, second = np.array(order(batches)), np.array(order(batches))
+    assert_same(np.sort(first), np.sort(dataset.indices))
+    block = np.searchsorted(np.sort(first), first) // 1024
+    assert len({*block[:65536]}) <= 65
+    assert len({*block[:256]}) > 50
+    assert {*first[:65536]} != {*second[:65536]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 0},
+        {"world_size": 2},
+        {"seed": 0, "rank": 2, "world_size": 2},
+        {"seed": -1},
+        {"epoch": -1},
+        {"start": 2},
+        {"shuffle": "yes"},
+        {"dtype": "int16"},
+        {"std": 0},
+        {"mean": [0.1, 0.2]},
+        {"mean": float("nan")},
+        {"mean": 0.5, "dtype": "native"},
+    ],
+    ids=str,
+)
+def test_wrong_options_fail_at_the_call(options):
+    with pytest.raises(ValueError, match=r"must|need|seed|start"):
+        numbered(10).batches(**options)
+
+
+def test_the_kernel_checks_indices_and_output():
+    none, converter = np.empty(0, "u1"), Converter(np.dtype("u1"), np.dtype("f4"), True)
+    x, y = np.zeros((2, 4), "f4"), np.zeros(2, "i8")
+
+    def gather(rows):
+        return Gather(pixels(3, 4), np.arange(3), np.array(rows), converter, none, none)
+
+    for rows, stop in ([0, 3], 2), ([-1, 0], 2), ([0, 1], 3):
+        with pytest.raises(IndexError):
+            gather(rows).fill(0, stop, x, y)
+    for outputs in (x[:1], y), (x, y[:1]), (x.astype("f8"), y), (np.zeros((2, 8), "f4")[:, ::2], y):
+        with pytest.raises(ValueError, match=r"output must be|contiguous"):
+            gather([0, 1]).fill(0, 2, *outputs)
+    assert not x.any()
+    with pytest.raises(ValueError, match="do not convert"):
+        converter(bytes(5), x.reshape(-1).view("u1"))

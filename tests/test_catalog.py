@@ -1,0 +1,202 @@
+"""Datasets by name, and downloads from a server on loopback."""
+
+import os
+import pickle
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import (
+    CONTAINERS,
+    assert_same,
+    encode,
+    files_in,
+    gz,
+    pixels,
+    put,
+    put_pair,
+    run_together,
+    zipped,
+)
+
+import idxmap
+from idxmap import open_dataset
+from idxmap._catalog.facts import CATALOG
+from idxmap._cli import main
+
+IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
+
+
+def test_downloads_only_when_asked_and_only_what_is_missing(published_mnist, mirror, tmp_path):
+    with pytest.raises(idxmap.DatasetError, match="download=True") as caught:
+        open_dataset("mnist", root=tmp_path)
+    assert isinstance(caught.value, FileNotFoundError)
+    assert str(tmp_path / "mnist") in str(caught.value)
+    assert mirror.requests == []
+    put(tmp_path / "mnist" / LABELS.removesuffix(".gz"), published_mnist["train"][1])
+    for _ in range(2):
+        dataset = open_dataset("MNIST", root=tmp_path, download=True)
+        assert_same(dataset.images, published_mnist["train"][0])
+    assert mirror.requests == [("good", IMAGES, f"idxmap/{idxmap.__version__}")]
+
+
+def test_load_splits_into_the_default_root_which_clearing_spares(published_mnist, monkeypatch):
+    root = Path(os.environ["IDXMAP_DATA_DIR"])
+    monkeypatch.setenv("IDXMAP_CACHE_DIR", str(root / "mnist"))
+    train, validation, test = idxmap.load_splits("mnist", download=True)
+    assert (len(train), len(validation)) == (18, 2)
+    assert_same(test.images, published_mnist["test"][0])
+    del train, validation, test
+    assert len(idxmap.cache.clear()) == 4
+    assert len(files_in(root / "mnist")) == 4
+
+
+def test_each_failure_moves_on_and_all_are_listed(published_mnist, mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr("idxmap._catalog.download._TIMEOUT_SECONDS", 0.5)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        bad = mirror.url("404", "503", "page", "wrong", "cut", "stall")
+        bad += f" http://user:secret@127.0.0.1:{deaf.getsockname()[1]}/"
+        with pytest.raises(idxmap.DownloadError) as caught:
+            open_dataset("mnist", root=tmp_path, download=True, mirror=bad)
+    message = str(caught.value)
+    reasons = {
+        "404": "HTTP 404",
+        "503": "HTTP 503",
+        "page": "it sent a web page",
+        "wrong": "wrong checksum",
+        "cut": "the connection was cut",
+        "stall": "timed out",
+    }
+    for mode, reason in reasons.items():
+        assert f"/{mode}/{IMAGES}: {reason}" in message
+    assert f"put it in {tmp_path / 'mnist'}" in message
+    assert "secret" not in message
+    assert files_in(tmp_path) == []
+
+    mixed = mirror.url("404", "page", "cut", "encoded")
+    dataset = open_dataset("mnist", root=tmp_path, download=True, mirror=mixed)
+    assert_same(dataset.images, published_mnist["train"][0])
+    assert files_in(tmp_path) == [IMAGES, LABELS]
+
+
+def test_the_catalogs_mirrors_are_tried_in_turn(published_mnist, mirror, monkeypatch):
+    monkeypatch.delenv("IDXMAP_MIRROR")
+    mirrors = tuple(mirror.url("404", "good").split())
+    monkeypatch.setitem(CATALOG, "mnist", CATALOG["mnist"]._replace(mirrors=mirrors))
+    assert len(open_dataset("mnist", download=True)) == 20
+    assert [mode for mode, *_ in mirror.requests] == ["404", "good"] * 2
+
+
+def test_a_mirror_with_a_folder_for_each_dataset(published_mnist, mirror):
+    mirror.files = {f"mnist/{name}": content for name, content in mirror.files.items()}
+    assert len(open_dataset("mnist", download=True)) == 20
+
+
+def test_a_long_download_shows_progress(published_mnist, monkeypatch, capsys):
+    monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert main(["download", "mnist"]) == 0
+    assert f"{IMAGES}: 100%" in capsys.readouterr().err
+
+
+def test_racing_processes_download_once(published_mnist, mirror, tmp_path):
+    put(tmp_path / "mnist" / f".{IMAGES}.0123456789ab.part", b"left by a killed download")
+    code = f"""
+        import sys, idxmap, idxmap._catalog.download
+        from idxmap._catalog.facts import CATALOG
+        CATALOG["mnist"].checksums.update({CATALOG["mnist"].checksums})
+        wait()
+        found = idxmap.open_dataset("mnist", root=sys.argv[1], download=True, mirror=sys.argv[2])
+        print(found.images.sum())
+    """
+    sums = run_together(4, code, tmp_path, mirror.url("slow"))
+    assert [int(total) for total in sums] == [published_mnist["train"][0].sum()] * 4
+    assert [name for _, name, _ in mirror.requests] == files_in(tmp_path) == [IMAGES, LABELS]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "last_class"),
+    [
+        ("mnist", "MNIST/raw", "9"),
+        ("fashion-mnist", "FashionMNIST/raw", "Ankle boot"),
+        ("kmnist", "kmnist", "を"),
+    ],
+)
+def test_files_already_there_are_used(mirror, tmp_path, name, folder, last_class):
+    images, _ = put_pair(tmp_path / folder)
+    dataset = open_dataset(name, root=tmp_path, download=True)
+    assert_same(dataset.images, images)
+    assert dataset.classes[9:] == [last_class]
+    assert mirror.requests == []
+    for other in {"mnist", "fashion-mnist", "kmnist"} - {name}:
+        with pytest.raises(FileNotFoundError):
+            open_dataset(other, root=tmp_path)
+
+
+def test_emnist_takes_only_expected_members_of_one_download(publish, mirror, tmp_path):
+    members = {"../escape": b"", "gzip/emnist-digits-mapping.txt": b""}
+    for variant in "digits", "balanced":
+        members[f"gzip/emnist-{variant}-{IMAGES}"] = gz(encode(pixels(3, 4, 4)))
+        members[f"gzip/emnist-{variant}-{LABELS}"] = gz(encode(np.arange(3, dtype="u1")))
+    publish("emnist-digits", {"gzip.zip": zipped(members)})
+    for name, classes in ("emnist-digits", 10), ("emnist-balanced", 47):
+        assert open_dataset(name, root=tmp_path / "root", download=True).num_classes == classes
+    assert len(mirror.requests) == 1
+    assert files_in(tmp_path) == sorted(name[5:] for name in members if name.endswith(".gz"))
+
+    put(tmp_path / "by-hand" / "emnist" / "gzip.zip", mirror.files["gzip.zip"])
+    assert len(open_dataset("emnist-digits", root=tmp_path / "by-hand")) == 3
+
+
+def test_emnist_is_upright_in_every_way_of_reading(tmp_path, kernel):
+    stored, labels = put_pair(tmp_path / "emnist", "emnist-letters-train", 40, classes=[1, 26])
+    upright, letters = stored.swapaxes(1, 2), labels.astype("i8") - 1
+    opened = open_dataset("emnist-letters", root=tmp_path)
+    for dataset in opened, pickle.loads(pickle.dumps(opened)), opened.subset(range(40)):
+        assert_same(dataset.images, upright)
+        assert_same(dataset[3][0], upright[3])
+        assert dataset.labels.tolist() == [label for _, label in dataset] == letters.tolist()
+        assert_same(dataset.arrays(flatten=True)[0], upright.reshape(40, -1) / np.float32(255))
+        x, y = next(iter(dataset.batches(40, shuffle=False, dtype="native")))
+        assert_same(x, upright)
+        assert_same(y, letters)
+        assert dataset.stats().class_counts[[0, 25]].sum() == 40
+        assert dataset.show(0) == idxmap.Dataset(upright, letters, classes=dataset.classes).show(0)
+    assert (opened.classes[0], opened.classes[25:]) == ("a", ["z"])
+    raw = open_dataset("emnist-letters", root=tmp_path, as_stored=True)
+    assert_same(raw.images, stored)
+    assert (raw.labels.tolist(), raw.classes[26]) == (labels.tolist(), "z")
+
+
+def test_a_label_outside_a_named_datasets_classes(tmp_path):
+    put_pair(tmp_path / "emnist", "emnist-letters-train", classes=[0])
+    with pytest.raises(idxmap.DatasetError, match=r"index 0 is 0, outside.*1 to 26"):
+        open_dataset("emnist-letters", root=tmp_path)
+
+
+def test_qmnist_splits(publish):
+    images, table = pixels(10_005, 2, 2), pixels(10_005, 8).astype("i4") % 10
+    for prefix, suffix, pack in ("qmnist-test", "gz", gz), ("xnist", "xz", CONTAINERS["xz"]):
+        files = {"images-idx3-ubyte": images, "labels-idx2-int": table}
+        publish("qmnist", {f"{prefix}-{k}.{suffix}": pack(encode(v)) for k, v in files.items()})
+    parts = {"test10k": slice(10_000), "test50k": slice(10_000, None), "nist": slice(None)}
+    for split, rows in parts.items():
+        dataset = open_dataset("qmnist", split, download=True)
+        assert_same(dataset.images, images[rows])
+        assert_same(dataset.labels, table[rows, 0].astype("i8"))
+    with pytest.raises(idxmap.DatasetError, match=r"no split 'val'.*test50k"):
+        open_dataset("qmnist", "val")
+
+
+def test_a_string_that_is_both_a_folder_and_a_name(tmp_path, monkeypatch):
+    named, _ = put_pair(Path(os.environ["IDXMAP_DATA_DIR"], "mnist"), seed=1)
+    monkeypatch.chdir(tmp_path)
+    put(tmp_path / "mnist" / "model.py", b"# no data here")
+    assert_same(open_dataset("mnist").images, named)
+    local, _ = put_pair(tmp_path / "mnist", seed=2)
+    with pytest.raises(idxmap.DatasetError, match="both a folder"):
+        open_dataset("mnist")
+    assert_same(open_dataset("./mnist").images, local)
+    assert_same(open_dataset(Path("mnist")).images, local)

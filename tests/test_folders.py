@@ -1,0 +1,163 @@
+"""Finding the pair in folders as people have them."""
+
+import numpy as np
+import pytest
+from helpers import assert_same, encode, gz, pixels, put, put_pair, tarred
+
+import idxmap
+from idxmap import DatasetError, open_dataset
+
+IMAGES, LABELS = pixels(12, 6, 5), pixels(12) % 10
+TRAIN_IMAGES, TRAIN_LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
+
+
+def assert_holds(dataset, images, labels):
+    assert_same(dataset.images, images)
+    assert_same(dataset.labels, labels.astype("i8"))
+
+
+@pytest.mark.parametrize(
+    ("split", "images", "labels"),
+    [
+        ("train", TRAIN_IMAGES + ".gz", TRAIN_LABELS),
+        ("train", "train-images.idx3-ubyte", "train-labels.idx1-ubyte"),
+        ("train", "TRAIN-Images-IDX3-UBYTE.GZ", "Train-LABELS-idx1-ubyte"),
+        ("train", TRAIN_IMAGES + " (1).gz", TRAIN_LABELS + "(2)"),
+        ("train", f"{TRAIN_IMAGES}/train-images.idx3-ubyte", f"{TRAIN_LABELS}/{TRAIN_LABELS}"),
+        ("train", "MNIST/raw/" + TRAIN_IMAGES, "MNIST/raw/" + TRAIN_LABELS),
+        ("test", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"),
+        ("t10k", "test-images-idx3-ubyte", "test-labels-idx1-ubyte"),
+        ("test", "emnist-letters-test-images-idx3-ubyte", "emnist-letters-test-labels-idx1-ubyte"),
+        ("train", "X_train.idx", "y_train.idx"),
+        ("train", "trainX", "trainY"),
+        ("train", "mnist8m-patterns-idx3-ubyte", "mnist8m-labels-idx1-ubyte"),
+        ("test", "test/images", "test/labels"),
+        ("train", "images/train.idx", "labels/train.idx"),
+        ("train", "train-idx3-ubyte", "train-idx1-ubyte"),
+        ("train", "photos.idx", "labels.idx"),
+        ("test", "training-data/t10k-images", "training-data/t10k-labels"),
+    ],
+)
+def test_layouts(tmp_path, split, images, labels):
+    folder = put(tmp_path / images, IMAGES).parent
+    put(tmp_path / labels, LABELS)
+    strays = {
+        "._" + TRAIN_IMAGES: b"\0\5\26\7",
+        "README.txt": b"Hello",
+        "labels.csv": b"1,2",
+        "X_train.npy": b"\x93NUMPY",
+        "y_train.npy": b"\x93NUMPY",
+        "all.tar.gz": gz(tarred({"a": b""})),
+        TRAIN_IMAGES + ".gz.md5": b"00ff",
+        "sensor.idx": np.zeros((7, 9), "f4"),
+        "train-pert-idx1-ubyte.gz": LABELS + 1,
+    }
+    for name, content in strays.items():
+        put(folder / name, content)
+    assert_holds(open_dataset(tmp_path, split), IMAGES, LABELS)
+
+
+def test_another_one_dimensional_file_is_never_the_labels(tmp_path):
+    put(tmp_path / TRAIN_IMAGES, IMAGES)
+    put(tmp_path / "train-pert-idx1-ubyte", LABELS)
+    with pytest.raises(DatasetError, match=r"(?s)found no images and labels.*pert.*12 uint8"):
+        open_dataset(tmp_path)
+
+
+def test_the_uncompressed_file_is_preferred(tmp_path, cache_dir):
+    put_pair(tmp_path, suffix=".gz")
+    expected = put_pair(tmp_path)
+    assert_holds(open_dataset(tmp_path), *expected)
+    assert not cache_dir.exists()
+
+
+def test_a_repeated_download_must_hold_the_same_data(tmp_path):
+    images, labels = put_pair(tmp_path, suffix=".gz")
+    put(tmp_path / f"{TRAIN_IMAGES} (1)", images)
+    assert_holds(open_dataset(tmp_path), images, labels)
+    put(tmp_path / f"{TRAIN_IMAGES} (1)", encode(images)[:-5])
+    assert_holds(open_dataset(tmp_path), images, labels)
+    put(tmp_path / f"{TRAIN_IMAGES} (1)", 255 - images)
+    with pytest.raises(DatasetError, match="holds other data"):
+        open_dataset(tmp_path)
+
+
+def test_a_label_table(tmp_path):
+    table = pixels(12, 8).astype("i4") % 10
+    put(tmp_path / "qmnist-train-images-idx3-ubyte.gz", IMAGES)
+    put(tmp_path / "qmnist-train-labels-idx2-int.gz", table)
+    assert_holds(open_dataset(tmp_path), IMAGES, table[:, 0])
+
+
+def test_several_pairs_are_listed_and_can_be_named(tmp_path):
+    names = [
+        f"emnist-{kind}-{split}" for kind in ("letters", "digits") for split in ("train", "test")
+    ]
+    pairs = {name: put_pair(tmp_path, name, seed=seed) for seed, name in enumerate(names)}
+    with pytest.raises(DatasetError, match=r"(?s)several.*digits-train:.*letters-train:"):
+        open_dataset(tmp_path)
+    for name, expected in pairs.items():
+        assert_holds(open_dataset(tmp_path, name), *expected)
+    assert_holds(open_dataset(tmp_path, "emnist-digits"), *pairs["emnist-digits-train"])
+    test = idxmap.load_splits(tmp_path, split="emnist-letters")[2]
+    assert_holds(test, *pairs["emnist-letters-test"])
+
+
+def test_two_datasets_under_one_torchvision_root(tmp_path):
+    put_pair(tmp_path / "MNIST" / "raw", seed=1)
+    fashion = put_pair(tmp_path / "FashionMNIST" / "raw", seed=2)
+    with pytest.raises(DatasetError, match="several pairs"):
+        open_dataset(tmp_path)
+    assert_holds(open_dataset(tmp_path, "FashionMNIST-train"), *fashion)
+
+
+def test_what_is_not_found_is_explained(tmp_path):
+    with pytest.raises(DatasetError, match="no IDX files"):
+        open_dataset(tmp_path)
+    with pytest.raises(FileNotFoundError, match="not a name in the catalog"):
+        open_dataset(tmp_path / "absent")
+    expected = put_pair(tmp_path, "t10k")
+    with pytest.raises(DatasetError, match=r"(?s)split 'train'.*test: t10k-images"):
+        open_dataset(tmp_path)
+    assert_holds(open_dataset(tmp_path, None), *expected)
+    with pytest.raises(DatasetError, match="is a file"):
+        open_dataset(tmp_path / "t10k-images-idx3-ubyte")
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "cause"),
+    [
+        (LABELS, IMAGES, "swapped"),
+        (pixels(12, 8).astype("i4"), IMAGES, "swapped"),
+        (IMAGES, IMAGES, "expected labels"),
+        (LABELS, LABELS, "expected images"),
+        (IMAGES, LABELS[:11], "12 images, but 11 labels"),
+        (IMAGES[:2], np.array([0, -3], "i1"), "index 1 is -3"),
+        (b"<html>", LABELS, "web page"),
+    ],
+)
+def test_a_pair_that_does_not_fit(tmp_path, images, labels, cause):
+    put(tmp_path / TRAIN_IMAGES, images)
+    put(tmp_path / TRAIN_LABELS, labels)
+    with pytest.raises(idxmap.IdxError, match=f"ubyte: .*{cause}"):
+        open_dataset(tmp_path)
+
+
+def test_load_splits(tmp_path):
+    images, _ = put_pair(tmp_path, count=50)
+    expected = put_pair(tmp_path, "t10k", seed=1, classes=[0, 1])
+    train, validation, test = idxmap.load_splits(tmp_path, 0.8, 3)
+    assert (len(train), len(validation)) == (40, 10)
+    assert_same(train.indices, open_dataset(tmp_path).split(0.8, 3)[0].indices)
+    assert_same(validation.images, images[validation.indices])
+    assert_holds(test, *expected)
+    assert test.num_classes == train.num_classes == 10
+
+
+@pytest.mark.parametrize("other", [None, "qmnist-test"])
+def test_load_splits_takes_no_other_pair_for_the_test_set(tmp_path, other):
+    put_pair(tmp_path)
+    if other:
+        put_pair(tmp_path, other)
+    with pytest.raises(DatasetError, match="test"):
+        idxmap.load_splits(tmp_path)
