@@ -1,0 +1,69 @@
+"""idxmap cache."""
+
+import os
+from argparse import Namespace
+from dataclasses import asdict
+
+import numpy as np
+
+from idxmap._cache import upkeep
+from idxmap._cli.output import FAILURES, human_size, print_json, print_table, report
+from idxmap._errors import printable
+from idxmap._format.header import describe_array
+from idxmap._load import load
+
+
+def dtype(text: str) -> str:
+    """argparse turns the TypeError for an unknown name into a usage error."""
+    return text if text == "native" else np.dtype(text).str
+
+
+def _print(entries: list[upkeep.CacheEntry], what: str) -> None:
+    def describe(entry: upkeep.CacheEntry) -> str:
+        if entry.dtype is None or entry.shape is None:
+            return "?"
+        return describe_array(entry.dtype, entry.shape) + ", 0..1" * bool(entry.normalized)
+
+    print_table((e.state, human_size(e.nbytes), describe(e), e.source or e.path) for e in entries)
+    count = "1 entry" if len(entries) == 1 else f"{len(entries)} entries"
+    size = human_size(sum(entry.nbytes for entry in entries))
+    print(f"{count} ({size}) {what} {printable(str(upkeep.directory()))}")
+
+
+def list_entries(options: Namespace) -> None:
+    """List the entries and their state."""
+    if options.json:
+        print_json([asdict(entry) for entry in upkeep.entries()])
+    else:
+        _print(upkeep.entries(), "in")
+
+
+def build(options: Namespace) -> int:
+    """Build the entries for files ahead of their first use."""
+    status, folder = 0, upkeep.directory()
+    for path in options.files:
+        try:
+            array = load(path, dtype=options.dtype, normalize=options.normalize, cache=folder)
+        except FAILURES as error:
+            report(error)
+            status = 1
+            continue
+        entry = getattr(array, "filename", path)
+        print(printable(f"{path}: {'needs no entry' if os.path.samefile(entry, path) else entry}"))
+    return status
+
+
+def verify(options: Namespace) -> int:
+    """Check all entries against their checksums, and remove damaged ones."""
+    _print(damaged := upkeep.verify(), "found damaged and removed from")
+    return int(bool(damaged))
+
+
+def prune(options: Namespace) -> None:
+    """Remove the entries whose source is gone or has changed."""
+    _print(upkeep.prune(), "removed from")
+
+
+def clear(options: Namespace) -> None:
+    """Remove all entries. Downloads are not touched."""
+    _print(upkeep.clear(), "removed from")

@@ -1,0 +1,65 @@
+"""idxmap convert."""
+
+import os
+import re
+from argparse import Namespace
+
+import numpy as np
+
+from idxmap._errors import FormatError, IdxError, printable
+from idxmap._format.decode import decode_to_sink, pump
+from idxmap._format.header import describe_array
+from idxmap._format.npy import npy_header
+from idxmap._format.stream import open_stream, read_header
+from idxmap._format.target import Target
+from idxmap._format.write import open_output, save
+from idxmap._types import Array
+
+
+def _map_npy(path: str) -> Array | None:
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        if file.read(6) != b"\x93NUMPY":
+            return None
+    try:
+        array: Array = np.load(path, mmap_mode="r")
+    except Exception as error:  # NumPy raises many kinds for a damaged header.
+        cause = f"a .npy file that is cut short, damaged or not numbers ({printable(str(error))})."
+        raise FormatError._about(path, cause) from error
+    return array
+
+
+def _from_idx(source: str, output: str, to_npy: bool) -> str:
+    with open_stream(source) as stream:
+        header = stream.header
+        stream.check_readable()
+        with open_output(output) as file:
+            if to_npy:
+                target = Target(header.dtype.newbyteorder("="))
+                file.write(npy_header(target.dtype, header.shape))
+                decode_to_sink(stream, target, file.write, strict=True, progress=None)
+            else:
+                file.write(stream.head)
+                pump(stream, file.write, strict=True, progress=None)
+    return describe_array(header.dtype, header.shape)
+
+
+def convert(options: Namespace) -> None:
+    """Convert between IDX, its containers and .npy."""
+    source, output = options.input, options.output
+    if os.path.lexists(output) and not options.force:
+        raise IdxError._about(output, "already exists. Use --force to overwrite it.")
+    if re.search(r"\.np(z|y\.\w+)$", output, re.IGNORECASE):
+        raise IdxError._about(
+            output, "only IDX and plain .npy can be written. Choose another name."
+        )
+    to_npy, array = output.lower().endswith(".npy"), _map_npy(source)
+    if array is None:
+        written = _from_idx(source, output, to_npy)
+    elif to_npy:
+        raise IdxError._about(source, "is a .npy file already. Name an IDX file as OUT.")
+    else:
+        save(output, array)
+        written = describe_array(*read_header(output)[:2])
+    print(f"{printable(output)}: {written}")

@@ -1,0 +1,64 @@
+"""idxmap stats and idxmap download."""
+
+from argparse import Namespace
+from dataclasses import asdict
+
+from idxmap._catalog.facts import CATALOG, look_up
+from idxmap._catalog.obtain import data_folders, get_split, obtain
+from idxmap._catalog.opening import open_dataset
+from idxmap._cli.output import print_json, print_table
+from idxmap._data.dataset import Dataset
+from idxmap._data.pictures import can_print
+from idxmap._errors import DatasetError, printable
+
+_BAR_WIDTH = 40
+
+
+def dataset_from(options: Namespace) -> Dataset:
+    return open_dataset(
+        options.source, options.split, root=options.root, as_stored=options.as_stored
+    )
+
+
+def stats(options: Namespace) -> None:
+    """Count a dataset's classes and measure its pixels."""
+    dataset = dataset_from(options)
+    found = dataset.stats()
+    if options.json:
+        about = {"shape": dataset.images.shape, "num_classes": dataset.num_classes}
+        print_json({**about, "classes": dataset.classes, **asdict(found)})
+        return
+    print(dataset._summary(), end="\n\n")
+    block, most = "█" if can_print("█") else "#", int(found.class_counts.max(initial=1))
+    print_table(
+        (
+            dataset._describe_label(label),
+            f"{count:{len(str(most))}}",
+            block * -(-count * _BAR_WIDTH // most),
+        )
+        for label, count in enumerate(found.class_counts.tolist())
+    )
+    print()
+    print_table(
+        [
+            ("mean", f"{found.mean:.4f}"),
+            ("std", f"{found.std:.4f}"),
+            ("black pixels", f"{found.zero_fraction:.1%}"),
+            ("blank images", found.blank_images),
+        ]
+    )
+
+
+def download(options: Namespace) -> None:
+    """Download a dataset, or list the catalog."""
+    if options.name is None:
+        rows = [(p.name, len(p.classes), " ".join(p.splits), p.credit) for p in CATALOG.values()]
+        print_table([("name", "classes", "splits", "credit"), *rows])
+        return
+    if not (published := look_up(options.name)):
+        raise DatasetError._about(options.name, f"not in the catalog: {', '.join(CATALOG)}.")
+    folders = data_folders(published, options.root)
+    for split in [options.split] if options.split else ["train", "test"]:
+        for path in obtain(published, get_split(published, split), folders, True, options.mirror):
+            print(printable(str(path)))
+    print(f"{published.name}: {published.credit}")

@@ -1,0 +1,49 @@
+"""idxmap demo."""
+
+import tempfile
+import time
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from idxmap._cli.files import header_rows
+from idxmap._cli.output import print_table
+from idxmap._cli.synthetic import write_digits
+from idxmap._data.pictures import text_picture
+from idxmap._errors import IdxError, printable
+from idxmap._format.stream import read_header
+from idxmap._load import load
+from idxmap._roles import load_labels
+
+
+def _load_twice(path: Path, cache: Path, caption: str) -> None:
+    header, seconds = read_header(path), []
+    for _ in range(2):
+        start = time.perf_counter()
+        array = load(path, cache=cache)
+        seconds.append(time.perf_counter() - start)
+    how = f"decodes into a {array.dtype.name} cache entry", "maps that entry"
+    if not header.compression:
+        how = "maps the file: it is not compressed", "maps it again: no cache is needed"
+    print(printable(path.name))
+    rows = header_rows(header)
+    for load_name, taken, action in zip(("first", "cached"), seconds, how, strict=True):
+        rows.append((f"{load_name} load", f"{taken * 1000:.2f} ms, {action}"))
+    print_table(rows, "  ")
+    if array.ndim > 1 and len(array):
+        with suppress(IdxError):  # Not every array can be drawn.
+            print(f"\n{caption}\n{text_picture(array[0])}")
+    else:
+        print(f"\nfirst values: {array.ravel()[:10].tolist()}")
+
+
+def demo(options: Namespace) -> None:
+    """Load a gzip file cold and then cached, and show the times."""
+    with tempfile.TemporaryDirectory(prefix="idxmap-demo-") as scratch:
+        folder = Path(scratch)
+        if options.file:
+            _load_twice(Path(options.file), folder, "#0")
+        else:
+            print("Generating 60,000 synthetic digit-like images. This is not MNIST.\n", flush=True)
+            images, labels = write_digits(folder)
+            _load_twice(images, folder, f"#0: label {load_labels(labels, cache=False)[0]}")

@@ -1,0 +1,98 @@
+"""idxmap info and idxmap verify."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from idxmap._cache.upkeep import entries
+from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
+from idxmap._errors import printable
+from idxmap._format.decode import pump
+from idxmap._format.header import Header, describe_array, encode_header
+from idxmap._format.stream import open_stream
+
+Facts = dict[str, Any]
+
+
+def _each_file(
+    options: Namespace, examine: Callable[[str], Facts], show: Callable[[Facts], None]
+) -> int:
+    """Go through all files, whatever fails."""
+    results = []
+    for path in options.files:
+        try:
+            facts = {"path": path, "ok": True, **examine(path)}
+        except FAILURES as error:
+            facts = {"path": path, "ok": False, "error": explain(error)}
+            report(error)
+        results.append(facts)
+        if not options.json:
+            show(facts)
+    if options.json:
+        print_json(results if len(results) > 1 else results[0])
+    return int(not all(facts["ok"] for facts in results))
+
+
+def _header_fields(header: Header) -> list[tuple[int, str, str]]:
+    head = encode_header(header.dtype, header.shape)
+    fields = [(0, 2, "always zero"), (2, 1, f"type: {header.dtype.name}")]
+    fields.append((3, 1, f"dimensions: {len(header.shape)}"))
+    for axis, size in enumerate(header.shape):
+        fields.append((4 + 4 * axis, 4, f"size of dimension {axis}: {size}"))
+    return [(at, head[at : at + length].hex(" "), meaning) for at, length, meaning in fields]
+
+
+def header_rows(header: Header) -> list[tuple[str, object]]:
+    return [
+        ("type", f"{header.dtype.name} (magic number {header.magic})"),
+        ("shape", " x ".join(map(str, header.shape)) or "scalar"),
+        ("container", header.compression or "none"),
+        ("data", f"{human_size(header.nbytes)} after a header of {header.offset} bytes"),
+    ]
+
+
+def info(options: Namespace) -> int:
+    """Describe files from their headers."""
+    cached = entries()
+
+    def examine(path: str) -> Facts:
+        with open_stream(path) as stream:
+            stream.check_length(strict=True)
+        own = [entry for entry in cached if str(entry.source) == os.path.realpath(path)]
+        fresh = [entry.path for entry in own if entry.state == "fresh"]
+        state = "stale" if own else "not cached" if stream.header.compression else "not needed"
+        facts = stream.header._asdict()
+        facts.update(file_size=os.path.getsize(path), cache="cached" if fresh else state)
+        facts.update(cache_entries=fresh)
+        if options.hex:
+            facts.update(fields=_header_fields(stream.header))
+        return facts
+
+    def show(facts: Facts) -> None:
+        if facts["ok"]:
+            print(printable(facts["path"]))
+            rows = header_rows(Header(*(facts[field] for field in Header._fields)))
+            rows += [("file", human_size(facts["file_size"])), ("cache", facts["cache"])]
+            print_table(rows + [("", path) for path in facts["cache_entries"]], "  ")
+            if options.hex:
+                print()
+                print_table([("offset", "bytes", "meaning"), *facts["fields"]], "  ")
+
+    return _each_file(options, examine, show)
+
+
+def verify(options: Namespace) -> int:
+    """Read files to the end and check them."""
+
+    def examine(path: str) -> Facts:
+        with open_stream(path) as stream:
+            stream.check_readable()
+            pump(stream, lambda _: None, strict=True, progress=None)
+        return stream.header._asdict()
+
+    def show(facts: Facts) -> None:
+        verdict = f"ok, {describe_array(facts['dtype'], facts['shape'])}" if facts["ok"] else "BAD"
+        print(f"{printable(facts['path'])}: {verdict}", flush=True)
+
+    return _each_file(options, examine, show)

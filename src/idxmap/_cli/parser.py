@@ -1,0 +1,144 @@
+"""The commands and their options."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from idxmap._cli import cache, convert, datasets, demo, files, show
+from idxmap._version import __version__
+
+_EXAMPLES = """examples:
+  idxmap demo
+  idxmap info train-images-idx3-ubyte.gz --hex
+  idxmap download mnist
+  idxmap show mnist --random 3
+  idxmap stats ./data --split test
+
+Run `idxmap COMMAND --help` for a command's options."""
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, found {text!r}")
+    return int(text)
+
+
+def _add(
+    group: Any, name: str, run: Callable[..., object], *examples: str
+) -> argparse.ArgumentParser:
+    """Add a command, described by its function's docstring."""
+    parser: argparse.ArgumentParser = group.add_parser(
+        name,
+        help=run.__doc__,
+        description=run.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.epilog = "examples:" + "".join(f"\n  {parser.prog} {line}".rstrip() for line in examples)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _add_place(parser: argparse.ArgumentParser, default_split: str) -> None:
+    parser.add_argument("--split", help=f"train, test or a prefix (default: {default_split})")
+    parser.add_argument("--root", help="where datasets are kept by name (default: IDXMAP_DATA_DIR)")
+
+
+def _add_dataset(parser: argparse.ArgumentParser) -> None:
+    _add_place(parser, "train, or the only split")
+    parser.add_argument(
+        "--as-stored", action="store_true", help="leave EMNIST as its files have it"
+    )
+
+
+def _add_cache(commands: Any) -> None:
+    parent = commands.add_parser(
+        "cache",
+        help="Manage cache entries.",
+        epilog="examples:\n  idxmap cache list\n  idxmap cache build *.gz\n  idxmap cache prune",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    actions = parent.add_subparsers(required=True, metavar="ACTION")
+    _add_json(_add(actions, "list", cache.list_entries, "", "--json"))
+    parser = _add(
+        actions, "build", cache.build, "*.gz", "train-images-idx3-ubyte.gz --dtype native"
+    )
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--dtype", type=cache.dtype, help="as in load; datasets use native")
+    parser.add_argument("--normalize", action="store_true", help="divide uint8 by 255")
+    for run in cache.verify, cache.prune, cache.clear:
+        _add(actions, run.__name__, run, "")
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="idxmap",
+        description="Look at, check and convert IDX files, the format of MNIST.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"idxmap {__version__}")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    parser = _add(commands, "demo", demo.demo, "", "t10k-images-idx3-ubyte.gz")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="default: synthetic digits")
+
+    parser = _add(commands, "info", files.info, "*.gz", "labels.idx --hex")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("--hex", action="store_true", help="explain the header's bytes")
+    _add_json(parser)
+
+    parser = _add(
+        commands, "show", show.show, "images.gz 0 1", "mnist --label 7 --random 32 --png 7.png"
+    )
+    parser.add_argument("source", metavar="FILE-or-DATASET")
+    parser.add_argument("indices", nargs="*", type=int, metavar="INDEX", help="default: the first")
+    parser.add_argument("--random", type=_count, metavar="N", help="choose N images at random")
+    parser.add_argument("--label", metavar="K", help="only this class, by number or name")
+    parser.add_argument("--png", metavar="OUT", help="write a contact sheet instead")
+    _add_dataset(parser)
+
+    parser = _add(commands, "stats", datasets.stats, "fashion-mnist", "./data --split test --json")
+    parser.add_argument("source", metavar="DATASET", help="a folder or a name")
+    _add_dataset(parser)
+    _add_json(parser)
+
+    parser = _add(commands, "verify", files.verify, "*.gz")
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    _add_json(parser)
+
+    parser = _add(
+        commands, "convert", convert.convert, "images.gz images.npy", "labels.npy labels.idx.xz"
+    )
+    parser.add_argument("input", metavar="IN")
+    parser.add_argument("output", metavar="OUT", help=".npy; or IDX, packed if .gz .xz .bz2 .zip")
+    parser.add_argument("--force", action="store_true", help="overwrite OUT")
+
+    parser = _add(commands, "download", datasets.download, "", "mnist", "qmnist --split nist")
+    parser.add_argument("name", nargs="?", metavar="NAME")
+    _add_place(parser, "train and test")
+    parser.add_argument("--mirror", metavar="URL", help="use instead of the public mirrors")
+
+    _add_cache(commands)
+    return top
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = _build_parser()
+    options, rest = parser.parse_known_args(arguments)
+    # argparse leaves over the values that follow an option, as in `show mnist --split test 5`.
+    for word in rest:
+        if "indices" in options and re.fullmatch(r"-?\d+", word):
+            options.indices.append(int(word))
+        elif "files" in options and not word.startswith("-"):
+            options.files.append(word)
+        else:
+            parser.error(f"unrecognized argument: {word!r}")
+    if "indices" in options and options.indices and options.random:
+        parser.error("give either INDEX or --random")
+    return options

@@ -1,0 +1,96 @@
+"""idxmap show."""
+
+import os
+import random
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from idxmap._cli.datasets import dataset_from
+from idxmap._data.dataset import Dataset
+from idxmap._data.find import find_pairs, scan, settle_copies
+from idxmap._data.pictures import contact_sheet, text_picture
+from idxmap._errors import IdxError, printable
+from idxmap._files import atomic_write
+from idxmap._load import load
+from idxmap._roles import could_be_images
+
+_SHEET_IMAGES = 32
+
+
+def _with_labels(path: Path) -> Dataset | None:
+    """The dataset of an images file, if its labels lie beside it."""
+    with suppress(IdxError, OSError):
+        pairs = find_pairs(scan(path.parent, depth=0))
+        # With look-alikes around, such as "x (1).gz", it is not clear whose labels they are.
+        for pair in pairs:
+            if path in [file.path for file in pair.images] and settle_copies(pair.images):
+                return Dataset(path, settle_copies(pair.labels))
+    return None
+
+
+def _having_label(options: Namespace, dataset: Dataset | None) -> list[int]:
+    if dataset is None:
+        raise IdxError._about(options.source, "--label needs labels, and none were found for it.")
+    label = options.label
+    if not label.isdecimal():
+        label = dataset.classes.index(label) if label in dataset.classes else -1
+    found: list[int] = np.flatnonzero(dataset.labels == int(label)).tolist()
+    if not found:
+        raise IdxError._about(options.source, f"no image has the label {options.label!r}.")
+    return found
+
+
+def _choose(options: Namespace, count: int, dataset: Dataset | None) -> list[int]:
+    """With --label, an INDEX counts within that class."""
+    pool = range(count) if options.label is None else _having_label(options, dataset)
+    if not pool:
+        raise IdxError._about(options.source, "has no items.")
+    if options.random:
+        return random.sample(pool, min(options.random, len(pool)))
+    for index in options.indices:
+        if not -len(pool) <= index < len(pool):
+            raise IdxError._about(options.source, f"index {index} is outside 0 to {len(pool) - 1}.")
+    return [pool[index] for index in options.indices] or list(
+        pool[: _SHEET_IMAGES if options.png else 1]
+    )
+
+
+def _caption(index: int, dataset: Dataset | None) -> str:
+    if dataset is None:
+        return f"#{index}"
+    label = dataset[index][1]
+    text = dataset._describe_label(label)
+    return f"#{index}\nlabel {text if text.isascii() else label}"  # Pillow's font has no kana.
+
+
+def show(options: Namespace) -> None:
+    """Draw images with their labels."""
+    if os.path.exists(options.source) and not os.path.isdir(options.source):
+        items = np.atleast_1d(load(options.source, dtype="native"))
+        dataset = _with_labels(Path(options.source))
+    else:
+        dataset = dataset_from(options)
+        items = dataset.images
+    chosen = _choose(options, len(items), dataset)
+    drawable = dataset is not None or could_be_images(items.dtype, items.shape)
+
+    if options.png:
+        if not drawable:
+            raise IdxError._about(options.source, "holds labels, not images. Leave out --png.")
+        sheet = contact_sheet([(items[index], _caption(index, dataset)) for index in chosen])
+        with atomic_write(options.png) as file:
+            file.write(sheet)
+        print(f"{printable(options.png)}: {len(chosen)} images")
+        return
+    for index in chosen:
+        if dataset is not None:
+            dataset.show(index)
+        else:
+            print(
+                f"#{index}\n{text_picture(items[index])}"
+                if drawable
+                else f"#{index}: {items[index]}"
+            )

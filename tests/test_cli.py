@@ -1,0 +1,216 @@
+import gzip
+import json
+import lzma
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+from helpers import CODES, assert_same, encode, files_in, gz, hard_values, pixels, put, put_pair
+from PIL import Image
+
+import idxmap
+from idxmap._cli import main
+
+COMMAND = [sys.executable, "-m", "idxmap"]
+IMAGES = "t10k-images-idx3-ubyte.gz"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in the test's folder; give its output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        try:
+            ended = main(line.split())
+        except SystemExit as exit:
+            ended = exit.code
+        captured = capsys.readouterr()
+        assert ended == status, captured.err
+        return captured
+
+    return run
+
+
+@pytest.fixture
+def pair(tmp_path):
+    return put_pair(tmp_path, "t10k", 40, suffix=".gz", classes=[0, 1, 3])
+
+
+def test_demo_cleans_up(run, pair, tmp_path, cache_dir, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    generated, given = run("demo").out, run(f"demo {IMAGES}").out
+    assert all(text in generated for text in ("synthetic", "60000 x 28 x 28", "label", "██"))
+    assert all(text in given for text in ("40 x 6 x 5", "first load", "cached load"))
+    assert "synthetic" not in given
+    assert list(scratch.iterdir()) == []
+    assert not cache_dir.exists()
+
+
+def test_info(run, pair, tmp_path):
+    facts = json.loads(run(f"info {IMAGES} --json").out)
+    expected = {"dtype": "uint8", "shape": [40, 6, 5], "nbytes": 1200, "compression": "gzip"}
+    assert facts.items() >= {**expected, "magic": 2051, "cache": "not cached"}.items()
+    idxmap.load(IMAGES)
+    assert json.loads(run(f"info {IMAGES} --json").out)["cache"] == "cached"
+    assert "00 00 00 28  size of dimension 0: 40" in run(f"info --hex {IMAGES}").out
+    put(tmp_path / "cut", encode(pair[0])[:-1])
+    out, err = run(f"info cut --hex {IMAGES}", 1)
+    assert "truncated" in err
+    assert "40 x 6 x 5" in out
+
+
+def test_verify_reports_every_file(run, pair, tmp_path, cache_dir):
+    put(tmp_path / "crc", gz(encode(pair[0]))[:-8] + bytes(8))
+    out, err = run(f"verify crc absent {IMAGES}", 1)
+    assert out == f"crc: BAD\nabsent: BAD\n{IMAGES}: ok, 40 x 6 x 5 uint8\n"
+    assert err.startswith("idxmap: crc: corrupt")
+    assert [f["ok"] for f in json.loads(run(f"verify --json crc {IMAGES}", 1).out)] == [False, True]
+    assert json.loads(run(f"verify --json {IMAGES}").out)["shape"] == [40, 6, 5]
+    assert not cache_dir.exists()
+
+
+def test_show(run, pair, tmp_path):
+    images, labels = pair
+
+    def captions(line):
+        return [row for row in run(line).out.splitlines() if row.startswith("#")]
+
+    expected = [f"#{index}: label {labels[index]}" for index in (2, 39)]
+    assert captions("show . 2 --split test -1") == captions(f"show {IMAGES} 2 39") == expected
+    threes = {f"#{index}: label 3" for index in np.flatnonzero(labels == 3)}
+    assert set(captions("show . --label 3 --random 99")) == threes
+    assert len(set(captions("show . --random 5"))) == 5
+    assert captions("show t10k-labels-idx1-ubyte.gz 2") == [f"#2: {labels[2]}"]
+    put(tmp_path / "alone" / "x", images)
+    assert run("show alone/x 2").out.splitlines()[1:] == run("show . 2").out.splitlines()[1:]
+
+
+def test_contact_sheet(run, pair, monkeypatch):
+    run("show . 5 6 --png sheet.png")
+    with Image.open("sheet.png") as picture:
+        sheet = np.asarray(picture.convert("L"))
+    assert_same(sheet[8:116:18, 8:98:18], pair[0][5])
+    assert sheet[122:152, 8:120].min() < 100  # The caption.
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    assert "idxmap[png]" in run("show . --png other.png", 1).err
+
+
+def test_stats(run, pair):
+    images, labels = pair
+    facts = json.loads(run("stats . --json").out)
+    assert facts["class_counts"] == np.bincount(labels).tolist()
+    assert facts["shape"] == [40, 6, 5]
+    assert facts["std"] == pytest.approx(images.std() / 255)
+    out = run("stats .").out
+    assert f"{images.mean() / 255:.4f}" in out
+    assert "█" * 40 in out
+
+
+@pytest.mark.parametrize("kind", CODES)
+def test_convert(run, tmp_path, cache_dir, kind):
+    values = hard_values(kind)
+    put(tmp_path / "a.gz", values)
+    for line in "a.gz b.npy", "b.npy c.xz", "c.xz d", "d e.gz":
+        run(f"convert {line}")
+    assert_same(np.load("b.npy"), values)
+    assert lzma.decompress((tmp_path / "c.xz").read_bytes()) == encode(values)
+    assert gzip.decompress((tmp_path / "e.gz").read_bytes()) == encode(values)
+    assert not cache_dir.exists()
+
+
+def test_convert_overwrites_only_when_forced_and_only_with_good_data(run, tmp_path):
+    out = put(tmp_path / "out", b"precious")
+    put(tmp_path / "bad", gz(encode(pixels(9)))[:-1])
+    put(tmp_path / "good", pixels(9))
+    assert "--force" in run("convert good out", 1).err
+    assert "truncated" in run("convert bad out --force", 1).err
+    assert (out.read_bytes(), files_in(tmp_path)) == (b"precious", ["bad", "good", "out"])
+    run("convert good out --force")
+    assert out.read_bytes() == encode(pixels(9))
+
+
+def test_download(run, published_mnist, tmp_path):
+    assert "emnist-letters" in run("download").out
+    assert "LeCun" in run("download mnist --root data").out
+    assert len(files_in(tmp_path / "data" / "mnist")) == 4
+    assert json.loads(run("stats mnist --root data --split test --json").out)["shape"][0] == 12
+
+
+def test_cache(run, pair, cache_dir):
+    run(f"cache build {IMAGES} --dtype native")
+    (entry,) = json.loads(run("cache list --json").out)
+    assert (entry["state"], entry["dtype"], entry["shape"]) == ("fresh", "uint8", [40, 6, 5])
+    assert IMAGES in run("cache list").out
+    run("cache verify")
+    os.truncate(entry["path"], 200)
+    assert "damaged" in run("cache verify", 1).out
+    run(f"cache build {IMAGES} t10k-labels-idx1-ubyte.gz")
+    os.remove(IMAGES)
+    assert "1 entry" in run("cache prune").out
+    assert "1 entry" in run("cache clear").out
+    assert files_in(cache_dir) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "info absent",
+        "info .",
+        "show . 40",
+        "show . --label 2",
+        "show . --png absent/x.png",
+        "stats mnist",
+        "stats . --split train",
+        "download cifar",
+        "convert cut.npy out",
+        "cache build absent",
+        "demo absent",
+    ],
+)
+def test_errors_are_short_messages(run, pair, tmp_path, line):
+    put(tmp_path / "cut.npy", b"\x93NUMPY\x01\x00\x10")
+    out, err = run(line, 1)
+    assert (out, err[:8]) == ("", "idxmap: ")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["", "info", "cache", "show . x", "show . --random 0", "show . 1 --random 1", "stats . --what"],
+)
+def test_wrong_usage(run, line):
+    assert "usage:" in run(line, 2).err
+
+
+@pytest.mark.parametrize(
+    "command", ["", "demo", "info", "show", "stats", "verify", "convert", "download", "cache"]
+)
+def test_help_has_examples(run, command):
+    assert f"examples:\n  idxmap {command}" in run(f"{command} --help").out
+
+
+def test_version(run):
+    assert run("--version").out == f"idxmap {idxmap.__version__}\n"
+
+
+def test_a_closed_pipe(tmp_path):
+    put_pair(tmp_path, count=5000)
+    command, pipe = [*COMMAND, "show", tmp_path, "--random", "5000"], subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("command", ["show", "stats"])
+def test_a_terminal_without_unicode(tmp_path, monkeypatch, command):
+    put_pair(tmp_path / "kmnist")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    out = subprocess.check_output([*COMMAND, command, "kmnist", "--root", tmp_path])
+    assert b"##" in out
+    assert out.isascii()
+    assert b"\\u25" not in out
