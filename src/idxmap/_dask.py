@@ -1,0 +1,89 @@
+"""What idxmap.dask exports."""
+
+from __future__ import annotations
+
+import itertools
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks, slices_from_chunks
+from dask.base import tokenize
+
+from idxmap._errors import IdxError
+from idxmap._format.decode import converter
+from idxmap._format.stream import open_stream
+from idxmap._format.target import Request, Target
+from idxmap._load import fetch
+from idxmap._roles import AsStored
+from idxmap._source import absolute, current_stamp, require_stamp
+from idxmap._types import Array, MapMode, StrPath
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+class _Reading(NamedTuple):
+    """All that a worker needs to open the file for itself."""
+
+    path: str
+    stamp: bytes
+    target: Target
+    cache: bool | StrPath
+    strict: bool
+    progress: bool | None
+
+
+def _read_block(reading: _Reading, index: tuple[Any, ...]) -> Array:
+    # Converting block by block needs no entry for a plain file, and the smallest for others.
+    whole = fetch(reading.path, AsStored(), True, reading.cache, reading.strict, reading.progress)
+    require_stamp(reading.path, reading.stamp, "the Dask array was made")
+    stored = np.asarray(whole[index])
+    block = np.empty(stored.shape, reading.target.dtype)
+    convert = converter(reading.path, stored.dtype, reading.target)
+    convert(stored.ravel().view(np.uint8).data, block.reshape(-1))
+    return block
+
+
+def from_idx(
+    path: StrPath,
+    chunks: Any = "auto",
+    *,
+    mmap: MapMode = True,
+    dtype: DTypeLike | None = None,
+    normalize: bool = False,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
+) -> da.Array:
+    """A lazy array of what `load` would give, in this machine's byte order.
+
+    `chunks` is a number of rows, "auto" or a size such as "64MB" (all of which keep rows whole),
+    or Dask's chunks for every axis. Blocks are plain, writable arrays whatever `mmap` says.
+    """
+    name = absolute(path)
+    if (stamp := current_stamp(name)) is None:
+        raise IdxError._about(name, "is a pipe, which workers cannot reopen. Save it as a file.")
+    with open_stream(name) as stream:
+        stream.check_length(strict)
+        header = stream.header
+    target = Request(dtype, bool(normalize)).resolve(name, header)
+    target = target._replace(dtype=target.dtype.newbyteorder("="))
+    if isinstance(chunks, int | np.integer | str):
+        rows = chunks if all(header.shape) else -1
+        chunks = (rows, *[-1] * len(header.shape))[: len(header.shape)]
+    wanted = normalize_chunks(chunks, header.shape, dtype=target.dtype)
+    # Without a cache every task would decompress the whole file: let one do it.
+    at_once = cache is False and header.compression
+    grid = tuple((size,) for size in header.shape) if at_once else wanted
+
+    reading = _Reading(name, stamp, target, cache, strict, progress)
+    key = "from-idx-" + tokenize(repr(reading), grid)
+    places = itertools.product(*(range(len(sizes)) for sizes in grid))
+    graph = {
+        (key, *place): (partial(_read_block, reading, index),)
+        for place, index in zip(places, slices_from_chunks(grid), strict=True)
+    }
+    array: da.Array = da.Array(graph, key, grid, meta=np.empty((0,) * len(grid), target.dtype))
+    return array.rechunk(wanted) if at_once else array

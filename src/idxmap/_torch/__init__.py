@@ -1,0 +1,1 @@
+"""What idxmap.torch exports."""

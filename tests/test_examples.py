@@ -1,0 +1,34 @@
+"""The programs in examples/, run as a user would."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from helpers import FASHION, ROOT, needs_fashion
+
+pytestmark = needs_fashion
+
+
+def accuracy_of(*command):
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    (found,) = re.findall(r"test accuracy ([\d.]+)", done.stdout)
+    return float(found)
+
+
+def test_train_numpy():
+    assert accuracy_of(ROOT / "examples" / "train_numpy.py", FASHION) >= 0.86
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_train_torch(ranks, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torchrun = (
+        f"-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node {ranks}"
+    )
+    launcher = torchrun.split() if ranks > 1 else []
+    assert (
+        accuracy_of(*launcher, ROOT / "examples" / "train_torch.py", FASHION, "--epochs=1") > 0.78
+    )
