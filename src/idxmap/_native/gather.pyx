@@ -15,8 +15,8 @@ cdef extern from "vector.h" nogil:
 
 
 cdef enum:
-    ROWS_AHEAD = 4
-    PREFETCH_BYTES = 1024  # Further into a row, the processor's own prefetcher has caught on.
+    LINE_BYTES = 64
+    MAX_LINES = 16  # Further into a row, the processor's own prefetcher has caught on.
 
 
 def shuffle(int64_t[::1] items not None, const uint64_t[::1] draws not None, Py_ssize_t start):
@@ -112,7 +112,7 @@ cdef class Gather:
         if not 0 <= start <= stop <= self.rows.shape[0]:
             raise IndexError(f"{start}:{stop} is outside the {self.rows.shape[0]} rows")
         for at in range(start, stop):
-            if not self.has(self.rows[at]):
+            if not 0 <= self.rows[at] < self.labels.shape[0]:
                 raise IndexError(f"row {self.rows[at]} is outside the {len(self.labels)} images")
 
         acquire_output(labels, &label_view, stop - start, sizeof(int64_t))
@@ -134,22 +134,14 @@ cdef class Gather:
         finally:
             PyBuffer_Release(&label_view)
 
-    cdef inline bint has(self, int64_t row) noexcept nogil:
-        return 0 <= row < self.labels.shape[0]
-
-    cdef inline const uint8_t *address(self, int64_t row) noexcept nogil:
-        return <const uint8_t *>self.images.buf + row * self.images.strides[0]
-
     cdef void copy(
         self, Py_ssize_t start, Py_ssize_t stop, uint8_t *pixels, int64_t *labels, uint8_t *staged
     ) noexcept nogil:
         cdef Py_ssize_t at, count = self.row_values
         cdef const uint8_t *source
         for at in range(start, stop):
-            # Looking ahead runs on into the next batch, so that one starts warm too.
-            if at + ROWS_AHEAD < self.rows.shape[0]:
-                self.prefetch(self.rows[at + ROWS_AHEAD])
-            source = self.address(self.rows[at])
+            self.prefetch(at)
+            source = <const uint8_t *>self.images.buf + self.rows[at] * self.images.strides[0]
             if staged != NULL:
                 self.put_in_order(source, staged)
                 source = staged
@@ -159,12 +151,20 @@ cdef class Gather:
             labels[at - start] = self.labels[self.rows[at]]
             pixels += count * self.converter.target_size
 
-    cdef inline void prefetch(self, int64_t row) noexcept nogil:
-        cdef Py_ssize_t at, length = min(self.row_values * self.images.itemsize, PREFETCH_BYTES)
-        if self.has(row):
-            idx_prefetch(&self.labels[row])
-            for at in range(0, length + 63, 64):
-                idx_prefetch(self.address(row) + at)
+    cdef inline void prefetch(self, Py_ssize_t at) noexcept nogil:
+        """Ask for one cache line of each coming row, on into the next batch.
+
+        Asking for one whole row at a time stalls on that row's page, and is a fifth slower.
+        """
+        cdef Py_ssize_t line, lines = self.row_values * self.images.itemsize // LINE_BYTES + 2
+        cdef uintptr_t base = <uintptr_t>self.images.buf, stride = self.images.strides[0]
+        cdef const int64_t *rows = &self.rows[at]
+        lines = min(lines, MAX_LINES)
+        if at + lines + 1 < self.rows.shape[0]:
+            # These rows are not checked yet, but a prefetch never faults.
+            idx_prefetch(<void *>(<uintptr_t>&self.labels[0] + <uintptr_t>rows[lines + 1] * 8))
+            for line in range(lines):
+                idx_prefetch(<void *>(base + rows[lines + 1 - line] * stride + line * LINE_BYTES))
 
     cdef void put_in_order(self, const uint8_t *source, uint8_t *staged) noexcept nogil:
         cdef Py_ssize_t value, count = self.row_values, size = self.images.itemsize
