@@ -14,9 +14,8 @@ from dask.base import tokenize
 from idxmap._errors import IdxError
 from idxmap._format.decode import converter
 from idxmap._format.stream import open_stream
-from idxmap._format.target import Request, Target
+from idxmap._format.target import AsStored, Request, Target
 from idxmap._load import fetch
-from idxmap._roles import AsStored
 from idxmap._source import absolute, current_stamp, require_stamp
 from idxmap._types import Array, MapMode, StrPath
 

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -40,9 +40,10 @@ def map_array(
             cause = "too large to map copy-on-write in this machine's memory. Use mmap=True."
             raise LimitError._about(path, cause) from error
         raise OSError(error.errno, error.strerror, path) from None
-    array = np.ndarray.__new__(np.memmap, shape, dtype, memory, offset)
-    array.__dict__.update(_mmap=memory, offset=offset, mode="c" if private else "r", filename=path)
-    return array
+    array: Any = np.ndarray.__new__(np.memmap, shape, dtype, memory, offset)
+    array._mmap, array.filename = memory, path
+    array.offset, array.mode = offset, "c" if private else "r"
+    return array  # type: ignore[no-any-return]
 
 
 def sync(fd: int) -> None:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from idxmap._cache.lookup import Slot, cache_folder
-from idxmap._errors import ChangedError, report_surplus
+from idxmap._errors import ChangedError, IdxError, report_surplus
 from idxmap._files import map_array
 from idxmap._format.header import Header, parse_header
-from idxmap._format.target import Request
+from idxmap._format.target import Request, request_for
 from idxmap._native.header import HeaderFault
 from idxmap._source import Source, absolute
 from idxmap._types import Array, MapMode, Readable, StrPath
@@ -52,7 +52,7 @@ def load(
     Raises:
         IdxError: The file is not sound IDX, or its values do not fit `dtype`.
     """
-    return fetch(path, Request(dtype, bool(normalize)), mmap, cache, strict, progress)
+    return fetch(path, request_for(dtype, bool(normalize)), mmap, cache, strict, progress)
 
 
 def fetch(
@@ -72,12 +72,14 @@ def fetch(
         return _decode(path, request, mmap, strict, progress)
     attempts = _ATTEMPTS
     while True:
-        with Source(path) as source:
-            try:
-                return _fetch_source(source, request, mmap, cache, strict, progress)
-            except ChangedError:
-                if not (attempts := attempts - 1):
-                    raise
+        source = Source(path)
+        try:
+            return _fetch_source(source, request, mmap, cache, strict, progress)
+        except ChangedError:
+            if not (attempts := attempts - 1):
+                raise
+        finally:
+            os.close(source.fd)
 
 
 def _fetch_source(
@@ -92,7 +94,10 @@ def _fetch_source(
         return _decode(source, request, mmap, strict, progress)
     private, target = mmap == "c", None
     if source.head.startswith(b"\0\0"):  # Uncompressed, if it is IDX at all.
-        header, surplus = _plain_header(source, source.size, strict)
+        try:
+            header, surplus = parse_header(source.head, None, source.size), ""
+        except HeaderFault:
+            header, surplus = _examine(source, strict)
         target = request.resolve(source.name, header)
         if not mmap:
             cache = False
@@ -128,17 +133,16 @@ def _fetch_source(
         return _decode(source, request, mmap, strict, progress)
 
 
-def _plain_header(source: Source, size: int, strict: bool) -> tuple[Header, str]:
-    """The checked header of an uncompressed file, and what follows its data, if anything."""
-    try:
-        return parse_header(source.head, None, size), ""
-    except HeaderFault:
-        pass
+def _examine(source: Source, strict: bool) -> tuple[Header, str]:
+    """Say what is wrong with an uncompressed file, or give its header and what follows its data."""
     from idxmap._format.stream import open_stream
 
-    with open_stream(source) as stream:  # The slower path, which can say what is wrong.
-        stream.check_length(strict)
-        return stream.header, stream.surplus
+    try:
+        with open_stream(source) as stream:
+            stream.check_length(strict)
+            return stream.header, stream.surplus
+    except IdxError as error:
+        raise error from None  # Hide the HeaderFault that led here.
 
 
 def _decode(
@@ -150,7 +154,7 @@ def _decode(
     with open_stream(origin) as stream:
         target = request.resolve(stream.name, stream.header)
         # With nothing to map, the stored byte order saves no copy.
-        if not mmap or not request.names_dtype:
+        if not mmap or request.dtype is None:
             target = target._replace(dtype=target.dtype.newbyteorder("="))
         array = decode_to_array(stream, target, strict, progress)
     if stream.surplus:

@@ -9,7 +9,7 @@ import numpy as np
 from idxmap._errors import DatasetError
 from idxmap._format.header import Header, describe_array
 from idxmap._format.reader import name_of
-from idxmap._format.target import FLOAT32, Request, Target
+from idxmap._format.target import FLOAT32, AsStored, request_for
 from idxmap._load import fetch
 from idxmap._types import Array, DType, MapMode, Readable, StrPath
 
@@ -49,13 +49,6 @@ def _require_images(name: str, found: Header) -> None:
         raise DatasetError._about(name, cause)
 
 
-class AsStored(Request):
-    """The stored type, by whichever byte order needs the least work."""
-
-    def target(self, stored: DType, compressed: bool) -> Target:
-        return Target(stored.newbyteorder("=") if compressed else stored)
-
-
 def class_column(name: str, table: Array, dtype: DTypeLike = np.int64) -> Array:
     """A copy of the labels, or of column 0 of a table."""
     from idxmap._format.decode import cast
@@ -82,7 +75,7 @@ def load_images(
 ) -> Array:
     """Load images as float32, with uint8 scaled to 0..1. The options are those of `load`."""
     wanted = FLOAT32 if dtype is None else dtype
-    request = Request(wanted, None if normalize is None else bool(normalize), _require_images)
+    request = request_for(wanted, None if normalize is None else bool(normalize), _require_images)
     return fetch(path, request, mmap, cache, strict, progress)
 
 

@@ -6,7 +6,7 @@ import struct
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Self
 
 from idxmap._errors import ChangedError, CorruptError, FormatError, IdxError
@@ -39,7 +39,8 @@ class Source:
             self.size: int | None = None  # None for a pipe or a device.
             self.head = b""
             if stat.S_ISREG(status.st_mode):
-                self.size, self.head = status.st_size, self.read_at(_END_BYTES, 0)
+                self.size = status.st_size
+                self.head = self.read_at(_END_BYTES, 0)
             elif stat.S_ISDIR(status.st_mode):
                 raise FormatError._about(self.name, _FOLDER)
         except BaseException:
@@ -55,8 +56,7 @@ class Source:
     def read_at(self, size: int, offset: int) -> bytes:
         """Read from a regular file at `offset`, or from a pipe wherever it stands."""
         try:
-            regular = stat.S_ISREG(self.status.st_mode)
-            return read_at(self.fd, size, offset) if regular else os.read(self.fd, size)
+            return os.read(self.fd, size) if self.size is None else read_at(self.fd, size, offset)
         except OSError as error:
             cause = f"could not be read ({error.strerror}). Check the disk, or copy the file again."
             raise CorruptError._about(self.name, cause) from error
@@ -64,8 +64,10 @@ class Source:
     def real_path(self) -> str:
         """The file's absolute path, with links resolved."""
         if sys.platform == "linux":
-            with suppress(OSError):  # One system call, where realpath makes one for each folder.
+            try:  # One system call, where realpath makes one for each folder.
                 return os.readlink(f"/proc/self/fd/{self.fd}")
+            except OSError:
+                pass
         return os.path.realpath(self.name)
 
     def stamp(self) -> bytes:
@@ -109,6 +111,8 @@ class Source:
 
 def absolute(path: StrPath) -> str:
     """A path that outlives a change of directory. abspath would misread ".." after a link."""
+    if type(path) is str and path[:1] == "/" == os.sep:
+        return path
     name = os.fsdecode(path)
     return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
 

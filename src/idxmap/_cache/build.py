@@ -4,7 +4,7 @@ import errno
 import os
 from typing import BinaryIO
 
-from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key
+from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key, version_key
 from idxmap._cache.lookup import Found, Slot
 from idxmap._cache.sweep import remove_leftovers, remove_superseded
 from idxmap._cache.trust import boot_identity
@@ -45,7 +45,7 @@ def build(
                     return found
                 source.check(slot.stamp)
                 remove_leftovers(slot.folder, held=key)
-                remove_superseded(slot.folder, key, slot.version)
+                remove_superseded(slot.folder, key, version_key(slot.path, slot.stamp))
                 if size > (free := free_bytes(slot.folder)):
                     reason = f"too large for the free disk space: {size:,} bytes, {free:,} free"
                     raise OSError(errno.ENOSPC, reason)

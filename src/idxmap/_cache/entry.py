@@ -3,8 +3,10 @@
 An entry is a .npy file followed by a record of its origin, which np.load ignores.
 """
 
+import math
 import os
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -81,21 +83,11 @@ def encode_trailer(record: Record, boot: bytes) -> bytes:
     return body + _FOOTER.pack(len(body), fingerprint(body), boot, _MAGIC)
 
 
-def read_entry(fd: int) -> Entry | None:
-    """Read an entry's two ends; None if either is cut or damaged."""
-    size = os.lseek(fd, 0, os.SEEK_END)
-    tail = read_at(fd, _USUAL_BYTES, max(size - _USUAL_BYTES, 0))
-    if len(tail) < _FOOTER.size:
-        return None
-    length, digest, boot, magic = _FOOTER.unpack_from(tail, len(tail) - _FOOTER.size)
-    end = size - _FOOTER.size - length
-    if magic != _MAGIC or end < 0 or length > _MAX_RECORD_BYTES:
-        return None
-    in_tail = size - end <= len(tail)
-    body = tail[end - size : -_FOOTER.size] if in_tail else read_at(fd, length, end)
+@lru_cache(maxsize=64)
+def _decode_record(body: bytes, digest: int) -> tuple[Record, bytes, int] | None:
+    """The record, with the .npy header and the data size that it implies."""
     if fingerprint(body) != digest:
         return None
-
     stamp, checksum, scaled, code = _FIXED.unpack_from(body)
     source, compression, surplus, head = body[_FIXED.size :].split(b"\0", 3)
     try:
@@ -103,10 +95,26 @@ def read_entry(fd: int) -> Entry | None:
     except HeaderFault:  # Written under a NumPy that allows more dimensions.
         return None
     dtype = np.dtype(code.rstrip(b"\0").decode())
-    prefix = npy_header(dtype, header.shape)
-    data_bytes = header.nbytes // header.dtype.itemsize * dtype.itemsize
-    if len(prefix) + data_bytes != end or read_at(fd, len(prefix), 0) != prefix:
-        return None
     target = Target(dtype, scaled)
     record = Record(os.fsdecode(source), stamp, header, target, checksum, surplus.decode())
+    return record, npy_header(dtype, header.shape), math.prod(header.shape) * dtype.itemsize
+
+
+def read_entry(fd: int) -> Entry | None:
+    """Read an entry's two ends; None if either is cut or damaged."""
+    size = os.lseek(fd, 0, os.SEEK_END)
+    tail = read_at(fd, _USUAL_BYTES, max(size - _USUAL_BYTES, 0))
+    if len(tail) < _FOOTER.size:
+        return None
+    length, digest, boot, magic = _FOOTER.unpack(tail[-_FOOTER.size :])
+    end = size - _FOOTER.size - length
+    if magic != _MAGIC or end < 0 or length > _MAX_RECORD_BYTES:
+        return None
+    in_tail = size - end <= len(tail)
+    body = tail[end - size : -_FOOTER.size] if in_tail else read_at(fd, length, end)
+    if not (decoded := _decode_record(body, digest)):
+        return None
+    record, prefix, data_bytes = decoded
+    if len(prefix) + data_bytes != end or read_at(fd, len(prefix), 0) != prefix:
+        return None
     return Entry(record, len(prefix), end, boot)

@@ -2,20 +2,17 @@
 
 import os
 import sys
-from typing import NamedTuple
+from functools import lru_cache
+from typing import TypeAlias
 
 from idxmap._cache.entry import Record, entry_name, read_entry, version_key
 from idxmap._cache.trust import is_trusted
 from idxmap._files import READ_ONLY, map_array
-from idxmap._format.header import DTYPES
 from idxmap._format.target import Request, Target
-from idxmap._source import Source
+from idxmap._source import Source, absolute
 from idxmap._types import Array, StrPath
 
-
-class Found(NamedTuple):
-    array: Array
-    record: Record
+Found: TypeAlias = tuple[Array, Record]
 
 
 def cache_folder(cache: StrPath | None = None) -> str:
@@ -25,30 +22,33 @@ def cache_folder(cache: StrPath | None = None) -> str:
     """
     folder = os.environ.get("IDXMAP_CACHE_DIR") if cache is None else os.fspath(cache) or "."
     if folder:
-        return os.path.abspath(os.path.expanduser(folder))
+        return absolute(os.path.expanduser(folder) if folder[0] == "~" else folder)
     if sys.platform == "win32":
         base = os.environ.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
         return os.path.join(base, "idxmap", "Cache")
     else:
         base = os.environ.get("XDG_CACHE_HOME", "")
-        if not os.path.isabs(base):
-            base = os.path.expanduser(
-                "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-            )
+        if not base.startswith("/"):
+            home = os.environ.get("HOME") or os.path.expanduser("~")
+            base = f"{home}/Library/Caches" if sys.platform == "darwin" else f"{home}/.cache"
         return f"{base}/idxmap"
+
+
+@lru_cache(maxsize=64)
+def _entry_path(folder: str, source: str, stamp: bytes, target: Target) -> str:
+    return os.path.join(folder, entry_name(version_key(source, stamp), target))
 
 
 class Slot:
     """The place in a cache folder for the entries of one source, as that is now."""
 
-    __slots__ = ("folder", "path", "stamp", "version")
+    __slots__ = ("folder", "path", "stamp")
 
     def __init__(self, folder: str, source: Source) -> None:
         self.folder, self.path, self.stamp = folder, source.real_path(), source.stamp()
-        self.version = version_key(self.path, self.stamp)
 
     def entry_path(self, target: Target) -> str:
-        return f"{self.folder}{os.sep}{entry_name(self.version, target)}"
+        return _entry_path(self.folder, self.path, self.stamp, target)
 
     def open(self, target: Target, private: bool) -> Found | None:
         """Map the entry for this target, unless it is missing, damaged or someone else's."""
@@ -66,7 +66,7 @@ class Slot:
             if not (ours and record.target == target and is_trusted(fd, path, entry)):
                 return None
             array = map_array(fd, path, target.dtype, record.header.shape, entry.start, private)
-            return Found(array, record)
+            return array, record
         except OSError:
             return None
         finally:
@@ -77,15 +77,9 @@ class Slot:
 
         The target depends on the stored type, so try what each type would call for, uint8 first.
         """
-        tried = []
-        for stored in DTYPES.values():
-            target = request.target(stored, True)
-            if target not in tried:
-                found = self.open(target, private)
-                if found and (
-                    found.record.header.dtype is stored
-                    or request.target(found.record.header.dtype, True) == target
-                ):
-                    return found
-                tried.append(target)
+        targets = request.if_compressed
+        for target in targets.values():
+            found = self.open(target, private)
+            if found and targets[found[1].header.dtype] == target:
+                return found
         return None

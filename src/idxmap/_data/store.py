@@ -6,9 +6,9 @@ import numpy as np
 
 from idxmap._errors import DatasetError, printable
 from idxmap._format.header import describe_array
-from idxmap._format.target import Request
+from idxmap._format.target import AsStored, Request
 from idxmap._load import fetch
-from idxmap._roles import AsStored, class_column, could_be_labels, require_labels
+from idxmap._roles import class_column, could_be_labels, require_labels
 from idxmap._source import absolute, current_stamp, require_stamp
 from idxmap._types import Array, StrPath
 

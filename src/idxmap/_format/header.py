@@ -10,6 +10,7 @@ The big-endian uint32 in the first four bytes is known as the magic number.
 """
 
 import struct
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class Header(NamedTuple):
     """None, "gzip", "xz", "bzip2" or "zip". Nested ones are joined by "+", outermost first."""
 
 
+@lru_cache(maxsize=64)
 def parse_header(head: bytes, compression: str | None = None, length: int = -1) -> Header:
     """Decode a header, or raise HeaderFault. `length` is the whole file's, to check against."""
     code, shape, offset, nbytes = decode(head, MAX_RANK, length)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from idxmap._errors import IdxError
-from idxmap._format.header import Header
+from idxmap._format.header import DTYPES, Header
 from idxmap._types import DType
 
 if TYPE_CHECKING:
@@ -25,12 +26,10 @@ class Target(NamedTuple):
 
 
 class Request:
-    """The `dtype` and `normalize` options.
+    """The `dtype` and `normalize` options, worked out for each stored type.
 
     `normalize=None` scales uint8 and leaves other types alone. `accept` may refuse a header.
     """
-
-    __slots__ = ("_accept", "_dtype", "_native", "_normalize")
 
     def __init__(
         self,
@@ -39,23 +38,18 @@ class Request:
         accept: Callable[[str, Header], None] | None = None,
     ) -> None:
         self._native = isinstance(dtype, str) and dtype == "native"
-        self._dtype: DType | None = None if dtype is None or self._native else np.dtype(dtype)
+        self.dtype: DType | None = None if dtype is None or self._native else np.dtype(dtype)
         self._normalize, self._accept = normalize, accept
-        if self._dtype is not None and self._dtype.kind not in "biuf":
-            raise ValueError(f"dtype must be a real number type or 'native', not {self._dtype}")
+        if self.dtype is not None and self.dtype.kind not in "biuf":
+            raise ValueError(f"dtype must be a real number type or 'native', not {self.dtype}")
+        self.if_plain = {stored: self._target(stored, False) for stored in DTYPES.values()}
+        self.if_compressed = {stored: self._target(stored, True) for stored in DTYPES.values()}
 
-    @property
-    def names_dtype(self) -> bool:
-        return self._dtype is not None
-
-    @property
-    def _is_float(self) -> bool:
-        return not self._native if self._dtype is None else self._dtype.kind == "f"
-
-    def target(self, stored: DType, compressed: bool) -> Target:
-        scaled = self._normalize is not False and stored.char == "B" and self._is_float
-        if self._dtype is not None:
-            return Target(self._dtype, scaled)
+    def _target(self, stored: DType, compressed: bool) -> Target:
+        is_float = not self._native if self.dtype is None else self.dtype.kind == "f"
+        scaled = self._normalize is not False and stored.char == "B" and is_float
+        if self.dtype is not None:
+            return Target(self.dtype, scaled)
         if self._native:
             return Target(stored.newbyteorder("="))
         if not compressed and not scaled:
@@ -68,7 +62,7 @@ class Request:
         """The target for this file, or an error if the options do not suit it."""
         if self._accept:
             self._accept(name, header)
-        target = self.target(header.dtype, header.compression is not None)
+        target = (self.if_compressed if header.compression else self.if_plain)[header.dtype]
         if self._normalize and not target.scaled:
             cause = (
                 f"normalize=True divides uint8 by 255 into a float type, but this would turn "
@@ -76,3 +70,14 @@ class Request:
             )
             raise IdxError._about(name, cause)
         return target
+
+
+class AsStored(Request):
+    """The stored type, in whichever byte order needs the least work."""
+
+    def _target(self, stored: DType, compressed: bool) -> Target:
+        return Target(stored.newbyteorder("=") if compressed else stored)
+
+
+# Making a request takes as long as mapping a file, so equal options share one.
+request_for: Callable[..., Request] = lru_cache(maxsize=64, typed=True)(Request)
