@@ -1,8 +1,8 @@
 """Converts a stream's values on a second thread while the first one decompresses."""
 
 import math
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -15,7 +15,7 @@ from idxmap._native.convert import Converter, supports
 from idxmap._progress import progress_bar
 from idxmap._types import Array, DType
 
-_PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
+_PIECE_BYTES = 1 << 17  # Converted, summed and written while still in the L2 cache.
 _QUEUED_CHUNKS = 8
 
 
@@ -52,17 +52,18 @@ def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview,
 
 def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> None:
     """Consume on a second thread. A failure on either side stops both and is raised here."""
-    waiting: queue.Queue[bytes | None] = queue.Queue(_QUEUED_CHUNKS)
+    waiting: deque[bytes] = deque()  # Not a Queue, whose import is 1% of a first load.
+    ready, room = threading.Semaphore(0), threading.Semaphore(_QUEUED_CHUNKS)
     failures: list[BaseException] = []
 
     def work() -> None:
-        # After a failure it goes on emptying the queue, so that no put can block for ever.
-        while (chunk := waiting.get()) is not None:
-            try:
-                if not failures:
-                    consume(chunk)
-            except BaseException as error:
-                failures.append(error)
+        try:
+            while ready.acquire() and waiting:  # Woken without a chunk: that is the end.
+                consume(waiting.popleft())
+                room.release()
+        except BaseException as error:
+            failures.append(error)
+            room.release()
 
     # Freeing one large block makes glibc reuse memory for the chunks. Otherwise it maps fresh
     # pages for each, and faulting those in slows a first load by a third.
@@ -71,11 +72,13 @@ def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> Non
     try:
         worker.start()
         for chunk in chunks:
+            room.acquire()
             if failures:
                 break
-            waiting.put(chunk)
+            waiting.append(chunk)
+            ready.release()
     finally:
-        waiting.put(None)
+        ready.release()
         if worker.is_alive():
             worker.join()
     if failures:
@@ -85,7 +88,7 @@ def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> Non
 def pump(
     stream: Stream, consume: Callable[[bytes], object], strict: bool, progress: bool | None
 ) -> None:
-    """Pass a stream's stored bytes to `consume`, on a second thread if there are many."""
+    """Pass a stream's stored bytes to `consume`, on a second thread if much is to be unpacked."""
     with progress_bar(stream.name, progress) as report:
 
         def counted() -> Iterator[bytes]:
@@ -95,7 +98,7 @@ def pump(
                 done += len(chunk)
                 report(done, stream.header.nbytes)
 
-        if stream.header.nbytes > CHUNK:
+        if stream.header.compression and stream.header.nbytes > CHUNK:
             _overlap(counted(), consume)
         else:
             for chunk in counted():
