@@ -18,6 +18,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(config):
+    return config.getoption("benchmark_only", False) or None
+
+
 @pytest.fixture(autouse=True)
 def cache_dir(tmp_path_factory, monkeypatch):
     """Keep every test away from the user's folders and from real mirrors."""

@@ -1,0 +1,124 @@
+"""First loads, each in a new interpreter that has imported NumPy.
+
+idxmap pays for its own import and writes a cache. Peers are imported beforehand and write none.
+"""
+
+import shutil
+import sys
+
+import pytest
+import report
+from child import MEMORY, Child
+
+RECIPE = "gzip and NumPy recipe"
+# Name: (module that it needs, untimed setup, timed code).
+CASES = {
+    RECIPE: (
+        "gzip",
+        "import gzip",
+        "x = np.frombuffer(gzip.open(path).read(), np.uint8, offset=16).astype(np.float32)",
+    ),
+    "idxmap": ("idxmap", "", "import idxmap; x = idxmap.load(path, cache=cache)"),
+    "idx2numpy": (
+        "idx2numpy",
+        "import gzip, idx2numpy",
+        "x = idx2numpy.convert_from_file(gzip.open(path)).astype(np.float32)",
+    ),
+}
+STREAM = """
+with open(path, "rb", 0) as file:
+    inflater = z.decompressobj(31)
+    while not inflater.eof:
+        inflater.decompress(inflater.unconsumed_tail or file.read(1 << 18), 1 << 20)
+"""
+WRITE = """
+with open(cache + "/entry", "wb", 0) as file:
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+    for _ in range(0, size, len(piece)):
+        file.write(piece)
+"""
+FLOORS = {
+    "floor: inflate, zlib-ng": (
+        "zlib_ng",
+        "from zlib_ng import zlib_ng as z; bytes(8 << 20)",
+        STREAM,
+    ),
+    "floor: inflate, isal": ("isal", "from isal import isal_zlib as z; bytes(8 << 20)", STREAM),
+    "floor: inflate, libdeflate": (
+        "deflate",
+        "import deflate; data = open(path, 'rb').read()",
+        "deflate.gzip_decompress(data)",
+    ),
+    "floor: write the entry": ("os", "import os; os.mkdir(cache); piece = b'x' * 2**18", WRITE),
+}
+
+
+@pytest.fixture
+def fresh(corpus, tmp_path):
+    """Start a child on an empty cache, once the previous one has gone."""
+    children, cache = [], tmp_path / "cache"
+
+    def tidy():
+        while children:
+            children.pop().close()
+        shutil.rmtree(cache, ignore_errors=True)
+
+    def start(setup, timed, after="None", path=corpus.gz, numpy=True):
+        tidy()
+        names = f"path, cache, size = {path!r}, {str(cache)!r}, {corpus.pixels.size * 4}\n"
+        children.append(Child("import numpy as np\n" * numpy + names + setup, timed, after))
+        return children[-1]
+
+    yield start
+    tidy()
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [*((name, False) for name in CASES | FLOORS), *((name, True) for name in CASES)],
+)
+def test_first_load(race, corpus, fresh, name, read):
+    needs, setup, timed = (CASES | FLOORS)[name]
+    pytest.importorskip(needs)
+    if name in CASES:
+        same = f"np.array_equal(x.ravel(), np.fromfile({corpus.plain!r}, 'u1', offset=16))"
+        (child := fresh(setup, timed, f"(x.dtype.name, {same})"))()
+        assert child.finish() == ("float32", True)
+    then = "\nx.max()" * read
+    race(
+        "first load" + " + read" * read,
+        name,
+        lambda: fresh(setup, timed + then),
+        lambda: fresh(CASES[RECIPE][1], CASES[RECIPE][2] + then),
+    )
+
+
+@pytest.mark.parametrize("name", ["numpy", "idxmap"])
+def test_import(race, fresh, name):
+    def prepare(module):
+        return lambda: fresh("", f"import {module}", numpy=module != "numpy")
+
+    race(
+        "import",
+        name if name == "numpy" else "idxmap, after numpy",
+        prepare(name),
+        prepare("numpy"),
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("times", [1, 10])
+def test_peak_memory(benchmark, corpus, fresh, tmp_path, times):
+    path = corpus.gz if times == 1 else corpus.repeated(tmp_path, times)[0]
+    for name in RECIPE, "idxmap":
+        _, setup, timed = CASES[name]
+        setup += f"{MEMORY}\nbefore = memory('VmRSS')"
+        child = fresh(setup, timed, "(memory('VmHWM') - before, x.size)", path)
+        benchmark.group = "peak memory"
+        benchmark.pedantic(child, rounds=1) if name == "idxmap" else child()
+        added, size = child.finish()
+        assert size == corpus.pixels.size * times
+        row = f"{name}, {'the file' if times == 1 else f'{times} times the file'}"
+        report.FIGURES["peak memory added by a first load"][row][corpus.title] = f"{added:,.0f} MB"
+    shutil.rmtree(tmp_path)
