@@ -12,7 +12,7 @@ import idxmap
 
 # Peak private memory is sampled, since the kernel's own peak counts mapped file pages too.
 SETUP = f"""
-import threading, time, numpy as np, idxmap
+import os, threading, time, numpy as np, idxmap
 {MEMORY}
 before = peak = memory("RssAnon")
 def watch():
@@ -23,6 +23,11 @@ def watch():
 threading.Thread(target=watch, daemon=True).start()
 """
 OPEN = "dataset = idxmap.open_dataset(folder)\n"
+EVICT = """
+for entry in idxmap.cache.entries():
+    os.fsync(fd := os.open(entry.path, os.O_RDONLY))
+    os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
+"""
 EPOCH = "rows = sum(len(y) for _, y in dataset.batches(256, {shuffle!r}, seed=0))"
 STEPS = {  # Name: (untimed, timed).
     "first load, float32 entry": ("", "rows = len(idxmap.load(folder + '/train-images.gz'))"),
@@ -30,6 +35,13 @@ STEPS = {  # Name: (untimed, timed).
     "statistics": (OPEN, "rows = int(dataset.stats().class_counts.sum())"),
     "shuffled epoch": (OPEN, EPOCH.format(shuffle=True)),
     "block-shuffled epoch": (OPEN, EPOCH.format(shuffle="blocks")),
+    # An emptied page cache stands in for one that is too small. A full shuffle is only timed
+    # while nearly every row still misses; blocks are read once an epoch in any case.
+    "from disk: shuffled, 4 batches": (
+        OPEN + EVICT + "batches = iter(dataset.batches(256, seed=0))",
+        "rows = sum(len(next(batches)[1]) for _ in range(4))",
+    ),
+    "from disk: block-shuffled epoch": (OPEN + EVICT, EPOCH.format(shuffle="blocks")),
 }
 
 
@@ -53,6 +65,8 @@ def test_scale(benchmark, corpus, enlarged, monkeypatch, step):
     folder, times = enlarged
     monkeypatch.setenv("IDXMAP_CACHE_DIR", str(folder / ".cache"))
     untimed, timed = STEPS[step]
+    if step.startswith("from disk") and times < 100:
+        pytest.skip("a small file is soon back in the page cache")
     children = []
 
     def setup():
@@ -67,7 +81,8 @@ def test_scale(benchmark, corpus, enlarged, monkeypatch, step):
     benchmark.group = f"scale: {step}"
     benchmark.pedantic(lambda: children[-1](), setup=setup, rounds=3)
     rows, private = children[-1].finish()
-    assert rows == corpus.shape[0] * times
+    assert rows == (1024 if "4 batches" in step else corpus.shape[0] * times)
     if not benchmark.disabled:
         cell = f"{benchmark.stats.stats.median / rows * 1e9:,.0f} ns, {private:.0f} MB"
-        report.FIGURES["time per row, private memory"][step][f"{rows:,} rows"] = cell
+        column = f"{corpus.name} x {times}: {corpus.shape[0] * times:,} rows"
+        report.FIGURES["time per row, private memory"][step][column] = cell

@@ -131,8 +131,10 @@ def test_ranks_see_each_sample_once_in_equally_many_batches():
         assert sorted(order(itertools.chain(*seen))) == list(range(count))
 
 
-def test_block_shuffle_mixes_within_windows_of_few_blocks():
-    dataset = numbered(200 * 1024).split(0.999)[0]
+def test_block_shuffle_mixes_within_windows_of_few_blocks(write):
+    count = 200 * 1024
+    paths = write(pixels(count, 2, 2), "images"), write(np.arange(count, dtype="i4"), "labels")
+    dataset = Dataset(*paths).split(0.999)[0]
     batches = dataset.batches(4096, "blocks", seed=0)
     first, second = np.array(order(batches)), np.array(order(batches))
     assert_same(np.sort(first), np.sort(dataset.indices))

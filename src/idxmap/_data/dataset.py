@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from idxmap._data.batches import Batches, Rows, Shuffle, at_least, row_array
-from idxmap._data.order import fresh_seed, split_positions
+from idxmap._data.batches import Batches, Shuffle, at_least
+from idxmap._data.order import Rows, fresh_seed, row_array, split_positions
 from idxmap._data.prepare import Preparation
 from idxmap._data.stats import Stats, compute_stats
 from idxmap._data.store import Store, from_arrays, from_files

@@ -4,15 +4,26 @@ What a seed gives is part of the public contract. So all of it rests on PCG64's 
 NumPy keeps stable, and on none of Generator's methods, which it may change.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from idxmap._native.gather import shuffle
 from idxmap._types import Array
 
+Rows: TypeAlias = range | Array
+
 _EPOCH, _SPLIT = 0, 1  # Keep the streams of the two uses apart.
 _DRAWS = 1 << 16
-BLOCK_ROWS = 1024
-WINDOW_ROWS = 64 * BLOCK_ROWS
+_BLOCK_ROWS = 1024
+WINDOW_ROWS = 64 * _BLOCK_ROWS
+
+
+def row_array(rows: Rows) -> Array:
+    """The row numbers as a new array."""
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+    return rows.copy()
 
 
 def fresh_seed() -> int:
@@ -29,17 +40,20 @@ def _shuffle(items: Array, bits: "np.random.PCG64") -> Array:
     return items
 
 
-def shuffle_epoch(rows: Array, seed: int, epoch: int) -> Array:
-    """Shuffle `rows` in place."""
-    return _shuffle(rows, _bits(seed, _EPOCH, epoch))
+def shuffle_epoch(rows: Rows, seed: int, epoch: int) -> Array:
+    return _shuffle(row_array(rows), _bits(seed, _EPOCH, epoch))
 
 
-def shuffle_blocks(rows: Array, seed: int, epoch: int) -> Array:
+def shuffle_blocks(rows: Rows, seed: int, epoch: int) -> Array:
     """Shuffle blocks of neighbouring rows, then the rows within each window of blocks."""
     bits = _bits(seed, _EPOCH, epoch)
-    rows.sort()
-    starts = _shuffle(np.arange(0, len(rows), BLOCK_ROWS, dtype=np.int64), bits)
-    order = np.concatenate([rows[:0], *(rows[start : start + BLOCK_ROWS] for start in starts)])
+    rows = rows if isinstance(rows, range) and rows.step > 0 else np.sort(rows)
+    starts = _shuffle(np.arange(0, len(rows), _BLOCK_ROWS, dtype=np.int64), bits)
+    order, filled = np.empty(len(rows), np.int64), 0
+    for start in starts:
+        block = row_array(rows[start : start + _BLOCK_ROWS])
+        order[filled : filled + len(block)] = block
+        filled += len(block)
     for start in range(0, len(order), WINDOW_ROWS):
         _shuffle(order[start : start + WINDOW_ROWS], bits)
     return order

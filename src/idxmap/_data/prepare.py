@@ -31,7 +31,7 @@ class Preparation:
         one_hot_width: int | None = None,
     ) -> None:
         self.channels_first = False
-        self._store, self._flatten, self._one_hot_width = store, flatten, one_hot_width
+        self.store, self._flatten, self._one_hot_width = store, flatten, one_hot_width
         stored = store.images.dtype
         native = isinstance(dtype, str) and dtype == "native"
         self._dtype = stored.newbyteorder("=") if native else np.dtype(dtype)
@@ -49,7 +49,7 @@ class Preparation:
     def _per_channel(self, name: str, given: ArrayLike | None, default: int) -> Array:
         if self._dtype.kind != "f":
             raise ValueError(f"mean and std need a float dtype, not {self._dtype}")
-        shape = self._store.images.shape
+        shape = self.store.images.shape
         channels = 1 if len(shape) == 3 else shape[-1]
         values = np.asarray(default if given is None else given, self._dtype)
         if values.shape not in ((), (1,), (channels,)) or not np.isfinite(values).all():
@@ -68,16 +68,16 @@ class Preparation:
         self, rows: Array, stops: Iterable[int], start: int = 0
     ) -> Iterator[tuple[Array, Array]]:
         """Give fresh images and labels for the run of `rows` up to each stop."""
-        images, dtype, width = self._arrange(self._store.images), self._dtype, self._one_hot_width
+        images, dtype, width = self._arrange(self.store.images), self._dtype, self._one_hot_width
         mean = std = np.empty(0, np.uint8)
         if self._moments:
-            row = (1, *self._store.images.shape[1:])
+            row = (1, *self.store.images.shape[1:])
             mean, std = (
                 self._arrange(np.broadcast_to(values, row)).flatten().view(np.uint8)
                 for values in self._moments
             )
         converter = Converter(images.dtype, dtype, self._scale)
-        fill = Gather(images, self._store.labels, rows, converter, mean, std).fill
+        fill = Gather(images, self.store.labels, rows, converter, mean, std).fill
         item = (math.prod(images.shape[1:]),) if self._flatten else images.shape[1:]
         empty, int64 = np.empty, np.dtype(np.int64)
         for stop in stops:

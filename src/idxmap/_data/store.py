@@ -1,5 +1,6 @@
 """The whole images and labels behind a dataset and all views of it."""
 
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from idxmap._load import fetch
 from idxmap._roles import class_column, could_be_labels, require_labels
 from idxmap._source import absolute, current_stamp, require_stamp
 from idxmap._types import Array, StrPath
+
+_READ_AHEAD_BYTES = 1 << 17  # By default, the most that Linux reads for one request.
 
 
 class Origin(NamedTuple):
@@ -30,6 +33,7 @@ class Store:
     ) -> None:
         _check_pair(images, labels, names)
         self.names, self.origin = names, origin
+        self._mapped = images if origin and isinstance(images, np.memmap) else None
         # A plain view, since indexing an np.memmap is several times slower.
         self.images = np.asarray(images).view()
         self.labels = class_column(names[1], labels)
@@ -53,6 +57,14 @@ class Store:
             )
             raise DatasetError._about(self.names[1], cause)
         return count
+
+    def will_need(self, rows: Array) -> None:
+        """Have the system read these rows in the background, in the order of the file."""
+        memory = getattr(self._mapped, "_mmap", None)
+        if self._mapped is not None and memory and hasattr(mmap, "MADV_WILLNEED"):
+            pieces = (self._mapped.offset + rows * self._mapped[:1].nbytes) // _READ_AHEAD_BYTES
+            for piece in np.unique(pieces).tolist():
+                memory.madvise(mmap.MADV_WILLNEED, piece * _READ_AHEAD_BYTES, _READ_AHEAD_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.origin and all(self.origin.stamps):
