@@ -1,0 +1,52 @@
+"""The examples in the README and the manual run as written."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, pixels, put
+
+from idxmap._cli import main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text("utf-8"))
+
+
+@pytest.fixture(autouse=True)
+def _data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    emnist = Path(os.environ["IDXMAP_DATA_DIR"], "emnist", "emnist-letters-test")
+    for prefix in "data/train", "data/t10k", "root/MNIST/raw/train", emnist:
+        put(Path(f"{prefix}-images-idx3-ubyte.gz"), pixels(200, 28, 28))
+        put(Path(f"{prefix}-labels-idx1-ubyte.gz"), pixels(200) % 9 + 1)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples(page):
+    namespace = {}
+    for block in blocks(page, "python"):
+        for extra in re.findall(r"idxmap\.(?:torch|dask)", block):
+            pytest.importorskip(extra)
+        exec(compile(block, page.name, "exec"), namespace)
+    assert "idxmap" in namespace
+
+
+def test_command_line_examples():
+    (block,) = blocks(ROOT / "docs" / "cli.md", "sh")
+    for line in block.splitlines():
+        assert main(line.split()[1:]) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text("utf-8")):
+        assert (page.parent / file).exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text("utf-8"))
+            assert anchor in [re.sub(r"\W+", "-", heading.lower()) for heading in headings]
