@@ -1,5 +1,7 @@
 """The cache under races, signals and failing disks."""
 
+import _thread
+import errno
 import io
 import os
 import shutil
@@ -12,7 +14,6 @@ from pathlib import Path
 import pytest
 from helpers import (
     assert_same,
-    encode,
     files_in,
     finish,
     pixels,
@@ -21,6 +22,7 @@ from helpers import (
     run_python,
     run_together,
     start_python,
+    wait_for,
 )
 
 import idxmap
@@ -45,7 +47,7 @@ PAUSED_BUILD = """
                 input()
             yield chunk
     Stream.chunks = chunks
-    idxmap.load(sys.argv[1])
+    print(type(idxmap.load(sys.argv[1])).__name__)
 """
 
 
@@ -149,6 +151,43 @@ def test_ctrl_c_leaves_nothing(source, cache_dir):
 
 
 @posix_only
+def test_ctrl_c_at_any_moment_never_hangs(write):
+    code = """
+        import random, signal, sys, time, idxmap
+        def load():
+            return idxmap.load(sys.argv[1], cache=False, dtype="u1")
+        load(); start = time.perf_counter(); load(); taken = time.perf_counter() - start
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        random.seed(0)
+        interrupted = 0
+        for _ in range(2500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-5 + taken * random.random())
+                load()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                interrupted += 1
+        print(interrupted, load().sum())
+    """
+    interrupted, total = run_python(code, write(VALUES[:2000] * 0 + 1, "ones.gz")).split()
+    assert int(interrupted) > 0
+    assert int(total) == 2000 * 784
+
+
+@posix_only
+def test_without_locks_each_builds_and_none_disturbs_another(source, cache_dir, monkeypatch):
+    def unsupported(*arguments):
+        raise OSError(errno.ENOSYS, "no locks here")
+
+    other = pause_a_build(source)
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    assert_same(idxmap.load(source, cache=cache_dir), EXPECTED)
+    print(file=other.stdin, flush=True)
+    assert finish(other) == "memmap\n"
+    assert len(files_in(cache_dir)) == 1
+
+
+@posix_only
 @pytest.mark.parametrize("reserving", [True, False])
 def test_a_disk_that_fills_up(source, cache_dir, reserving):
     # A size limit makes real writes fail; without the reservation, on the second thread.
@@ -176,12 +215,12 @@ def test_a_failure_in_either_thread_reaches_the_caller(source, cache_dir):
                 raise RuntimeError("reader failed")
             return super().read(size)
 
-    threads = threading.active_count()
+    threads = _thread._count()
     with pytest.raises(RuntimeError, match="reader failed"):
-        idxmap.load(Failing(encode(VALUES)))
+        idxmap.load(Failing(source.read_bytes()))
     with pytest.raises(idxmap.IdxError, match="cannot be held exactly"):
         idxmap.load(source, dtype="i1")
-    assert threading.active_count() <= threads
+    wait_for(lambda: _thread._count() <= threads)
     assert files_in(cache_dir) == []
 
 

@@ -1,5 +1,6 @@
 """Containers, open files and pipes."""
 
+import bz2
 import gzip
 import io
 import itertools
@@ -53,6 +54,18 @@ def test_data_of_many_chunks(write, wrapper):
     data = WRAPPERS[wrapper](encode(values))
     assert_same(idxmap.load(write(data), dtype="native"), values)
     assert_same(idxmap.load(Trickle(data, 100_003)), values)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_where_reading_moves_the_descriptor_as_on_windows(write, monkeypatch, wrapper):
+    def read_at(fd, size, offset):
+        os.lseek(fd, offset, os.SEEK_SET)
+        return os.read(fd, size)
+
+    monkeypatch.setattr("idxmap._source.read_at", read_at)
+    values = pixels(500, 28, 28)
+    path = write(WRAPPERS[wrapper](encode(values)))
+    assert_same(idxmap.load(path, dtype="f4"), values.astype("f4"))
 
 
 def test_the_name_means_nothing(write):
@@ -129,6 +142,9 @@ def test_an_open_file_is_read_from_where_it_stands_and_left_open(write):
 def test_errors_name_an_open_file(write):
     path = write(gz(RAW)[:-20], "named.gz")
     with gzip.open(path) as file, pytest.raises(idxmap.TruncatedError, match=r"named\.gz"):
+        idxmap.load(file)
+    broken = io.BytesIO(bz2.compress(RAW)[:10] + bytes(99))
+    with bz2.open(broken) as file, pytest.raises(idxmap.CorruptError, match="BZ2File"):
         idxmap.load(file)
     with open(path) as file, pytest.raises(idxmap.IdxError, match="text mode"):
         idxmap.load(file)

@@ -52,6 +52,8 @@ CASES = {
     "LE, small": (header(8, 256, order="<") + DATA[:256], FormatError, r"endian.*\(256,\)"),
     "LE, long": (header(8, 65536, order="<") + bytes(65536), FormatError, r"endian.*\(65536,\)"),
     "LE header": (struct.pack("<4I", 2051, 20, 9, 8) + DATA, FormatError, r"endian.*\(20, 9, 8\)"),
+    "LE magic": (struct.pack("<I", 2051) + RAW[4:], FormatError, r"endian.*\(20, 9, 8\)"),
+    "LE and cut": (header(8, 20, 9, 8, order="<") + DATA[1:], LimitError, r"endian.*\(20, 9, 8\)"),
     "html": (b"\xef\xbb\xbf\r\n <HTML><body>Sign in", FormatError, "web page"),
     "xml": (b'<?xml version="1.0"?><Error/>', FormatError, "server"),
     "json": (b'{"error": "quota"}', FormatError, "server"),
@@ -115,6 +117,13 @@ def test_a_folder(tmp_path):
         idxmap.load(tmp_path)
 
 
+@posix_only
+def test_a_dangling_git_annex_link(tmp_path):
+    (tmp_path / "link").symlink_to("../.git/annex/objects/Xk/MD5E-s1--ab")
+    with pytest.raises(FileNotFoundError, match="git annex get"):
+        idxmap.load(tmp_path / "link")
+
+
 EVIL = "\x1b[2J\x07\x9b\u202e"
 
 
@@ -144,6 +153,8 @@ def test_a_claim_beyond_the_container_is_refused_before_any_allocation(write, ca
         for cache in True, False:
             with pytest.raises(TruncatedError, match="can hold at most"):
                 idxmap.load(path, cache=cache)
+        with open(path, "rb") as file, pytest.raises(TruncatedError, match="can hold at most"):
+            idxmap.load(file)
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
@@ -158,7 +169,7 @@ def test_the_best_compression_is_not_taken_for_a_lie(write, container):
 
 def test_decoded_size_limit(write, monkeypatch):
     with pytest.raises(LimitError, match="limit is 68,719,476,736"):
-        idxmap.load(io.BytesIO(header(8, 2**18, 2**18 + 1)))
+        idxmap.load(Endless(header(8, 2**18, 2**18 + 1), DATA))
     monkeypatch.setenv("IDXMAP_MAX_BYTES", "5KiB")
     with pytest.raises(LimitError, match=r"5,760 bytes.*5,120.*IDXMAP_MAX_BYTES"):
         idxmap.load(write(gz(RAW)))

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import mmap
 import os
 import pickle
 
@@ -20,6 +21,7 @@ from helpers import (
     linux_only,
     needs_fashion,
     pixels,
+    posix_only,
     read_fashion,
     run_python,
 )
@@ -165,6 +167,9 @@ def test_cache_option(write, cache_dir, tmp_path):
     assert_same(idxmap.load(path, cache=False), IMAGES.astype("f4"))
     assert_same(idxmap.load(path, cache=tmp_path / "mine"), IMAGES.astype("f4"))
     assert len(files_in(tmp_path / "mine")) == 1
+    for unclear in None, "":
+        with pytest.raises(ValueError, match="cache must be"):
+            idxmap.load(path, cache=unclear)
     assert not cache_dir.exists()
 
 
@@ -194,6 +199,9 @@ def test_progress(write, capsys, monkeypatch):
     assert [shown(None), shown(False)] == [True, False]
     monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 3600)
     assert not shown(None)
+    monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("sys.stderr", object())  # A logger in its place has no isatty.
+    assert len(idxmap.load(path, cache=False)) == 3000
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -214,7 +222,7 @@ def test_load_labels(write, name):
     table = pixels(9, 8).astype("i4")
     for stored in table, table[:, 0], table[:, 0].astype("u1"), table[:, 0].astype("f4"):
         assert_same(idxmap.load_labels(write(stored, name)), table[:, 0].astype("i8"))
-    for images in IMAGES, pixels(3, 784), table.astype("f4"):
+    for images in IMAGES, pixels(3, 784), pixels(3, 784).astype("i4"), table.astype("f4"):
         with pytest.raises(idxmap.DatasetError, match="load_images"):
             idxmap.load_labels(write(images, name))
     with pytest.raises(idxmap.DatasetError, match="one-hot"):
@@ -232,6 +240,15 @@ def test_read_header_needs_no_data(write, wrapper):
 def test_read_header_leaves_an_open_file_at_the_data():
     file = io.BytesIO(encode(IMAGES))
     assert idxmap.read_header(file).offset == file.tell() == 16
+
+
+@posix_only
+@pytest.mark.parametrize("length", [0, 20])
+def test_a_file_that_shrinks_between_its_check_and_its_map(write, monkeypatch, length):
+    path, real = write(IMAGES), mmap.mmap
+    monkeypatch.setattr("mmap.mmap", lambda *a, **k: os.truncate(path, length) or real(*a, **k))
+    with pytest.raises(idxmap.IdxError, match=r"empty|truncated"):
+        idxmap.load(path)
 
 
 def test_missing_file(tmp_path):

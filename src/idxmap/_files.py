@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from idxmap._errors import LimitError
+from idxmap._errors import ChangedError, LimitError
 from idxmap._types import Array, DType
 
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -35,12 +35,15 @@ def map_array(
     """
     try:
         memory = mmap.mmap(fd, 0, access=mmap.ACCESS_COPY if private else mmap.ACCESS_READ)
+        array: Any = np.ndarray.__new__(np.memmap, shape, dtype, memory, offset)
+    except (ValueError, TypeError) as error:  # The map is empty, or too short for the array.
+        cause = "shrank while it was being mapped. Try again once it is completely written."
+        raise ChangedError._about(path, cause) from error
     except OSError as error:
         if private and error.errno == errno.ENOMEM:
             cause = "too large to map copy-on-write in this machine's memory. Use mmap=True."
             raise LimitError._about(path, cause) from error
         raise OSError(error.errno, error.strerror, path) from None
-    array: Any = np.ndarray.__new__(np.memmap, shape, dtype, memory, offset)
     array._mmap, array.filename = memory, path
     array.offset, array.mode = offset, "c" if private else "r"
     return array  # type: ignore[no-any-return]

@@ -66,6 +66,8 @@ def fetch(
     """`load`, with the choice of type left to a Request."""
     if mmap not in (True, False, "r", "c"):
         raise ValueError(f"mmap must be True, False or 'c', not {mmap!r}: maps never write back")
+    if not cache and cache is not False:
+        raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
     if not isinstance(path, (str, bytes)) and not isinstance(path, os.PathLike):
         if not hasattr(path, "read"):
             raise TypeError(f"expected a path or an open binary file, not {type(path).__name__}")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from idxmap._files import remove
 
-_NO_LOCKING = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_NO_LOCKING = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 _open_locks: set[int] = set()
 
 if sys.platform == "win32":
@@ -19,7 +19,7 @@ if sys.platform == "win32":
     import time
     from contextlib import suppress
 
-    def _acquire(fd: int, wait: bool) -> bool:
+    def _acquire(fd: int, wait: bool) -> bool | None:
         while True:
             with suppress(PermissionError):
                 msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
@@ -31,7 +31,7 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _acquire(fd: int, wait: bool) -> bool:
+    def _acquire(fd: int, wait: bool) -> bool | None:
         try:
             fcntl.flock(fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -39,7 +39,7 @@ else:
         except OSError as error:
             if error.errno not in _NO_LOCKING:
                 raise
-            return wait  # Without locks work may be done twice, but is still published whole.
+            return None
         return True
 
     def _disown_in_child() -> None:
@@ -69,22 +69,24 @@ def _still_named(fd: int, path: str) -> bool:
 def locked(path: str, *, wait: bool = True) -> Iterator[bool]:
     """Hold the lock at `path`; without `wait`, give False if someone else does.
 
+    On a file system without locks it gives False too: work may then be done twice.
+
     Only the holder deletes the file, as it leaves. A waiter therefore checks that what it has
     locked still bears the name, and starts again if not.
     """
     while True:
-        fd, held = _open(path), False
+        fd, ours = _open(path), False
         _open_locks.add(fd)
         try:
             acquired = _acquire(fd, wait)
-            held = acquired and _still_named(fd, path)
-            if held or not acquired:
-                yield held
+            ours = acquired is not False and _still_named(fd, path)
+            if ours or not acquired:
+                yield bool(acquired)
                 return
         finally:
-            if held and sys.platform != "win32":
+            if ours and sys.platform != "win32":
                 remove(path)
             _open_locks.discard(fd)
             os.close(fd)
-            if held and sys.platform == "win32":
+            if ours and sys.platform == "win32":
                 remove(path)  # This fails, as it should, while a waiter has it open.

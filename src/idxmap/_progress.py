@@ -12,7 +12,10 @@ _QUIET_SECONDS = 1.0
 
 
 def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # Missing, replaced by a logger, or closed.
+        return False
 
 
 @contextmanager

@@ -22,7 +22,7 @@ _MAX_COLUMNS = 32  # A wider table is taken for flattened images.
 def could_be_labels(dtype: DType, shape: tuple[int, ...]) -> bool:
     if len(shape) != 2:
         return len(shape) == 1
-    return dtype.kind in "iu" and shape[1] > 0 and (shape[1] <= _MAX_COLUMNS or dtype.itemsize > 1)
+    return dtype.kind in "iu" and 0 < shape[1] <= _MAX_COLUMNS
 
 
 def could_be_images(dtype: DType, shape: tuple[int, ...]) -> bool:
@@ -34,7 +34,7 @@ def could_be_images(dtype: DType, shape: tuple[int, ...]) -> bool:
 def require_labels(name: str, found: Header | Array) -> None:
     if not could_be_labels(found.dtype, found.shape):
         cause = (
-            "expected labels (one dimension, or a table of integers), found "
+            "expected labels (one dimension, or a narrow table of integers), found "
             f"{describe_array(found.dtype, found.shape)}. If these are images, use load_images."
         )
         raise DatasetError._about(name, cause)

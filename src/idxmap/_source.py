@@ -30,6 +30,10 @@ class Source:
         self.name = path if type(path) is str else os.fsdecode(path)
         try:
             self.fd = os.open(self.name, READ_ONLY)
+        except FileNotFoundError as error:
+            if os.path.islink(self.name) and "annex/objects/" in os.readlink(self.name):
+                error.strerror = "A git-annex link without its content; run `git annex get`"
+            raise
         except PermissionError:
             if os.path.isdir(self.name):  # Windows does not open folders.
                 raise FormatError._about(self.name, _FOLDER) from None

@@ -40,11 +40,12 @@ def build(
         key = source_key(slot.path)
         try:
             os.makedirs(slot.folder, exist_ok=True)
-            with locked(os.path.join(slot.folder, lock_name(key))):
+            with locked(os.path.join(slot.folder, lock_name(key))) as held:
                 if found := slot.open(target, private):
                     return found
                 source.check(slot.stamp)
-                remove_leftovers(slot.folder, held=key)
+                if held:
+                    remove_leftovers(slot.folder, held=key)
                 remove_superseded(slot.folder, key, version_key(slot.path, slot.stamp))
                 if size > (free := free_bytes(slot.folder)):
                     reason = f"too large for the free disk space: {size:,} bytes, {free:,} free"

@@ -20,7 +20,7 @@ def cache_folder(cache: StrPath | None = None) -> str:
 
     The last is the one platformdirs gives, whose import would add 19 ms to a first load.
     """
-    folder = os.environ.get("IDXMAP_CACHE_DIR") if cache is None else os.fspath(cache) or "."
+    folder = os.environ.get("IDXMAP_CACHE_DIR") if cache is None else os.fspath(cache)
     if folder:
         return absolute(os.path.expanduser(folder) if folder[0] == "~" else folder)
     if sys.platform == "win32":

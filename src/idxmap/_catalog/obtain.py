@@ -97,8 +97,8 @@ def obtain(
     archives = [place / published.archive for place in folders if published.archive]
     if len(found) < len(names) and (download or any(map(Path.is_file, archives))):
         folder.mkdir(parents=True, exist_ok=True)
-        with locked(str(folder / ".idxmap.lock")):
-            for leftover in folder.glob(f".*.{'[0-9a-f]' * 12}.part"):
+        with locked(str(folder / ".idxmap.lock")) as held:
+            for leftover in folder.glob(f".*.{'[0-9a-f]' * 12}.part") if held else ():
                 remove(str(leftover))
             found = _locate(names, folders)  # Another process may have done the work.
             missing = [name for name in names if name not in found]

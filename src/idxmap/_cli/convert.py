@@ -7,9 +7,10 @@ from argparse import Namespace
 import numpy as np
 
 from idxmap._errors import FormatError, IdxError, printable
-from idxmap._format.decode import decode_to_sink, pump
+from idxmap._format.decode import decode_to_sink
 from idxmap._format.header import describe_array
 from idxmap._format.npy import npy_header
+from idxmap._format.pump import pump
 from idxmap._format.stream import open_stream, read_header
 from idxmap._format.target import Target
 from idxmap._format.write import open_output, save

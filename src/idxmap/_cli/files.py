@@ -8,8 +8,8 @@ from typing import Any
 from idxmap._cache.upkeep import entries
 from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
 from idxmap._errors import printable
-from idxmap._format.decode import pump
 from idxmap._format.header import Header, describe_array, encode_header
+from idxmap._format.pump import pump
 from idxmap._format.stream import open_stream
 
 Facts = dict[str, Any]

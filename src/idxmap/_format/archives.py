@@ -1,18 +1,17 @@
 """Opens the one real file in a zip, and lists what is in other archives."""
 
-import io
 import lzma
 import struct
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import IO
 
 from idxmap._errors import FormatError, IdxError, LimitError, TruncatedError, printable
 from idxmap._format.reader import CHUNK, REDOWNLOAD, Read, Reader, cut_short, damaged
+from idxmap._source import Source
 
 ZIP_FAULTS = (
     zipfile.BadZipFile,
@@ -29,13 +28,31 @@ _MAX_LISTED = 20
 _MAX_TAR_BYTES = 256 << 20
 
 
-class _Rationed(io.BufferedReader):
-    """A file whose reads can be kept short."""
+class _Cursor:
+    """What zipfile reads: a file with a position of its own, whose reads can be kept short."""
 
-    most: int | None = None
+    def __init__(self, read_at: Callable[[int, int], bytes], size: int) -> None:
+        self._read_at, self._size, self._position = read_at, size, 0
+        self.most = size
 
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(size if self.most is None else min(size or 0, self.most))
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("an offset lies before the start of the file")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1, /) -> bytes:
+        size = min(self._size if size < 0 else size, self._size - self._position, self.most)
+        data = self._read_at(size, self._position) if size > 0 else b""
+        self._position += len(data)
+        return data
 
 
 def _is_real(member: str) -> bool:
@@ -49,7 +66,7 @@ def _listing(members: Sequence[str]) -> str:
     return shown + (", ..." if len(members) > _MAX_LISTED else "")
 
 
-def _spool(reader: Reader, name: str, cleanup: ExitStack) -> IO[bytes]:
+def _spool(reader: Reader, name: str, cleanup: ExitStack) -> _Cursor:
     """A zip's directory is at its end, so one that cannot seek has to be copied first."""
     copy = cleanup.enter_context(tempfile.SpooledTemporaryFile(16 * CHUNK))
     while data := reader.read(CHUNK):
@@ -60,7 +77,12 @@ def _spool(reader: Reader, name: str, cleanup: ExitStack) -> IO[bytes]:
             )
             raise LimitError._about(name, cause)
         copy.write(data)
-    return copy
+
+    def read_at(size: int, offset: int) -> bytes:
+        copy.seek(offset)
+        return copy.read(size)
+
+    return _Cursor(read_at, copy.tell())
 
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
@@ -79,13 +101,14 @@ def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     raise FormatError._about(name, cause)
 
 
-def open_zip(reader: Reader, fd: int | None, name: str, cleanup: ExitStack) -> tuple[Read, int]:
+def open_zip(
+    reader: Reader, source: Source | None, name: str, cleanup: ExitStack
+) -> tuple[Read, int]:
     """Give a reader of the zip's one real file, and the size that the directory lists for it.
 
-    `fd` is the zip itself, if it is a regular file.
+    `source` is the zip itself, if it is a regular file.
     """
-    raw = _spool(reader, name, cleanup) if fd is None else io.FileIO(fd, closefd=False)
-    file = cleanup.enter_context(_Rationed(raw))  # type: ignore[arg-type]
+    file = _Cursor(source.read_at, source.size or 0) if source else _spool(reader, name, cleanup)
     try:
         if not zipfile.is_zipfile(file):
             cause = "truncated: expected a directory at the end of the zip, found none."
@@ -108,6 +131,8 @@ def open_zip(reader: Reader, fd: int | None, name: str, cleanup: ExitStack) -> t
             data: bytes = opened.read1(size)  # type: ignore[attr-defined]
         except EOFError as error:
             raise cut_short(name, "zip") from error
+        except IdxError:
+            raise
         except ZIP_FAULTS as error:
             raise damaged(name, "zip", error) from error
         return data

@@ -1,22 +1,18 @@
-"""Converts a stream's values on a second thread while the first one decompresses."""
+"""Converts a stream's values to a target type, into an array or piece by piece."""
 
 import math
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from idxmap._errors import IdxError, LimitError
-from idxmap._format.reader import CHUNK
+from idxmap._errors import IdxError
+from idxmap._format.pump import pump
 from idxmap._format.stream import Stream
 from idxmap._format.target import Target
 from idxmap._native.convert import Converter, supports
-from idxmap._progress import progress_bar
 from idxmap._types import Array, DType
 
 _PIECE_BYTES = 1 << 17  # Converted, summed and written while still in the L2 cache.
-_QUEUED_CHUNKS = 8
 
 
 def cast(name: str, values: Array, dtype: DType) -> Array:
@@ -50,61 +46,6 @@ def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview,
     return by_numpy
 
 
-def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> None:
-    """Consume on a second thread. A failure on either side stops both and is raised here."""
-    waiting: deque[bytes] = deque()  # Not a Queue, whose import is 1% of a first load.
-    ready, room = threading.Semaphore(0), threading.Semaphore(_QUEUED_CHUNKS)
-    failures: list[BaseException] = []
-
-    def work() -> None:
-        try:
-            while ready.acquire() and waiting:  # Woken without a chunk: that is the end.
-                consume(waiting.popleft())
-                room.release()
-        except BaseException as error:
-            failures.append(error)
-            room.release()
-
-    # Freeing one large block makes glibc reuse memory for the chunks. Otherwise it maps fresh
-    # pages for each, and faulting those in slows a first load by a third.
-    bytes(_QUEUED_CHUNKS * CHUNK)
-    worker = threading.Thread(target=work, name="idxmap-convert", daemon=True)
-    try:
-        worker.start()
-        for chunk in chunks:
-            room.acquire()
-            if failures:
-                break
-            waiting.append(chunk)
-            ready.release()
-    finally:
-        ready.release()
-        if worker.is_alive():
-            worker.join()
-    if failures:
-        raise failures.pop()
-
-
-def pump(
-    stream: Stream, consume: Callable[[bytes], object], strict: bool, progress: bool | None
-) -> None:
-    """Pass a stream's stored bytes to `consume`, on a second thread if much is to be unpacked."""
-    with progress_bar(stream.name, progress) as report:
-
-        def counted() -> Iterator[bytes]:
-            done = 0
-            for chunk in stream.chunks(strict):
-                yield chunk
-                done += len(chunk)
-                report(done, stream.header.nbytes)
-
-        if stream.header.compression and stream.header.nbytes > CHUNK:
-            _overlap(counted(), consume)
-        else:
-            for chunk in counted():
-                consume(chunk)
-
-
 def checked_size(stream: Stream, target: Target, strict: bool) -> int:
     """The decoded size in bytes, once it has been held against the file's size and the limit."""
     size = math.prod(stream.header.shape) * target.dtype.itemsize
@@ -120,7 +61,7 @@ def decode_to_array(stream: Stream, target: Target, strict: bool, progress: bool
         array = np.empty(header.shape, target.dtype)
     except MemoryError:
         cause = f"too large for memory: it decodes to {size:,} bytes. Map it through the cache."
-        raise LimitError._about(stream.name, cause) from None
+        raise stream.too_large(cause) from None
     convert, rest = converter(stream.name, header.dtype, target), array.reshape(-1)
 
     def consume(chunk: bytes) -> None:

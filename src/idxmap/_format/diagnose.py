@@ -124,11 +124,20 @@ def header_error(
         head = reader.read(offset)
         shape = struct.unpack(f">{sample[3]}I", head[4:])
         cause = f"its sizes {shape} are too large: their product overflows. {REDOWNLOAD}"
-        length = None if size is None else size - offset
-        return endian_error(name, head, reader, length) or LimitError._about(name, cause)
+        if error := endian_error(name, head, reader, None if size is None else size - offset):
+            return error
+        if compression:
+            reader.skip(_MAX_CHECKED_BYTES)
+        swapped = _little_endian(head)
+        if swapped and 0 < swapped[1] <= _MAX_MEASURED_BYTES:
+            cause += f" As little-endian they would be {swapped[0]}, which does not fit either."
+        return LimitError._about(name, cause)
 
     turned = sample[:4][::-1] + sample[4:]
     if turned.startswith(b"\0\0") and (swapped := _little_endian(turned)):
+        shape = struct.unpack_from(f">{turned[3]}I", turned, 4)
+        if math.prod(shape) < math.prod(swapped[0]):  # Only the magic is backwards.
+            return FormatError._about(name, _backwards("magic number is", turned, shape))
         return FormatError._about(name, _backwards("header is", turned, swapped[0]))
     if known := _identify(reader, sample):
         return FormatError._about(name, f"expected IDX data{inside}, found {known[0]}. {known[1]}")
@@ -162,7 +171,7 @@ def shortfall_error(name: str, head: bytes, header: Header, found: int) -> IdxEr
 
 def capacity_error(name: str, header: Header, capacity: int) -> IdxError:
     cause = (
-        f"truncated, or its header is wrong: {_expectation(header)}, but the "
+        f"truncated, or its sizes are too large: {_expectation(header)}, but the "
         f"{header.compression} around it can hold at most {capacity:,}. {REDOWNLOAD}"
     )
     return TruncatedError._about(name, cause)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 import time
 from collections.abc import Callable
 from typing import TypeAlias
@@ -56,6 +57,18 @@ def name_of(origin: StrPath | Readable) -> str:
     return f"<{type(origin).__name__}>"
 
 
+def bytes_left(file: Readable) -> int | None:
+    """How much an open file still holds, for the kinds that can tell without reading."""
+    if type(file) is io.BytesIO:
+        position = file.tell()
+        return file.seek(0, os.SEEK_END) - file.seek(position)
+    if type(file) in (io.FileIO, io.BufferedReader) and isinstance(file, io.IOBase):
+        plain = type(getattr(file, "raw", file)) is io.FileIO
+        if plain and stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+            return status.st_size - file.tell()
+    return None
+
+
 def source_read(source: Source) -> Read:
     """Read an open path from its start."""
     position = 0
@@ -82,7 +95,14 @@ def file_read(file: Readable, name: str) -> Read:
             raise cut_short(name, "compressed") from error
         except Exception as error:
             # The file may itself decompress, as one from gzip.open does.
-            if type(error).__module__ in ("gzip", "zlib", "_lzma", "zipfile"):
+            from_bz2 = type(file).__module__ == "bz2" and getattr(error, "errno", 0) is None
+            if from_bz2 or type(error).__module__ in (
+                "gzip",
+                "zlib",
+                "_lzma",
+                "zipfile",
+                "tarfile",
+            ):
                 raise damaged(name, "compressed", error) from error
             raise
         return bytes(data)

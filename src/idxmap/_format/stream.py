@@ -8,7 +8,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from idxmap._errors import IdxError, LimitError, TruncatedError, report_surplus
 from idxmap._format.containers import MAGIC_BYTES, MAX_RATIO, Decompressor, recognize
 from idxmap._format.header import Header, describe_array, parse_header
-from idxmap._format.reader import CHUNK, Reader, damaged, file_read, name_of, source_read
+from idxmap._format.reader import (
+    CHUNK,
+    Reader,
+    bytes_left,
+    damaged,
+    file_read,
+    name_of,
+    source_read,
+)
 from idxmap._native.header import HeaderFault
 from idxmap._source import Source
 from idxmap._types import Readable, StrPath
@@ -37,15 +45,15 @@ class Stream:
         if isinstance(origin, Source):
             self.name, self._capacity = origin.name, origin.size
             self._reader = Reader(source_read(origin))
-            fd = None if origin.size is None else origin.fd
+            source = None if origin.size is None else origin
         else:
-            self.name = name_of(origin)
-            self._reader, fd = Reader(file_read(origin, self.name)), None
-        compression = self._unwrap(fd, cleanup)
-        self._size = None if compression else self._capacity
+            self.name, self._capacity = name_of(origin), bytes_left(origin)
+            self._reader, source = Reader(file_read(origin, self.name)), None
+        compression = self._unwrap(source, cleanup)
+        self._size = source.size if source and not compression else None
         self.head, self.header = self._read_header(compression, explain)
 
-    def _unwrap(self, fd: int | None, cleanup: ExitStack) -> str | None:
+    def _unwrap(self, source: Source | None, cleanup: ExitStack) -> str | None:
         kinds: list[str] = []
         while kind := recognize(self._reader.peek(MAGIC_BYTES)):
             kinds.append(kind)
@@ -55,12 +63,12 @@ class Stream:
             if kind == "zip":
                 from idxmap._format.archives import open_zip
 
-                read, self._capacity = open_zip(self._reader, fd, self.name, cleanup)
+                read, self._capacity = open_zip(self._reader, source, self.name, cleanup)
             else:
                 self._layers.append(Decompressor(kind, self._reader, self.name))
                 read = self._layers[-1].read
                 self._capacity = self._capacity and self._capacity * MAX_RATIO[kind]
-            self._reader, fd = Reader(read), None
+            self._reader, source = Reader(read), None
         return "+".join(kinds) or None
 
     def _read_header(self, compression: str | None, explain: bool) -> tuple[bytes, Header]:
@@ -83,12 +91,12 @@ class Stream:
         header = self.header
         if self._capacity is None:
             return
-        room = self._capacity - header.offset
+        room = max(self._capacity - header.offset, 0)
         if room == header.nbytes or (room > header.nbytes and self._size is None):
             return
         from idxmap._format import diagnose
 
-        if self._size is None:
+        if header.compression:
             raise diagnose.endian_error(
                 self.name, self.head, self._reader, None
             ) or diagnose.capacity_error(self.name, header, room)
@@ -100,14 +108,18 @@ class Stream:
         """Refuse to decode more than IDXMAP_MAX_BYTES."""
         decoded_bytes = max(decoded_bytes, self.header.nbytes)
         if decoded_bytes > (limit := _max_bytes()):
-            from idxmap._format.diagnose import endian_error
-
             cause = (
                 f"too large: {describe_array(*self.header[:2])} decodes to {decoded_bytes:,} "
                 f"bytes, and the limit is {limit:,}. If that is right, raise IDXMAP_MAX_BYTES."
             )
-            backwards = endian_error(self.name, self.head, self._reader, None)
-            raise backwards or LimitError._about(self.name, cause)
+            raise self.too_large(cause)
+
+    def too_large(self, cause: str) -> IdxError:
+        """The error for a size that cannot be decoded, unless byte order explains it."""
+        from idxmap._format.diagnose import endian_error
+
+        backwards = endian_error(self.name, self.head, self._reader, None)
+        return backwards or LimitError._about(self.name, cause)
 
     def check_readable(self) -> None:
         """The checks before a strict read that keeps nothing. Only unpacking has a limit."""
