@@ -94,6 +94,17 @@ def test_a_mirror_with_a_folder_for_each_dataset(published_mnist, mirror):
     assert len(open_dataset("mnist", download=True)) == 20
 
 
+def test_broken_files_are_not_taken_for_downloaded(published_mnist, tmp_path, capsys):
+    path = put(tmp_path / "mnist" / IMAGES, b"<html>")
+    put(tmp_path / "mnist" / LABELS, published_mnist["train"][1])
+    with pytest.raises(idxmap.FormatError, match="web page"):
+        open_dataset("mnist", root=tmp_path)
+    assert len(open_dataset("mnist", root=tmp_path, download=True)) == 20
+    path.write_bytes(path.read_bytes()[:-50])
+    assert main(["download", "mnist", "--root", str(tmp_path)]) == 1
+    assert "Delete that file" in capsys.readouterr().err
+
+
 def test_a_long_download_shows_progress(published_mnist, monkeypatch, capsys):
     monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)

@@ -170,6 +170,9 @@ def test_cache(run, pair, cache_dir):
         "convert cut.npy out",
         "cache build absent",
         "demo absent",
+        f"show . --png {IMAGES}",
+        f"convert {IMAGES} out.csv",
+        "stats ~nobody-at-all/x",
     ],
 )
 def test_errors_are_short_messages(run, pair, tmp_path, line):

@@ -30,6 +30,7 @@ def assert_holds(dataset, images, labels):
         ("test", "emnist-letters-test-images-idx3-ubyte", "emnist-letters-test-labels-idx1-ubyte"),
         ("train", "X_train.idx", "y_train.idx"),
         ("train", "trainX", "trainY"),
+        ("test", "Xtest", "ytest"),
         ("train", "mnist8m-patterns-idx3-ubyte", "mnist8m-labels-idx1-ubyte"),
         ("test", "test/images", "test/labels"),
         ("train", "images/train.idx", "labels/train.idx"),
@@ -69,6 +70,45 @@ def test_the_uncompressed_file_is_preferred(tmp_path, cache_dir):
     expected = put_pair(tmp_path)
     assert_holds(open_dataset(tmp_path), *expected)
     assert not cache_dir.exists()
+
+
+def test_an_archive_of_other_data_beside_the_unpacked_file(tmp_path):
+    put_pair(tmp_path, suffix=".gz", seed=1)
+    expected = put_pair(tmp_path)
+    with pytest.warns(idxmap.IdxWarning, match="holds other data"):
+        assert_holds(open_dataset(tmp_path), *expected)
+
+
+@pytest.mark.parametrize("split", ["mnist", "mnist-train"])
+def test_a_damaged_dataset_never_gives_way_to_another(tmp_path, split):
+    put_pair(tmp_path / "fashion-mnist", seed=1)
+    expected = put_pair(tmp_path / "mnist")
+    assert open_dataset(tmp_path, split).arrays(dtype="u1")[0].tolist() == expected[0].tolist()
+    path = put(tmp_path / "mnist" / TRAIN_IMAGES, b"<html>")
+    with pytest.raises(idxmap.FormatError, match="web page"):
+        open_dataset(tmp_path, split)
+    with pytest.raises(DatasetError, match="several pairs"):
+        open_dataset(tmp_path)
+    path.unlink()
+    with pytest.raises(DatasetError, match="found no images and labels"):
+        open_dataset(tmp_path, split)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"mnist-train.idx": IMAGES, "fashion-train-labels.idx": LABELS},
+        {"Xtrain.idx": IMAGES, "ytest.idx": LABELS},
+        {"testset-images": IMAGES, "testset-labels": LABELS},
+        {TRAIN_IMAGES: IMAGES, TRAIN_LABELS: b"", "train.idx": LABELS},
+    ],
+    ids=range(4),
+)
+def test_names_that_say_otherwise_are_no_training_pair(tmp_path, files):
+    for name, content in files.items():
+        put(tmp_path / name, content)
+    with pytest.raises(idxmap.IdxError, match=r"found no images and labels|empty"):
+        open_dataset(tmp_path)
 
 
 def test_a_repeated_download_must_hold_the_same_data(tmp_path):
@@ -129,6 +169,7 @@ def test_what_is_not_found_is_explained(tmp_path):
     [
         (LABELS, IMAGES, "swapped"),
         (pixels(12, 8).astype("i4"), IMAGES, "swapped"),
+        (pixels(12, 8).astype("i4"), pixels(12, 784).astype("i2"), "swapped"),
         (IMAGES, IMAGES, "expected labels"),
         (LABELS, LABELS, "expected images"),
         (IMAGES, LABELS[:11], "12 images, but 11 labels"),
@@ -152,6 +193,10 @@ def test_load_splits(tmp_path):
     assert_same(validation.images, images[validation.indices])
     assert_holds(test, *expected)
     assert test.num_classes == train.num_classes == 10
+    del test
+    put(tmp_path / "t10k-images-idx3-ubyte", pixels(12, 8, 8))
+    with pytest.raises(DatasetError, match=r"\(8, 8\) for testing"):
+        idxmap.load_splits(tmp_path)
 
 
 @pytest.mark.parametrize("other", [None, "qmnist-test"])

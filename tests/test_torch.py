@@ -61,6 +61,17 @@ def test_mnist_downloads_into_torchvisions_folder(published_mnist, tmp_path):
     assert dataset.class_to_idx["7 - seven"] == 7
 
 
+def test_a_subclass_reads_the_folder_of_its_name(tmp_path):
+    class Mine(adapter.MNIST):
+        resources = ()
+
+    put_pair(tmp_path / "MNIST" / "raw")
+    with pytest.raises(RuntimeError, match="not found"):
+        Mine(tmp_path)
+    images, _ = put_pair(tmp_path / "Mine" / "raw", seed=1)
+    assert_same(Mine(tmp_path).train_data.numpy(), images)
+
+
 def test_a_pickle_holds_data_only_if_the_program_altered_it(tmp_path):
     images = pixels(2000, 28, 28)
     path = put(tmp_path / "KMNIST/raw/train-images-idx3-ubyte", images)

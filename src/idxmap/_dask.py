@@ -11,12 +11,11 @@ import numpy as np
 from dask.array.core import normalize_chunks, slices_from_chunks
 from dask.base import tokenize
 
-from idxmap._errors import IdxError
 from idxmap._format.decode import converter
 from idxmap._format.stream import open_stream
 from idxmap._format.target import AsStored, Request, Target
 from idxmap._load import fetch
-from idxmap._source import absolute, current_stamp, require_stamp
+from idxmap._source import absolute, require_reopenable, require_stamp
 from idxmap._types import Array, MapMode, StrPath
 
 if TYPE_CHECKING:
@@ -62,8 +61,7 @@ def from_idx(
     or Dask's chunks for every axis. Blocks are plain, writable arrays whatever `mmap` says.
     """
     name = absolute(path)
-    if (stamp := current_stamp(name)) is None:
-        raise IdxError._about(name, "is a pipe, which workers cannot reopen. Save it as a file.")
+    stamp = require_reopenable(name)
     with open_stream(name) as stream:
         stream.check_length(strict)
         header = stream.header

@@ -132,6 +132,13 @@ def current_stamp(path: str) -> bytes | None:
         return source.stamp()
 
 
+def require_reopenable(path: str) -> bytes:
+    """The stamp of a file that is to be opened more than once."""
+    if (stamp := current_stamp(path)) is None:
+        raise IdxError._about(path, "is a pipe, which can be read only once. Save it as a file.")
+    return stamp
+
+
 def require_stamp(path: str, stamp: bytes | None, since: str) -> None:
     """Raise ChangedError unless the file at `path` is the one that had this stamp."""
     if current_stamp(path) != stamp:

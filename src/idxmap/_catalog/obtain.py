@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from idxmap._catalog.facts import CATALOG, Published, Split
-from idxmap._data.find import File, scan, settle_copies
+from idxmap._data.copies import settle_copies
+from idxmap._data.find import File, scan
 from idxmap._data.names import parse_name
 from idxmap._errors import DatasetError, printable
 from idxmap._files import atomic_write, remove
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.reader import damaged
+from idxmap._format.stream import peek_header
 from idxmap._lock import locked
 from idxmap._types import StrPath
 
@@ -28,7 +30,7 @@ def data_folders(published: Published, root: StrPath | None) -> list[Path]:
 
         root = platformdirs.user_data_dir("idxmap", appauthor=False)
     names = published.folder, published.name, f"{published.torchvision_folder}/raw"
-    return [Path(root).expanduser() / name for name in dict.fromkeys(names)]
+    return [Path(os.path.expanduser(root)) / name for name in dict.fromkeys(names)]
 
 
 def get_split(published: Published, split: str) -> Split:
@@ -39,11 +41,14 @@ def get_split(published: Published, split: str) -> Split:
     return published.splits[key]
 
 
-def _locate(names: Sequence[str], folders: Sequence[Path]) -> dict[str, Path]:
-    """Each file that is present, compressed or not, from the first folder that has it."""
+def _locate(names: Sequence[str], folders: Sequence[Path], broken: bool = False) -> dict[str, Path]:
+    """Each file that is present, compressed or not, from the first folder that has it.
+
+    One that is not IDX at all, such as a saved error page, counts only with `broken`.
+    """
     found: dict[str, Path] = {}
     for folder in filter(Path.is_dir, folders):
-        files = scan(folder)
+        files = [file for file in scan(folder) if file.header or broken]
         for name in {*names} - {*found}:
             if copies := [file for file in files if _is_copy(file, name)]:
                 found[name] = settle_copies(copies)
@@ -64,7 +69,7 @@ def _extract(archive: Path, published: Published, folder: Path) -> None:
             siblings = [other for other in CATALOG.values() if other.folder == published.folder]
             for split in (split for other in siblings for split in other.splits.values()):
                 for name in split.images, split.labels:
-                    if f"gzip/{name}" in members and not (folder / name).exists():
+                    if f"gzip/{name}" in members and not peek_header(folder / name):
                         with (
                             opened.open(f"gzip/{name}") as member,
                             atomic_write(str(folder / name)) as file,
@@ -112,6 +117,8 @@ def obtain(
                 _extract(archives[0], published, folder)
                 remove(str(archives[0]))
         found = _locate(names, folders)
+    if len(found) < len(names):  # Opening a broken file will say what it is.
+        found = _locate(names, folders, broken=True) | found
     if missing := [name for name in names if name not in found]:
         cause = (
             f"{' and '.join(missing)} not found. Pass download=True, run `idxmap download "

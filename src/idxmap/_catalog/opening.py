@@ -6,8 +6,9 @@ from pathlib import Path
 
 from idxmap._catalog.facts import CATALOG, Published, look_up
 from idxmap._catalog.obtain import data_folders, get_split, obtain
+from idxmap._data.copies import settle_copies
 from idxmap._data.dataset import Dataset
-from idxmap._data.find import Pair, choose_pair, held_out_pair, scan, settle_copies
+from idxmap._data.find import Pair, choose_pair, held_out_pair, scan
 from idxmap._data.store import from_files
 from idxmap._errors import DatasetError
 from idxmap._types import StrPath
@@ -30,7 +31,7 @@ def _published(source: StrPath, root: StrPath | None) -> Published | None:
 
 
 def _folder(source: StrPath) -> Path:
-    folder = Path(source).expanduser()
+    folder = Path(os.path.expanduser(source))
     if not folder.exists():
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
         raise FileNotFoundError(errno.ENOENT, problem, os.fspath(source))
@@ -109,4 +110,7 @@ def load_splits(
         train, test = _open_pair(pair), _open_pair(held_out_pair(folder, files, pair))
         # One-hot rows must be equally wide even if the last class is absent from one file.
         train._num_classes = test._num_classes = max(train.num_classes, test.num_classes)
+    if train.images.shape[1:] != test.images.shape[1:]:
+        shapes = f"{train.images.shape[1:]} for training, but {test.images.shape[1:]} for testing"
+        raise DatasetError._about(os.fspath(source), f"the images are {shapes}. Check the files.")
     return (*train.split(ratio, seed, stratify), test)

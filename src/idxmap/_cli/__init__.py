@@ -1,5 +1,6 @@
 """The command line: parse, call the library, print."""
 
+import errno
 import io
 import os
 import sys
@@ -8,6 +9,13 @@ from collections.abc import Sequence
 
 from idxmap._cli.output import FAILURES, report
 from idxmap._cli.parser import parse
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    closed = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
+    return (
+        isinstance(error, OSError) and error.errno in (closed, errno.EPIPE) and not error.filename
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,13 +31,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 warnings.showwarning = lambda message, *_: report(f"warning: {message}")
                 return int(options.run(options) or 0)
         finally:
-            sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader, such as `head`, has seen enough. Python flushes once more on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return int(checking)  # A check that was cut short has not passed.
+            print(end="", flush=True)
     except KeyboardInterrupt:
         return 130
     except FAILURES as error:
-        report(error)
-        return 1
+        if not _is_closed_pipe(error):
+            report(error)
+            return 1
+        # The reader, such as `head`, has seen enough. Python flushes once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return int(checking)  # A check that was cut short has not passed.

@@ -1,6 +1,7 @@
 """idxmap cache."""
 
 import os
+import re
 from argparse import Namespace
 from dataclasses import asdict
 
@@ -11,11 +12,14 @@ from idxmap._cli.output import FAILURES, human_size, print_json, print_table, re
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
 from idxmap._load import load
+from idxmap._source import require_reopenable
 
 
 def dtype(text: str) -> str:
-    """argparse turns the TypeError for an unknown name into a usage error."""
-    return text if text == "native" else np.dtype(text).str
+    """argparse turns the ValueError for an unknown name into a usage error."""
+    if text != "native" and not (re.fullmatch(r"[<>]?\w+", text) and np.dtype(text).kind in "biuf"):
+        raise ValueError(text)
+    return text
 
 
 def _print(entries: list[upkeep.CacheEntry], what: str) -> None:
@@ -43,6 +47,7 @@ def build(options: Namespace) -> int:
     status, folder = 0, upkeep.directory()
     for path in options.files:
         try:
+            require_reopenable(path)
             array = load(path, dtype=options.dtype, normalize=options.normalize, cache=folder)
         except FAILURES as error:
             report(error)

@@ -16,6 +16,8 @@ from idxmap._format.target import Target
 from idxmap._format.write import open_output, save
 from idxmap._types import Array
 
+_FOREIGN_NAME = r"(\.(npz|npy\.\w+|csv|txt|json|png|h5|pkl|pt|zst|lz4|7z|tgz|tar(\.\w+)?)|[/\\])$"
+
 
 def _map_npy(path: str) -> Array | None:
     if not os.path.isfile(path):
@@ -51,7 +53,7 @@ def convert(options: Namespace) -> None:
     source, output = options.input, options.output
     if os.path.lexists(output) and not options.force:
         raise IdxError._about(output, "already exists. Use --force to overwrite it.")
-    if re.search(r"\.np(z|y\.\w+)$", output, re.IGNORECASE):
+    if re.search(_FOREIGN_NAME, output, re.IGNORECASE):
         raise IdxError._about(
             output, "only IDX and plain .npy can be written. Choose another name."
         )

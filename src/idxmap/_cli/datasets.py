@@ -6,10 +6,11 @@ from dataclasses import asdict
 from idxmap._catalog.facts import CATALOG, look_up
 from idxmap._catalog.obtain import data_folders, get_split, obtain
 from idxmap._catalog.opening import open_dataset
+from idxmap._cli.files import read_through
 from idxmap._cli.output import print_json, print_table
 from idxmap._data.dataset import Dataset
 from idxmap._data.pictures import can_print
-from idxmap._errors import DatasetError, printable
+from idxmap._errors import DatasetError, IdxError, printable
 
 _BAR_WIDTH = 40
 
@@ -60,5 +61,9 @@ def download(options: Namespace) -> None:
     folders = data_folders(published, options.root)
     for split in [options.split] if options.split else ["train", "test"]:
         for path in obtain(published, get_split(published, split), folders, True, options.mirror):
+            try:
+                read_through(str(path))  # One that was already there has had no checksum.
+            except IdxError as error:
+                raise type(error)(f"{error}\nDelete that file and run this again.") from error
             print(printable(str(path)))
     print(f"{published.name}: {published.credit}")

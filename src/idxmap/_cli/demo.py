@@ -14,6 +14,7 @@ from idxmap._errors import IdxError, printable
 from idxmap._format.stream import read_header
 from idxmap._load import load
 from idxmap._roles import load_labels
+from idxmap._source import require_reopenable
 
 
 def _load_twice(path: Path, cache: Path, caption: str) -> None:
@@ -42,6 +43,7 @@ def demo(options: Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="idxmap-demo-") as scratch:
         folder = Path(scratch)
         if options.file:
+            require_reopenable(options.file)
             _load_twice(Path(options.file), folder, "#0")
         else:
             print("Generating 60,000 synthetic digit-like images. This is not MNIST.\n", flush=True)

@@ -82,17 +82,18 @@ def info(options: Namespace) -> int:
     return _each_file(options, examine, show)
 
 
+def read_through(path: str) -> Facts:
+    with open_stream(path) as stream:
+        stream.check_readable()
+        pump(stream, lambda _: None, strict=True, progress=None)
+    return stream.header._asdict()
+
+
 def verify(options: Namespace) -> int:
     """Read files to the end and check them."""
-
-    def examine(path: str) -> Facts:
-        with open_stream(path) as stream:
-            stream.check_readable()
-            pump(stream, lambda _: None, strict=True, progress=None)
-        return stream.header._asdict()
 
     def show(facts: Facts) -> None:
         verdict = f"ok, {describe_array(facts['dtype'], facts['shape'])}" if facts["ok"] else "BAD"
         print(f"{printable(facts['path'])}: {verdict}", flush=True)
 
-    return _each_file(options, examine, show)
+    return _each_file(options, read_through, show)

@@ -1,6 +1,8 @@
 """The commands and their options."""
 
 import argparse
+import glob
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -139,6 +141,8 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
             options.files.append(word)
         else:
             parser.error(f"unrecognized argument: {word!r}")
+    if "files" in options and os.name == "nt":  # Its shells leave patterns to the program.
+        options.files = [path for word in options.files for path in glob.glob(word) or [word]]
     if "indices" in options and options.indices and options.random:
         parser.error("give either INDEX or --random")
     return options

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from idxmap._cli.datasets import dataset_from
+from idxmap._data.copies import settle_copies
 from idxmap._data.dataset import Dataset
-from idxmap._data.find import find_pairs, scan, settle_copies
+from idxmap._data.find import find_pairs, scan
 from idxmap._data.pictures import contact_sheet, text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._files import atomic_write
@@ -23,11 +24,12 @@ _SHEET_IMAGES = 32
 def _with_labels(path: Path) -> Dataset | None:
     """The dataset of an images file, if its labels lie beside it."""
     with suppress(IdxError, OSError):
-        pairs = find_pairs(scan(path.parent, depth=0))
-        # With look-alikes around, such as "x (1).gz", it is not clear whose labels they are.
-        for pair in pairs:
-            if path in [file.path for file in pair.images] and settle_copies(pair.images):
-                return Dataset(path, settle_copies(pair.labels))
+        for pair in find_pairs(scan(path.parent, depth=0)):
+            if path in [file.path for file in pair.images]:
+                # Look-alikes that differ raise or warn: whose labels these are is then unclear.
+                settle_copies(pair.images)
+                alike = [file for file in pair.labels if file.path.suffix == path.suffix]
+                return Dataset(path, settle_copies(alike or pair.labels))
     return None
 
 
@@ -66,6 +68,13 @@ def _caption(index: int, dataset: Dataset | None) -> str:
     return f"#{index}\nlabel {text if text.isascii() else label}"  # Pillow's font has no kana.
 
 
+def _is_png(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) in (b"\x89PNG", b"")
+
+
 def show(options: Namespace) -> None:
     """Draw images with their labels."""
     if os.path.exists(options.source) and not os.path.isdir(options.source):
@@ -80,6 +89,8 @@ def show(options: Namespace) -> None:
     if options.png:
         if not drawable:
             raise IdxError._about(options.source, "holds labels, not images. Leave out --png.")
+        if os.path.lexists(options.png) and not _is_png(options.png):
+            raise IdxError._about(options.png, "exists and is not a PNG. Choose another name.")
         sheet = contact_sheet([(items[index], _caption(index, dataset)) for index in chosen])
         with atomic_write(options.png) as file:
             file.write(sheet)

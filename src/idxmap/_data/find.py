@@ -1,7 +1,5 @@
 """Finds the pairs of image and label files in a folder, by their names and headers."""
 
-import filecmp
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,11 +14,10 @@ from idxmap._data.names import (
     has_idx_suffix,
     parse_name,
     parse_path,
-    without_container,
 )
-from idxmap._errors import DatasetError, IdxError, printable
+from idxmap._errors import DatasetError, printable
 from idxmap._format.header import Header, describe_array
-from idxmap._format.stream import open_stream, peek_header
+from idxmap._format.stream import peek_header
 from idxmap._roles import could_be_images
 
 _MAX_DEPTH = 3
@@ -53,8 +50,9 @@ class Pair(NamedTuple):
         return "-".join(self.words) or "train"
 
     @property
-    def is_readable(self) -> bool:
-        return bool(self.images[0].header and self.labels[0].header)
+    def is_unsplit(self) -> bool:
+        hinted = any("test" in word for word in self.labels[0].words)  # As in "testset".
+        return not hinted and not SPLITS & {*self.words}
 
 
 def _walk(folder: Path, depth: int) -> Iterator[Path]:
@@ -64,7 +62,7 @@ def _walk(folder: Path, depth: int) -> Iterator[Path]:
         if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
         with suppress(OSError):
-            if entry.is_file():
+            if entry.is_file() or not os.path.exists(entry):  # A dangling link is reported.
                 yield Path(entry.path)
             elif entry.is_dir() and depth:
                 yield from _walk(Path(entry.path), depth - 1)
@@ -96,6 +94,7 @@ def find_pairs(files: list[File]) -> list[Pair]:
     pairs = []
     for group in groups.values():
         images, labels = ([f for f in group if f.role == role] for role in ("images", "labels"))
+        images, labels = ([f for f in side if f.named_role] or side for side in (images, labels))
         pairs.append(Pair(group[0].words, images, labels))
 
     # Labels without a partner take the one array beside them that has no role in its name and as
@@ -108,6 +107,7 @@ def find_pairs(files: list[File]) -> list[Pair]:
             and images.path.parent == labels.path.parent
             and not images.named_role
             and len(SPLITS & {*images.words, *labels.words}) < 2
+            and {*labels.words} - SPLITS <= {*images.words}
         )
 
     lone_images = [pair.images for pair in pairs if not pair.labels]
@@ -128,14 +128,17 @@ def _listing(lines: Iterable[str]) -> str:
     return "".join(f"\n  {printable(line)}" for line in lines)
 
 
-def _fitting(pairs: list[Pair], split: str) -> list[Pair]:
+def _fitting(pairs: list[Pair], files: list[File], split: str) -> list[Pair]:
     wanted = {*parse_name(split).words}
+    # An exact name rules out longer ones even if its pair is incomplete: they are other datasets.
+    for exact in [wanted] if wanted & SPLITS else [wanted | {"train"}, wanted]:
+        if named := [file for file in files if file.named_role and {*file.words} == exact]:
+            return [pair for pair in pairs if named[0] in pair.images + pair.labels]
     fits = [pair for pair in pairs if wanted <= {*pair.words}]
     if not fits and wanted & SPLITS == {"train"}:  # A pair of no split, such as MNIST8M's.
-        fits = [p for p in pairs if wanted - SPLITS <= {*p.words} and not SPLITS & {*p.words}]
-    fits = [pair for pair in fits if pair.is_readable] or fits
+        fits = [pair for pair in pairs if wanted - SPLITS <= {*pair.words} and pair.is_unsplit]
     fits = [pair for pair in fits if wanted == {*pair.words}] or fits
-    if not wanted & SPLITS:  # A prefix alone stands for its training pair.
+    if not wanted & SPLITS:  # Of a prefix's pairs, the training pair.
         fits = [pair for pair in fits if "train" in pair.words] or fits
     return fits
 
@@ -143,9 +146,9 @@ def _fitting(pairs: list[Pair], split: str) -> list[Pair]:
 def choose_pair(folder: Path, files: list[File], split: str | None) -> Pair:
     """The pair that `split` names; None means the training pair, or the only one."""
     pairs = find_pairs(files)
-    fits = _fitting(pairs, split or "train")
+    fits = _fitting(pairs, files, split or "train")
     if split is None and not fits:
-        fits = [pair for pair in pairs if pair.is_readable] or pairs
+        fits = pairs
     if len(fits) == 1:
         return fits[0]
 
@@ -178,31 +181,3 @@ def held_out_pair(folder: Path, files: list[File], train: Pair) -> Pair:
         cause = f"the pair {train.name!r} has no test pair of its own; {pair.name!r} is another's."
         raise DatasetError._about(str(folder), f"{cause} Use open_dataset for each.")
     return pair
-
-
-def _digest(path: Path) -> bytes | None:
-    with suppress(IdxError), open_stream(path) as stream:
-        digest = hashlib.blake2b(stream.head)
-        for chunk in stream.chunks(strict=True):
-            digest.update(chunk)
-        return digest.digest()
-    return None
-
-
-def settle_copies(copies: list[File]) -> Path:
-    """The file to open. Look-alikes must agree: "x.gz" and "x (1).gz" may be two datasets."""
-    best = copies[0].path
-    for other in (file.path for file in copies[1:] if file.header):
-        unpacked = without_container(str(best)) == without_container(str(other))
-        if unpacked or filecmp.cmp(best, other, shallow=False):
-            continue
-        ours, theirs = _digest(best), _digest(other)
-        if ours is None:
-            best = other  # A broken download, and its repeat.
-        elif theirs not in (None, ours):
-            cause = (
-                f"several files fit, and {printable(str(other))} holds other data than this one. "
-                "Move one away, or give two paths to Dataset."
-            )
-            raise DatasetError._about(str(best), cause)
-    return best

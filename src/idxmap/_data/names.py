@@ -19,7 +19,7 @@ _SYNONYMS = {
     "validation": "val",
 }
 _COPY_NUMBER = r"\s*\(\d+\)"
-_GLUED = r"(train|test|t10k)(images|labels|x|y)(?![a-z])"
+_GLUED = r"(train|test|t10k)(images|labels|x|y)(?![a-z])|(?<![a-z])([xy])(train|test)"
 _CONTAINER_SUFFIXES = r"(\.(gz|gzip|xz|bz2|zip))+$"
 _FILLER = r"idx\d*(ubyte)?|u?byte|short|int|float|double|gz|gzip|xz|bz2|zip|bin|dat|data|raw"
 
@@ -33,7 +33,7 @@ class Name(NamedTuple):
 def parse_name(name: str) -> Name:
     """Split a name into its role and its words, ignoring case, suffixes and a browser's " (1)"."""
     name = re.sub(_COPY_NUMBER, " ", name.casefold())
-    found = re.findall(r"[^\W_]+", re.sub(_GLUED, r"\1 \2", name))
+    found = re.findall(r"[^\W_]+", re.sub(_GLUED, r"\1\3 \2\4", name))
     words = [_SYNONYMS.get(word, word) for word in found if not re.fullmatch(_FILLER, word)]
     # "image_labels" are labels; and next to a real role, "x" or "y" is just part of the prefix.
     named = [word for word in words if word in _ROLES and len(word) > 1]

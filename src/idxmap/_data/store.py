@@ -106,6 +106,8 @@ def from_files(
     images: StrPath, labels: StrPath, transposed: bool = False, first_label: int = 0
 ) -> Store:
     first, second = absolute(images), absolute(labels)
+    if first == second:
+        raise DatasetError._about(first, "is given as both images and labels. Name two files.")
     stamps = current_stamp(first), current_stamp(second)
     return _reopen(Origin((first, second), stamps, transposed, first_label))
 

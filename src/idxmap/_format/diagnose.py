@@ -12,7 +12,7 @@ from idxmap._format.reader import REDOWNLOAD, Reader
 _UNPACK = "Unpack it first."
 _PICTURE = "Read it with an image library such as Pillow."
 _SIGNATURES = [
-    (rb"\x93NUMPY", "a NumPy file (.npy, or .npz if zipped)", "Use np.load or `idxmap convert`."),
+    (rb"\x93NUMPY", "a NumPy file (.npy, or .npz if zipped)", "Open it with np.load."),
     (rb"\x28\xb5\x2f\xfd", "Zstandard data", _UNPACK),
     (rb"\x04\x22\x4d\x18", "LZ4 data", _UNPACK),
     (rb"\x1f\x9d", "Unix compress (.Z) data", _UNPACK),

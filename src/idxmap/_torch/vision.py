@@ -41,7 +41,12 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
         self.train, self.transform, self.target_transform = train, transform, target_transform
         published = CATALOG[self._name]
         split = get_split(published, self._split or ("train" if train else "test"))
-        folders = [Path(self.raw_folder), *data_folders(published, self.root)]
+        folders = [Path(self.raw_folder)]
+        # In torchvision, a subclass with sources of its own is another dataset.
+        if any(hasattr(self, source) for source in ("resources", "mirrors", "url")):
+            download = False
+        else:
+            folders += data_folders(published, self.root)
         store = from_files(*obtain(published, split, folders, download))
         assert store.origin
         self._origin, self._rows = store.origin, split.rows
@@ -59,11 +64,15 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
 
     @property
     def raw_folder(self) -> str:
-        return os.path.join(self.root, CATALOG[self._name].torchvision_folder, "raw")
+        return os.path.join(self.root, type(self).__name__, "raw")
 
     @property
     def class_to_idx(self) -> dict[str, int]:
         return {name: label for label, name in enumerate(self.classes)}
+
+    # torchvision's older names, which many tutorials still use.
+    train_data = test_data = property(lambda self: self.data)
+    train_labels = test_labels = property(lambda self: self.targets)
 
     def __len__(self) -> int:
         return len(self.data)
