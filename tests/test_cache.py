@@ -4,16 +4,17 @@ import errno
 import os
 import shutil
 import stat
+import struct
 import sys
+import zlib
 
 import numpy as np
 import platformdirs
 import pytest
-from helpers import ROOT, assert_same, encode, files_in, gz, pixels, posix_only
+from helpers import ROOT, assert_same, encode, files_in, gz, pixels, posix_only, put
 
 import idxmap
 from idxmap._cache import build, trust
-from idxmap._cache.entry import entry_name, read_entry, version_key
 from idxmap._format.stream import Stream
 
 OLD, NEW = pixels(40, 9, 8), pixels(40, 9, 8)
@@ -220,7 +221,25 @@ def test_format_version_1_keeps_opening(cache_dir):
     (entry,) = idxmap.cache.entries()
     assert (entry.source.name, entry.shape, entry.normalized) == ("digits.gz", (2, 3), True)
     assert_same(np.load(entry.path), np.arange(6, dtype="f4").reshape(2, 3) / np.float32(255))
-    # Names and stamps decide whether an entry is found at all.
-    with open(entry.path, "rb") as file:
-        record = read_entry(file.fileno()).record
-    assert entry_name(version_key(record.source, record.stamp), record.target) == name
+
+
+def test_an_entry_written_from_the_manual_is_served(write, cache_dir, builds):
+    def fnv(data):
+        state = 0xCBF29CE484222325
+        for byte in data:
+            state = (state ^ byte) * 0x100000001B3 % 2**64
+        return state
+
+    path = write(OLD, "a.gz").resolve()
+    status, content, values = path.stat(), path.read_bytes(), OLD.astype("<f4").tobytes()
+    times = status.st_mtime_ns, status.st_ctime_ns
+    ends = fnv(content[:264] + content[-264:])
+    stamp = struct.pack("<5Q", status.st_size, *times, status.st_ino % 2**64, ends)
+    record = stamp + struct.pack("<I?4s", zlib.crc32(values), False, b"<f4")
+    record += b"\0".join([bytes(path), b"gzip", b"", encode(OLD)[:16]])
+    footer = struct.pack("<IQ36s8s", len(record), fnv(record), b"another boot", b"IDXMAP\0\1")
+    text = b"{'descr': '<f4', 'fortran_order': False, 'shape': (40, 9, 8), }".ljust(117) + b"\n"
+    name = f"{fnv(bytes(path)):016x}-{fnv(stamp):016x}-f4.idxmap1.npy"
+    put(cache_dir / name, b"\x93NUMPY\1\0\x76\0" + text + values + record + footer)
+    assert_same(load(path), OLD)
+    assert builds == []
