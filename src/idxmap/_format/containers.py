@@ -44,9 +44,7 @@ def fast_zlib() -> Any:
 
 def _new_decoder(kind: str) -> tuple[Any, type[Exception]]:
     if kind == "gzip":
-        zlib = fast_zlib()
-        # Where it exists, the first allocates its output once instead of growing it: 4% faster.
-        return getattr(zlib, "_ZlibDecompressor", zlib.decompressobj)(31), zlib.error
+        return fast_zlib().decompressobj(wbits=31), fast_zlib().error
     if kind == "xz":
         import lzma
 
@@ -74,7 +72,7 @@ class Decompressor:
     def read(self, size: int) -> bytes:
         while not self._decoder.eof or self._start_member():
             decoder = self._decoder
-            if hasattr(decoder, "unconsumed_tail"):
+            if self.kind == "gzip":
                 data = decoder.unconsumed_tail or self._take()
                 starved = not data
             else:
