@@ -12,7 +12,7 @@ from idxmap._format.target import Target
 from idxmap._native.convert import Converter, supports
 from idxmap._types import Array, DType
 
-_PIECE_BYTES = 1 << 17  # Converted, summed and written while still in the L2 cache.
+_PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
 
 
 def cast(name: str, values: Array, dtype: DType) -> Array:

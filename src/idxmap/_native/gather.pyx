@@ -16,7 +16,7 @@ cdef extern from "vector.h" nogil:
 
 cdef enum:
     LINE_BYTES = 64
-    MAX_LINES = 16  # Further into a row, the processor's own prefetcher has caught on.
+    AHEAD = 16  # Rows looked ahead, and lines of each: further in, the processor has caught on.
 
 
 def shuffle(int64_t[::1] items not None, const uint64_t[::1] draws not None, Py_ssize_t start):
@@ -152,19 +152,22 @@ cdef class Gather:
             pixels += count * self.converter.target_size
 
     cdef inline void prefetch(self, Py_ssize_t at) noexcept nogil:
-        """Ask for one cache line of each coming row, on into the next batch.
-
-        Asking for one whole row at a time stalls on that row's page, and is a fifth slower.
-        """
-        cdef Py_ssize_t line, lines = self.row_values * self.images.itemsize // LINE_BYTES + 2
+        """Look ahead, on into the next batch. These rows are unchecked: a prefetch never faults."""
+        cdef Py_ssize_t step, size = self.row_values * self.images.itemsize
         cdef uintptr_t base = <uintptr_t>self.images.buf, stride = self.images.strides[0]
         cdef const int64_t *rows = &self.rows[at]
-        lines = min(lines, MAX_LINES)
-        if at + lines + 1 < self.rows.shape[0]:
-            # These rows are not checked yet, but a prefetch never faults.
-            idx_prefetch(<void *>(<uintptr_t>&self.labels[0] + <uintptr_t>rows[lines + 1] * 8))
-            for line in range(lines):
-                idx_prefetch(<void *>(base + rows[lines + 1 - line] * stride + line * LINE_BYTES))
+        if at + 2 * AHEAD > self.rows.shape[0]:
+            return
+        # Finding a row's page stalls the processor, which can find several at once. Asking for a
+        # group together doubles the speed on a file of gigabytes.
+        if at % AHEAD == 0:
+            for step in range(AHEAD, 2 * AHEAD):
+                idx_prefetch(<void *>(base + rows[step] * stride))
+                idx_prefetch(<void *>(base + rows[step] * stride + size - 1))
+                idx_prefetch(<void *>(<uintptr_t>&self.labels[0] + <uintptr_t>rows[step] * 8))
+        # One line of each coming row is a fifth faster than all lines of one row.
+        for step in range(1, min(size // LINE_BYTES + 1, AHEAD)):
+            idx_prefetch(<void *>(base + rows[AHEAD - step] * stride + step * LINE_BYTES))
 
     cdef void put_in_order(self, const uint8_t *source, uint8_t *staged) noexcept nogil:
         cdef Py_ssize_t value, count = self.row_values, size = self.images.itemsize
