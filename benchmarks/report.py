@@ -90,6 +90,8 @@ def write_docs(folder, scale):
     """Replace the text between two markers in performance.md."""
     page, part = folder / "performance.md", "scale" if scale else "results"
     pattern = rf"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)"
-    page.write_text(re.sub(pattern, lambda _: markdown() + "\n", page.read_text("utf-8")), "utf-8")
+    page.write_text(
+        re.sub(pattern, lambda _: markdown() + "\n", page.read_text("utf-8"), count=1), "utf-8"
+    )
     if not scale:
         _draw_chart(folder / "speed.png")
