@@ -13,7 +13,7 @@ from dask.base import tokenize
 
 from idxmap._format.decode import converter
 from idxmap._format.stream import open_stream
-from idxmap._format.target import AsStored, Request, Target
+from idxmap._format.target import Target, as_stored, request_for
 from idxmap._load import fetch
 from idxmap._source import absolute, require_reopenable, require_stamp
 from idxmap._types import Array, MapMode, StrPath
@@ -35,7 +35,7 @@ class _Reading(NamedTuple):
 
 def _read_block(reading: _Reading, index: tuple[Any, ...]) -> Array:
     # Converting block by block needs no entry for a plain file, and the smallest for others.
-    whole = fetch(reading.path, AsStored(), True, reading.cache, reading.strict, reading.progress)
+    whole = fetch(reading.path, as_stored(), True, reading.cache, reading.strict, reading.progress)
     require_stamp(reading.path, reading.stamp, "the Dask array was made")
     stored = np.asarray(whole[index])
     block = np.empty(stored.shape, reading.target.dtype)
@@ -65,7 +65,7 @@ def from_idx(
     with open_stream(name) as stream:
         stream.check_length(strict)
         header = stream.header
-    target = Request(dtype, bool(normalize)).resolve(name, header)
+    target = request_for(dtype, bool(normalize)).resolve(name, header)
     target = target._replace(dtype=target.dtype.newbyteorder("="))
     if isinstance(chunks, int | np.integer | str):
         rows = chunks if all(header.shape) else -1

@@ -77,9 +77,8 @@ class Slot:
 
         The target depends on the stored type, so try what each type would call for, uint8 first.
         """
-        targets = request.if_compressed
-        for target in targets.values():
+        for target in request.entry_targets:
             found = self.open(target, private)
-            if found and targets[found[1].header.dtype] == target:
+            if found and request.if_compressed[found[1].header.dtype] == target:
                 return found
         return None

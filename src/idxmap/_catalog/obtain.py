@@ -52,6 +52,8 @@ def _locate(names: Sequence[str], folders: Sequence[Path], broken: bool = False)
         for name in {*names} - {*found}:
             if copies := [file for file in files if _is_copy(file, name)]:
                 found[name] = settle_copies(copies)
+        if len(found) == len(names):
+            break
     return found
 
 

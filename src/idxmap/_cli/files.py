@@ -59,7 +59,8 @@ def info(options: Namespace) -> int:
     def examine(path: str) -> Facts:
         with open_stream(path) as stream:
             stream.check_length(strict=True)
-        own = [entry for entry in cached if str(entry.source) == os.path.realpath(path)]
+        real_path = os.path.realpath(path)
+        own = [entry for entry in cached if str(entry.source) == real_path]
         fresh = [entry.path for entry in own if entry.state == "fresh"]
         state = "stale" if own else "not cached" if stream.header.compression else "not needed"
         facts = stream.header._asdict()

@@ -7,7 +7,7 @@ import numpy as np
 
 from idxmap._errors import DatasetError, printable
 from idxmap._format.header import describe_array
-from idxmap._format.target import AsStored, Request
+from idxmap._format.target import as_stored, request_for
 from idxmap._load import fetch
 from idxmap._roles import class_column, could_be_labels, require_labels
 from idxmap._source import absolute, current_stamp, require_stamp
@@ -115,7 +115,7 @@ def from_files(
 def _reopen(origin: Origin) -> Store:
     arrays = []
     for path, stamp, request in zip(
-        origin.paths, origin.stamps, (Request("native"), AsStored()), strict=True
+        origin.paths, origin.stamps, (request_for("native"), as_stored()), strict=True
     ):
         arrays.append(fetch(path, request))
         require_stamp(path, stamp, "the dataset was opened")

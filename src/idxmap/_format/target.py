@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Request:
             raise ValueError(f"dtype must be a real number type or 'native', not {self.dtype}")
         self.if_plain = {stored: self._target(stored, False) for stored in DTYPES.values()}
         self.if_compressed = {stored: self._target(stored, True) for stored in DTYPES.values()}
+        self.entry_targets = tuple(dict.fromkeys(self.if_compressed.values()))
 
     def _target(self, stored: DType, compressed: bool) -> Target:
         is_float = not self._native if self.dtype is None else self.dtype.kind == "f"
@@ -72,7 +73,7 @@ class Request:
         return target
 
 
-class AsStored(Request):
+class _AsStored(Request):
     """The stored type, in whichever byte order needs the least work."""
 
     def _target(self, stored: DType, compressed: bool) -> Target:
@@ -81,3 +82,4 @@ class AsStored(Request):
 
 # Making a request takes as long as mapping a file, so equal options share one.
 request_for: Callable[..., Request] = lru_cache(maxsize=64, typed=True)(Request)
+as_stored: Callable[..., Request] = cache(_AsStored)
