@@ -14,6 +14,7 @@ from idxmap._errors import ChangedError, LimitError
 from idxmap._types import Array, DType
 
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+PARTIAL_SUFFIX = r"\.[0-9a-f]{12}\.part"  # How the names of atomic_write's unfinished files end.
 
 if sys.platform == "win32":
 

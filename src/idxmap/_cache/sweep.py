@@ -5,11 +5,11 @@ import re
 from contextlib import suppress
 
 from idxmap._cache.entry import TAG, lock_name
-from idxmap._files import remove
+from idxmap._files import PARTIAL_SUFFIX, remove
 from idxmap._lock import locked
 
 _ENTRY = rf"([0-9a-f]{{16}})-[0-9a-f]{{16}}-[biuf]\d+b?n?\.{TAG}\.npy"
-_LEFTOVER = rf"\.{_ENTRY}\.[0-9a-f]{{12}}\.part|\.([0-9a-f]{{16}})\.{TAG}\.lock"
+_LEFTOVER = rf"\.{_ENTRY}{PARTIAL_SUFFIX}|\.([0-9a-f]{{16}})\.{TAG}\.lock"
 
 
 def _own_files(folder: str, pattern: str) -> list[tuple[str, str]]:

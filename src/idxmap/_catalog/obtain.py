@@ -1,6 +1,7 @@
 """Finds a published dataset's files under a root folder, and fetches those that are missing."""
 
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from idxmap._data.copies import settle_copies
 from idxmap._data.find import File, scan
 from idxmap._data.names import parse_name
 from idxmap._errors import DatasetError, printable
-from idxmap._files import atomic_write, remove
+from idxmap._files import PARTIAL_SUFFIX, atomic_write, remove
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.reader import damaged
 from idxmap._format.stream import peek_header
@@ -83,6 +84,12 @@ def _extract(archive: Path, published: Published, folder: Path) -> None:
         raise damaged(str(archive), "zip", error) from error
 
 
+def _remove_partials(folder: Path) -> None:
+    for path in folder.iterdir():
+        if re.fullmatch(rf"\..*{PARTIAL_SUFFIX}", path.name):
+            remove(str(path))
+
+
 def _fetch(published: Published, name: str, folder: Path, mirror: str | None) -> None:
     from idxmap._catalog.download import download_file, mirror_urls
 
@@ -105,8 +112,8 @@ def obtain(
     if len(found) < len(names) and (download or any(map(Path.is_file, archives))):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(str(folder / ".idxmap.lock")) as held:
-            for leftover in folder.glob(f".*.{'[0-9a-f]' * 12}.part") if held else ():
-                remove(str(leftover))
+            if held:
+                _remove_partials(folder)
             found = _locate(names, folders)  # Another process may have done the work.
             missing = [name for name in names if name not in found]
             if not published.archive:

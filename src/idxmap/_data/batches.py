@@ -10,7 +10,6 @@ from idxmap._data.order import (
     WINDOW_ROWS,
     Rows,
     count_steps,
-    fresh_seed,
     row_array,
     shuffle_blocks,
     shuffle_epoch,
@@ -25,6 +24,11 @@ def at_least(name: str, value: int, minimum: int) -> int:
     if operator.index(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
     return int(value)
+
+
+def choose_seed(seed: int | None) -> int:
+    """The caller's seed, checked, or a random one."""
+    return int(np.random.PCG64().random_raw()) if seed is None else at_least("seed", seed, 0)
 
 
 class Batches:
@@ -54,7 +58,7 @@ class Batches:
             raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
         if seed is None and shuffle and world_size > 1:
             raise ValueError("with several ranks, pass a seed: they must all shuffle alike")
-        self._seed = fresh_seed() if seed is None else at_least("seed", seed, 0)
+        self._seed = choose_seed(seed)
         self._steps = count_steps(len(rows), self._size, self._world_size, drop_last)
         self._skip = at_least("start", start, 0)
         if start > self._steps:

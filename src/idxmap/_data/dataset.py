@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from idxmap._data.batches import Batches, Shuffle, at_least
-from idxmap._data.order import Rows, fresh_seed, row_array, split_positions
+from idxmap._data.batches import Batches, Shuffle, choose_seed
+from idxmap._data.order import Rows, row_array, split_positions
 from idxmap._data.prepare import Preparation
 from idxmap._data.stats import Stats, compute_stats
 from idxmap._data.store import Store, from_arrays, from_files
@@ -142,8 +142,7 @@ class Dataset:
         """
         if not 0 < ratio < 1:
             raise ValueError(f"ratio must lie between 0 and 1, not {ratio}")
-        seed = fresh_seed() if seed is None else at_least("seed", seed, 0)
-        first, second = split_positions(self.labels, ratio, seed, stratify)
+        first, second = split_positions(self.labels, ratio, choose_seed(seed), stratify)
         return self.subset(first), self.subset(second)
 
     def arrays(

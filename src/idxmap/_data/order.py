@@ -26,10 +26,6 @@ def row_array(rows: Rows) -> Array:
     return rows.copy()
 
 
-def fresh_seed() -> int:
-    return int(np.random.PCG64().random_raw())
-
-
 def _bits(seed: int, *purpose: int) -> "np.random.PCG64":
     return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=purpose))
 

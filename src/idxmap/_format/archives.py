@@ -88,7 +88,7 @@ def _spool(reader: Reader, name: str, cleanup: ExitStack) -> _Cursor:
 def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
     members = [member for member in archive.infolist() if _is_real(member.filename)]
     names = [member.filename for member in members]
-    if names and all(member.endswith(".npy") for member in names) and len(names) > 1:
+    if len(names) > 1 and all(member.endswith(".npy") for member in names):
         cause = f"a NumPy .npz archive ({_listing(names)}), not IDX. Open it with np.load."
     elif len(members) > 1:
         cause = f"a zip of {len(names)} files ({_listing(names)}). Unpack it and load one of them."
