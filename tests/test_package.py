@@ -1,6 +1,8 @@
 """The shape of the package: its layers, its public names and its extras."""
 
+import ast
 import re
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -9,14 +11,43 @@ from helpers import ROOT, run_python
 import idxmap
 
 
+def imported_layers(code, package):
+    """The parts of idxmap that code in a package imports. `idxmap` itself is `__init__`."""
+    modules = []
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules.append(resolve_name("." * node.level + (node.module or ""), package))
+    names = (f"{module}.__init__".split(".") for module in modules)
+    return {name[1] for name in names if name[0] == "idxmap"}
+
+
+@pytest.mark.parametrize(
+    ("code", "layer"),
+    [
+        ("import os, idxmap._cli.parser as parser", "_cli"),
+        ("def late():\n    from idxmap._cli import main", "_cli"),
+        ("from .._cli import main", "_cli"),
+        ("import idxmap", "__init__"),
+        ("from idxmap import Dataset", "__init__"),
+        ("from .. import Dataset", "__init__"),
+        ("from . import entry", "_cache"),
+    ],
+)
+def test_every_form_of_import_is_seen(code, layer):
+    assert imported_layers(code, "idxmap._cache") == {layer}
+
+
 def test_imports_point_down_the_documented_table():
     rows = re.findall(r"(?m)^\| (`_.*?) \|", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
     depth = {name: at for at, row in enumerate(rows) for name in re.findall(r"\w+", row)}
-    package = Path(idxmap.__file__).parent
-    for path in package.rglob("*.py"):
-        importer = path.relative_to(package).parts[0].removesuffix(".py")
-        for imported in re.findall(r"from idxmap\.(\w+)", path.read_text("utf-8")):
-            assert imported == importer or depth[imported] > depth[importer], (path, imported)
+    top = Path(idxmap.__file__).parent
+    for path in top.rglob("*.py"):
+        parts = path.relative_to(top).with_suffix("").parts
+        importer, package = parts[0], ".".join(["idxmap", *parts[:-1]])
+        for imported in imported_layers(path.read_text("utf-8"), package) - {importer}:
+            assert depth[imported] > depth[importer], (path, imported)
 
 
 def test_nothing_is_public_by_accident():
