@@ -52,6 +52,17 @@ def test_load_splits_into_the_default_root_which_clearing_spares(published_mnist
     assert len(files_in(root / "mnist")) == 4
 
 
+@pytest.mark.parametrize(
+    ("name", "split"), [("mnist", "test"), ("qmnist", "test10k"), ("qmnist", "test50k")]
+)
+def test_load_splits_does_not_train_on_any_part_of_the_test_split(tmp_path, name, split):
+    put_pair(tmp_path / "mnist", "t10k")
+    put(tmp_path / "qmnist" / "qmnist-test-images-idx3-ubyte", pixels(10_005, 2, 2))
+    put(tmp_path / "qmnist" / "qmnist-test-labels-idx2-int", pixels(10_005, 8).astype("i4") % 10)
+    with pytest.raises(ValueError, match=f"to train on, which cannot be '{split}'"):
+        idxmap.load_splits(name, split=split, root=tmp_path)
+
+
 def test_each_failure_moves_on_and_all_are_listed(published_mnist, mirror, tmp_path, monkeypatch):
     monkeypatch.setattr("idxmap._catalog.download._TIMEOUT_SECONDS", 0.5)
     with socket.socket() as deaf:

@@ -206,3 +206,20 @@ def test_load_splits_takes_no_other_pair_for_the_test_set(tmp_path, other):
         put_pair(tmp_path, other)
     with pytest.raises(DatasetError, match="test"):
         idxmap.load_splits(tmp_path)
+
+
+def test_load_splits_stratifies(tmp_path):
+    put(tmp_path / TRAIN_IMAGES, pixels(200, 6, 5))
+    put(tmp_path / TRAIN_LABELS, np.arange(200, dtype="u1") % 10)
+    put_pair(tmp_path, "t10k")
+    train, validation, _ = idxmap.load_splits(tmp_path, 0.75, stratify=True)
+    assert np.bincount(train.labels).tolist() == [15] * 10
+    assert np.bincount(validation.labels).tolist() == [5] * 10
+
+
+@pytest.mark.parametrize("split", ["test", "t10k"])
+def test_load_splits_does_not_train_on_the_test_pair(tmp_path, split):
+    put_pair(tmp_path)
+    put_pair(tmp_path, "t10k", seed=1)
+    with pytest.raises(DatasetError, match="no test pair of its own"):
+        idxmap.load_splits(tmp_path, split=split)
