@@ -6,6 +6,7 @@ import shutil
 import stat
 import struct
 import sys
+import time
 import zlib
 
 import numpy as np
@@ -90,6 +91,43 @@ def test_a_source_that_changes_during_a_build(write, cache_dir, monkeypatch, cac
     write(OLD)
     changes[:] = [NEW]
     assert_same(load(path, cache=cache), NEW)
+
+
+def test_an_entry_with_another_stamp_is_not_served_under_the_right_name(write, cache_dir):
+    load(path := write(OLD, "a.gz"))
+    earlier = next(cache_dir.iterdir()).read_bytes()
+    load(write(NEW, "a.gz"))
+    (entry,) = cache_dir.iterdir()
+    entry.write_bytes(earlier)
+    assert_same(load(path), NEW)
+
+
+@posix_only
+def test_an_entry_of_another_source_is_not_served_under_the_right_name(write, tmp_path):
+    # Hard links have the same stamp, so only the path tells their entries apart.
+    os.link(path := write(OLD, "a.gz"), twin := tmp_path / "b.gz")
+    shutil.copyfile(idxmap.load(path).filename, idxmap.load(twin).filename)
+    assert_same(load(twin), OLD)
+    assert sorted(entry.source.name for entry in idxmap.cache.entries()) == ["a.gz", "b.gz"]
+
+
+@pytest.mark.parametrize("opening", ["entry", "dataset"])
+@pytest.mark.parametrize("age_ms", [1, 5000])
+def test_a_stamp_is_relied_on_only_after_the_clock_tick_of_the_write(
+    write, monkeypatch, opening, age_ms
+):
+    # A second write within the same tick would leave the file's times as they are.
+    labels, images = write(pixels(40), "labels"), write(OLD, "images")
+    status = images.stat()
+    written = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    slept = []
+    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(time, "time_ns", lambda: written + age_ms * 10**6 + int(sum(slept) * 1e9))
+    load(images) if opening == "entry" else idxmap.Dataset(images, labels)
+    if age_ms == 1:
+        assert 0.001 + sum(slept) >= 1 / 64  # The tick of Windows. Linux's is 10 ms at most.
+    else:
+        assert slept == []
 
 
 def test_same_names_in_different_folders(write, builds, monkeypatch):

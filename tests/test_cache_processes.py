@@ -143,6 +143,38 @@ def test_a_forked_child_does_not_keep_its_dead_parents_lock(source):
 
 
 @posix_only
+@pytest.mark.parametrize("made_again", [False, True])
+def test_a_waiter_whose_lock_file_was_deleted_still_keeps_others_out(
+    source, cache_dir, monkeypatch, made_again
+):
+    import fcntl
+
+    flock, replace, locks, kept_out = fcntl.flock, os.replace, [], []
+
+    def wait_while_the_holder_leaves(fd, operation):
+        if not locks:
+            locks.extend(cache_dir.glob(".*.lock"))
+            locks[0].unlink()
+            if made_again:
+                locks[0].touch()
+        flock(fd, operation)
+
+    def arrive_before_the_entry_is_named(*paths):
+        with open(locks[0], "a") as newcomer:
+            try:
+                flock(newcomer, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                kept_out.append(True)
+        replace(*paths)
+
+    monkeypatch.setattr(fcntl, "flock", wait_while_the_holder_leaves)
+    monkeypatch.setattr(os, "replace", arrive_before_the_entry_is_named)
+    assert_same(idxmap.load(source), EXPECTED)
+    assert kept_out == [True]
+    assert len(files_in(cache_dir)) == 1
+
+
+@posix_only
 def test_ctrl_c_leaves_nothing(source, cache_dir):
     process = pause_a_build(source)
     process.send_signal(signal.SIGINT)
@@ -244,3 +276,25 @@ def test_read_only_data_and_a_read_only_cache():
         lines = run_python(code, path, Path(shared, "cache"), path.parent).splitlines()
         assert lines == [f"memmap {VALUES[:5].sum()} 0", f"ndarray {VALUES[:5].sum()} 1"]
         assert files_in(path.parent) == ["a.gz"]
+
+
+@posix_only
+def test_prune_spares_what_it_may_not_read():
+    code = """
+        import os, sys, idxmap.cache
+        if os.getuid() == 0:  # Modes do not bind root.
+            os.setuid(65534)
+        for function in idxmap.cache.prune, idxmap.cache.entries:
+            print([entry.state for entry in function(sys.argv[1])])
+    """
+    with tempfile.TemporaryDirectory() as shared:
+        cache = Path(shared, "cache")
+        paths = [put(Path(shared, f"{name}.gz"), VALUES[:5]) for name in ("shut", "open", "gone")]
+        entries = [idxmap.load(path, cache=cache).filename for path in paths]
+        for path in shared, cache, *entries:
+            os.chmod(path, 0o777)
+        paths[0].chmod(0)
+        os.chmod(entries[1], 0)
+        paths[2].unlink()
+        lines = run_python(code, cache).splitlines()
+        assert lines == ["['orphaned']", "['unknown', 'unknown']"]
