@@ -10,7 +10,7 @@ import numpy as np
 
 import idxmap
 from idxmap._cli.synthetic import write_digits
-from idxmap._data.find import choose_pair, scan
+from idxmap._discover.pairs import choose_pair, scan
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = "synthetic digits"

@@ -5,7 +5,7 @@ from helpers import put, put_pair
 from hypothesis import HealthCheck, settings
 from mirror import Mirror
 
-from idxmap._catalog.facts import CATALOG
+from idxmap._catalog.published import CATALOG
 from idxmap._native.convert import use_vector
 
 settings.register_profile(

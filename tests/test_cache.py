@@ -15,7 +15,7 @@ import pytest
 from helpers import ROOT, assert_same, encode, files_in, gz, pixels, posix_only, put
 
 import idxmap
-from idxmap._cache import build, trust
+from idxmap._cache import build, power_cut
 from idxmap._format.stream import Stream
 
 OLD, NEW = pixels(40, 9, 8), pixels(40, 9, 8)
@@ -44,7 +44,7 @@ def builds(monkeypatch):
 def boot(monkeypatch):
     def reboot(number):
         identity = number and f"{number:036}".encode()
-        for module in build, trust:
+        for module in build, power_cut:
             monkeypatch.setattr(module, "boot_identity", lambda: identity)
 
     return reboot
@@ -53,7 +53,7 @@ def boot(monkeypatch):
 @pytest.fixture
 def syncs(monkeypatch):
     calls = []
-    for module in "idxmap._files", "idxmap._cache.trust":
+    for module in "idxmap._io.files", "idxmap._cache.power_cut":
         monkeypatch.setattr(f"{module}.sync", calls.append)
     return calls
 
@@ -169,8 +169,8 @@ def test_data_lost_in_a_power_cut_is_not_served(write, cache_dir, boot, builds, 
 
 
 def test_a_sound_entry_is_checked_once_after_a_reboot(write, boot, builds, syncs, monkeypatch):
-    checks, real = [], trust.data_is_intact
-    monkeypatch.setattr(trust, "data_is_intact", lambda *args: checks.append(1) or real(*args))
+    checks, real = [], power_cut.data_is_intact
+    monkeypatch.setattr(power_cut, "data_is_intact", lambda *args: checks.append(1) or real(*args))
     path = write(OLD, "a.gz")
     for number in 1, 1, 2, 2, 3:
         boot(number)

@@ -22,7 +22,7 @@ from helpers import (
 
 import idxmap
 from idxmap import open_dataset
-from idxmap._catalog.facts import CATALOG
+from idxmap._catalog.published import CATALOG
 from idxmap._cli import main
 
 IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
@@ -117,7 +117,7 @@ def test_broken_files_are_not_taken_for_downloaded(published_mnist, tmp_path, ca
 
 
 def test_a_long_download_shows_progress(published_mnist, monkeypatch, capsys):
-    monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert main(["download", "mnist"]) == 0
     assert f"{IMAGES}: 100%" in capsys.readouterr().err
@@ -127,7 +127,7 @@ def test_racing_processes_download_once(published_mnist, mirror, tmp_path):
     put(tmp_path / "mnist" / f".{IMAGES}.0123456789ab.part", b"left by a killed download")
     code = f"""
         import sys, idxmap, idxmap._catalog.download
-        from idxmap._catalog.facts import CATALOG
+        from idxmap._catalog.published import CATALOG
         CATALOG["mnist"].checksums.update({CATALOG["mnist"].checksums})
         wait()
         found = idxmap.open_dataset("mnist", root=sys.argv[1], download=True, mirror=sys.argv[2])

@@ -62,7 +62,7 @@ def test_where_reading_moves_the_descriptor_as_on_windows(write, monkeypatch, wr
         os.lseek(fd, offset, os.SEEK_SET)
         return os.read(fd, size)
 
-    monkeypatch.setattr("idxmap._source.read_at", read_at)
+    monkeypatch.setattr("idxmap._io.source.read_at", read_at)
     values = pixels(500, 28, 28)
     path = write(WRAPPERS[wrapper](encode(values)))
     assert_same(idxmap.load(path, dtype="f4"), values.astype("f4"))

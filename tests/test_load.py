@@ -188,7 +188,7 @@ def test_strict_holds_for_every_load_cached_or_not(write, wrapper):
 
 def test_progress(write, capsys, monkeypatch):
     path = write(pixels(3000, 28, 28), "big.gz")
-    monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
 
     def shown(progress):
         idxmap.load(path, cache=False, progress=progress)
@@ -197,9 +197,9 @@ def test_progress(write, capsys, monkeypatch):
     assert [shown(True), shown(None), shown(False)] == [True, False, False]
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert [shown(None), shown(False)] == [True, False]
-    monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 3600)
+    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 3600)
     assert not shown(None)
-    monkeypatch.setattr("idxmap._progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
     monkeypatch.setattr("sys.stderr", object())  # A logger in its place has no isatty.
     assert len(idxmap.load(path, cache=False)) == 3000
 

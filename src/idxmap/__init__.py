@@ -46,24 +46,24 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from idxmap import cache
-    from idxmap._catalog.opening import load_splits, open_dataset
-    from idxmap._data.batches import Batches
-    from idxmap._data.dataset import Dataset
-    from idxmap._data.stats import Stats
+    from idxmap._batch.batches import Batches
+    from idxmap._catalog.open_dataset import load_splits, open_dataset
+    from idxmap._dataset.dataset import Dataset
+    from idxmap._dataset.stats import Stats
     from idxmap._format.stream import read_header
     from idxmap._format.write import save
-    from idxmap._roles import load_images, load_labels
+    from idxmap._images_labels import load_images, load_labels
 else:
     # A first load usually happens in a new process, which should import only what it uses.
     _LAZY = {
-        "Batches": "_data.batches",
-        "Dataset": "_data.dataset",
-        "Stats": "_data.stats",
+        "Batches": "_batch.batches",
+        "Dataset": "_dataset.dataset",
+        "Stats": "_dataset.stats",
         "cache": "cache",
-        "load_images": "_roles",
-        "load_labels": "_roles",
-        "load_splits": "_catalog.opening",
-        "open_dataset": "_catalog.opening",
+        "load_images": "_images_labels",
+        "load_labels": "_images_labels",
+        "load_splits": "_catalog.open_dataset",
+        "open_dataset": "_catalog.open_dataset",
         "read_header": "_format.stream",
         "save": "_format.write",
     }

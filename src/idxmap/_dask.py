@@ -13,9 +13,9 @@ from dask.base import tokenize
 
 from idxmap._format.decode import converter
 from idxmap._format.stream import open_stream
-from idxmap._format.target import Target, as_stored, request_for
+from idxmap._format.target import Target, keep_type, request_for
+from idxmap._io.source import absolute, require_reopenable, require_stamp
 from idxmap._load import fetch
-from idxmap._source import absolute, require_reopenable, require_stamp
 from idxmap._types import Array, MapMode, StrPath
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class _Reading(NamedTuple):
 
 def _read_block(reading: _Reading, index: tuple[Any, ...]) -> Array:
     # Converting block by block needs no entry for a plain file, and the smallest for others.
-    whole = fetch(reading.path, as_stored(), True, reading.cache, reading.strict, reading.progress)
+    whole = fetch(reading.path, keep_type(), True, reading.cache, reading.strict, reading.progress)
     require_stamp(reading.path, reading.stamp, "the Dask array was made")
     stored = np.asarray(whole[index])
     block = np.empty(stored.shape, reading.target.dtype)

@@ -12,11 +12,11 @@ import numpy as np
 
 from idxmap._cache.lookup import Slot, cache_folder
 from idxmap._errors import ChangedError, IdxError, report_surplus
-from idxmap._files import map_array
 from idxmap._format.header import Header, parse_header
 from idxmap._format.target import Request, request_for
+from idxmap._io.files import map_array
+from idxmap._io.source import Source, absolute
 from idxmap._native.header import HeaderFault
-from idxmap._source import Source, absolute
 from idxmap._types import Array, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:

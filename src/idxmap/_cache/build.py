@@ -6,17 +6,17 @@ from typing import BinaryIO
 
 from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key, version_key
 from idxmap._cache.lookup import Found, Slot
+from idxmap._cache.power_cut import boot_identity
 from idxmap._cache.sweep import remove_leftovers, remove_superseded
-from idxmap._cache.trust import boot_identity
 from idxmap._errors import CacheError, printable, warn
-from idxmap._files import atomic_write, free_bytes
 from idxmap._format.containers import fast_zlib
 from idxmap._format.decode import checked_size, decode_to_sink
 from idxmap._format.npy import npy_header
 from idxmap._format.stream import Stream, open_stream
 from idxmap._format.target import Request, Target
-from idxmap._lock import locked
-from idxmap._source import Source
+from idxmap._io.files import atomic_write, free_bytes
+from idxmap._io.lock import locked
+from idxmap._io.source import Source
 
 _MAX_FALLBACK_BYTES = 1 << 30  # What is too large for the disk goes to memory only up to this.
 _warned_folders: set[str] = set()

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idxmap._files import read_at
 from idxmap._format.header import Header, encode_header, parse_header
 from idxmap._format.npy import npy_header
 from idxmap._format.target import Target
+from idxmap._io.files import read_at
+from idxmap._io.source import STAMP
 from idxmap._native.header import HeaderFault, fingerprint
-from idxmap._source import STAMP
 
 TAG = "idxmap1"
 SYNCED = b"synced".ljust(36)

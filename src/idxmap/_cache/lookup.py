@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from idxmap._cache.entry import Record, entry_name, read_entry, version_key
-from idxmap._cache.trust import is_trusted
-from idxmap._files import READ_ONLY, map_array
+from idxmap._cache.power_cut import is_trusted
 from idxmap._format.target import Request, Target
-from idxmap._source import Source, absolute
+from idxmap._io.files import READ_ONLY, map_array
+from idxmap._io.source import Source, absolute
 from idxmap._types import Array, StrPath
 
 Found: TypeAlias = tuple[Array, Record]

@@ -9,11 +9,11 @@ from typing import Literal
 
 from idxmap._cache.entry import Record, read_entry
 from idxmap._cache.lookup import cache_folder
+from idxmap._cache.power_cut import data_is_intact
 from idxmap._cache.sweep import entry_paths, remove_leftovers
-from idxmap._cache.trust import data_is_intact
 from idxmap._errors import IdxError
-from idxmap._files import remove
-from idxmap._source import current_stamp
+from idxmap._io.files import remove
+from idxmap._io.source import current_stamp
 from idxmap._types import DType, StrPath
 
 State = Literal["fresh", "stale", "orphaned", "unknown", "damaged"]

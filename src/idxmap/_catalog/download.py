@@ -9,10 +9,10 @@ from typing import BinaryIO
 import pooch
 import requests
 
-from idxmap._catalog.facts import Published
+from idxmap._catalog.published import Published
 from idxmap._errors import DownloadError, printable
-from idxmap._files import atomic_write
-from idxmap._progress import progress_bar
+from idxmap._io.files import atomic_write
+from idxmap._io.progress import progress_bar
 from idxmap._version import __version__
 
 _TIMEOUT_SECONDS = 30

@@ -11,8 +11,8 @@ from idxmap._cache import upkeep
 from idxmap._cli.output import FAILURES, human_size, print_json, print_table, report
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
+from idxmap._io.source import require_reopenable
 from idxmap._load import load
-from idxmap._source import require_reopenable
 
 
 def dtype(text: str) -> str:

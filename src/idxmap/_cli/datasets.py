@@ -3,13 +3,13 @@
 from argparse import Namespace
 from dataclasses import asdict
 
-from idxmap._catalog.facts import CATALOG, look_up
-from idxmap._catalog.obtain import data_folders, get_split, obtain
-from idxmap._catalog.opening import open_dataset
+from idxmap._catalog.local_files import data_folders, find_or_download, get_split
+from idxmap._catalog.open_dataset import open_dataset
+from idxmap._catalog.published import CATALOG, look_up
 from idxmap._cli.files import read_through
 from idxmap._cli.output import print_json, print_table
-from idxmap._data.dataset import Dataset
-from idxmap._data.pictures import can_print
+from idxmap._dataset.dataset import Dataset
+from idxmap._display.pictures import can_print
 from idxmap._errors import DatasetError, IdxError, printable
 
 _BAR_WIDTH = 40
@@ -60,7 +60,9 @@ def download(options: Namespace) -> None:
         raise DatasetError._about(options.name, f"not in the catalog: {', '.join(CATALOG)}.")
     folders = data_folders(published, options.root)
     for split in [options.split] if options.split else ["train", "test"]:
-        for path in obtain(published, get_split(published, split), folders, True, options.mirror):
+        for path in find_or_download(
+            published, get_split(published, split), folders, True, options.mirror
+        ):
             try:
                 read_through(str(path))  # One that was already there has had no checksum.
             except IdxError as error:

@@ -9,12 +9,12 @@ from pathlib import Path
 from idxmap._cli.files import header_rows
 from idxmap._cli.output import print_table
 from idxmap._cli.synthetic import write_digits
-from idxmap._data.pictures import text_picture
+from idxmap._display.pictures import text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._format.stream import read_header
+from idxmap._images_labels import load_labels
+from idxmap._io.source import require_reopenable
 from idxmap._load import load
-from idxmap._roles import load_labels
-from idxmap._source import require_reopenable
 
 
 def _load_twice(path: Path, cache: Path, caption: str) -> None:

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from idxmap._cli.datasets import dataset_from
-from idxmap._data.copies import settle_copies
-from idxmap._data.dataset import Dataset
-from idxmap._data.find import find_pairs, scan
-from idxmap._data.pictures import contact_sheet, text_picture
+from idxmap._dataset.dataset import Dataset
+from idxmap._discover.lookalikes import settle_copies
+from idxmap._discover.pairs import find_pairs, scan
+from idxmap._display.pictures import contact_sheet, text_picture
 from idxmap._errors import IdxError, printable
-from idxmap._files import atomic_write
+from idxmap._images_labels import could_be_images
+from idxmap._io.files import atomic_write
 from idxmap._load import load
-from idxmap._roles import could_be_images
 
 _SHEET_IMAGES = 32
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from idxmap._errors import DatasetError, printable
 from idxmap._format.header import describe_array
-from idxmap._format.target import as_stored, request_for
+from idxmap._format.target import keep_type, request_for
+from idxmap._images_labels import class_column, could_be_labels, require_labels
+from idxmap._io.source import absolute, current_stamp, require_stamp
 from idxmap._load import fetch
-from idxmap._roles import class_column, could_be_labels, require_labels
-from idxmap._source import absolute, current_stamp, require_stamp
 from idxmap._types import Array, StrPath
 
 _READ_AHEAD_BYTES = 1 << 17  # By default, the most that Linux reads for one request.
@@ -115,7 +115,7 @@ def from_files(
 def _reopen(origin: Origin) -> Store:
     arrays = []
     for path, stamp, request in zip(
-        origin.paths, origin.stamps, (request_for("native"), as_stored()), strict=True
+        origin.paths, origin.stamps, (request_for("native"), keep_type()), strict=True
     ):
         arrays.append(fetch(path, request))
         require_stamp(path, stamp, "the dataset was opened")

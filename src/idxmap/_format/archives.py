@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 
 from idxmap._errors import FormatError, IdxError, LimitError, TruncatedError, printable
 from idxmap._format.reader import CHUNK, REDOWNLOAD, Read, Reader, cut_short, damaged
-from idxmap._source import Source
+from idxmap._io.source import Source
 
 ZIP_FAULTS = (
     zipfile.BadZipFile,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from idxmap._format.reader import CHUNK
 from idxmap._format.stream import Stream
-from idxmap._progress import progress_bar
+from idxmap._io.progress import progress_bar
 
 _QUEUED_CHUNKS = 8
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from idxmap._errors import CorruptError, FormatError, IdxError, TruncatedError
-from idxmap._source import Source
+from idxmap._io.source import Source
 from idxmap._types import Readable, StrPath
 
 # Gives at most so many bytes, and none only at the end.

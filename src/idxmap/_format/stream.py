@@ -17,8 +17,8 @@ from idxmap._format.reader import (
     name_of,
     source_read,
 )
+from idxmap._io.source import Source
 from idxmap._native.header import HeaderFault
-from idxmap._source import Source
 from idxmap._types import Readable, StrPath
 
 MAX_NESTING = 4

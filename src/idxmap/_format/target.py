@@ -73,7 +73,7 @@ class Request:
         return target
 
 
-class _AsStored(Request):
+class _KeepType(Request):
     """The stored type, in whichever byte order needs the least work."""
 
     def _target(self, stored: DType, compressed: bool) -> Target:
@@ -82,4 +82,4 @@ class _AsStored(Request):
 
 # Making a request takes as long as mapping a file, so equal options share one.
 request_for: Callable[..., Request] = lru_cache(maxsize=64, typed=True)(Request)
-as_stored: Callable[..., Request] = cache(_AsStored)
+keep_type: Callable[..., Request] = cache(_KeepType)

@@ -11,8 +11,8 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from idxmap._errors import IdxError
-from idxmap._files import atomic_write
 from idxmap._format.header import DTYPES, encode_header
+from idxmap._io.files import atomic_write
 from idxmap._types import Array, DType, StrPath
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from idxmap._data.dataset import Dataset
+from idxmap._dataset.dataset import Dataset
 
 
 class Loader:

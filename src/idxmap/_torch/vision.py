@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idxmap._catalog.facts import CATALOG
-from idxmap._catalog.obtain import data_folders, get_split, obtain
+from idxmap._catalog.local_files import data_folders, find_or_download, get_split
+from idxmap._catalog.published import CATALOG
 from idxmap._data.store import from_files
 from idxmap._errors import IdxError
+from idxmap._io.source import require_stamp
 from idxmap._load import load
-from idxmap._source import require_stamp
 from idxmap._types import Array, MapMode, StrPath
 
 Transform = Callable[[Any], Any] | None
@@ -47,7 +47,7 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
             download = False
         else:
             folders += data_folders(published, self.root)
-        store = from_files(*obtain(published, split, folders, download))
+        store = from_files(*find_or_download(published, split, folders, download))
         assert store.origin
         self._origin, self._rows = store.origin, split.rows
         self.data = torch.from_numpy(self._map("c"))

@@ -4,12 +4,12 @@ import errno
 import os
 from pathlib import Path
 
-from idxmap._catalog.facts import CATALOG, Published, look_up
-from idxmap._catalog.obtain import data_folders, get_split, obtain
-from idxmap._data.copies import settle_copies
-from idxmap._data.dataset import Dataset
-from idxmap._data.find import Pair, choose_pair, held_out_pair, scan
+from idxmap._catalog.local_files import data_folders, find_or_download, get_split
+from idxmap._catalog.published import CATALOG, Published, look_up
 from idxmap._data.store import from_files
+from idxmap._dataset.dataset import Dataset
+from idxmap._discover.lookalikes import settle_copies
+from idxmap._discover.pairs import Pair, choose_pair, held_out_pair, scan
 from idxmap._errors import DatasetError
 from idxmap._types import StrPath
 
@@ -69,7 +69,7 @@ def open_dataset(
         folder = _folder(source)
         return _open_pair(choose_pair(folder, scan(folder), split))
     files = get_split(published, split or "train")
-    paths = obtain(published, files, data_folders(published, root), download, mirror)
+    paths = find_or_download(published, files, data_folders(published, root), download, mirror)
     if as_stored:
         store, classes = from_files(*paths), published.stored_classes
     else:

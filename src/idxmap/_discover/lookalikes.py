@@ -8,8 +8,8 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from idxmap._data.find import File
-from idxmap._data.names import without_container
+from idxmap._discover.names import without_container
+from idxmap._discover.pairs import File
 from idxmap._errors import DatasetError, IdxError, printable, warn
 from idxmap._format.stream import open_stream
 

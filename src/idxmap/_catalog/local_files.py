@@ -7,16 +7,16 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from idxmap._catalog.facts import CATALOG, Published, Split
-from idxmap._data.copies import settle_copies
-from idxmap._data.find import File, scan
-from idxmap._data.names import parse_name
+from idxmap._catalog.published import CATALOG, Published, Split
+from idxmap._discover.lookalikes import settle_copies
+from idxmap._discover.names import parse_name
+from idxmap._discover.pairs import File, scan
 from idxmap._errors import DatasetError, printable
-from idxmap._files import PARTIAL_SUFFIX, atomic_write, remove
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.reader import damaged
 from idxmap._format.stream import peek_header
-from idxmap._lock import locked
+from idxmap._io.files import PARTIAL_SUFFIX, atomic_write, remove
+from idxmap._io.lock import locked
 from idxmap._types import StrPath
 
 
@@ -98,7 +98,7 @@ def _fetch(published: Published, name: str, folder: Path, mirror: str | None) ->
     download_file(folder / name, urls, published.checksums[name], by_hand)
 
 
-def obtain(
+def find_or_download(
     published: Published,
     split: Split,
     folders: Sequence[Path],

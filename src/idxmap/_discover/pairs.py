@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from idxmap._data.names import (
+from idxmap._discover.names import (
     SPLITS,
     Role,
     Words,
@@ -18,7 +18,7 @@ from idxmap._data.names import (
 from idxmap._errors import DatasetError, printable
 from idxmap._format.header import Header, describe_array
 from idxmap._format.stream import peek_header
-from idxmap._roles import could_be_images
+from idxmap._images_labels import could_be_images
 
 _MAX_DEPTH = 3
 _MAX_LISTED = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from idxmap._data.prepare import Preparation
+from idxmap._batch.prepare import Preparation
 from idxmap._data.store import Store
 from idxmap._types import Array
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
-from idxmap._data.batches import Batches, Shuffle, choose_seed
-from idxmap._data.order import Rows, row_array, split_positions
-from idxmap._data.prepare import Preparation
-from idxmap._data.stats import Stats, compute_stats
+from idxmap._batch.batches import Batches, Shuffle, choose_seed
+from idxmap._batch.order import Rows, row_array, split_positions
+from idxmap._batch.prepare import Preparation
 from idxmap._data.store import Store, from_arrays, from_files
+from idxmap._dataset.stats import Stats, compute_stats
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
 from idxmap._types import Array, StrPath
@@ -225,7 +225,7 @@ class Dataset:
 
     def show(self, index: SupportsIndex = 0) -> str:
         """Print one image in shades of text under its label, and return that text."""
-        from idxmap._data.pictures import can_print, text_picture
+        from idxmap._display.pictures import can_print, text_picture
 
         image, label = self[index]
         caption = self._describe_label(label)
@@ -244,7 +244,7 @@ class Dataset:
         return f"<{self._summary()}>"
 
     def _repr_html_(self) -> str:
-        from idxmap._data.pictures import html_gallery
+        from idxmap._display.pictures import html_gallery
 
         items = [(image, self._describe_label(label)) for image, label in self.subset(slice(8))]
         return html_gallery(self._summary(), items)

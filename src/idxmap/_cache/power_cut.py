@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 
 from idxmap._cache.entry import BOOT_FROM_END, SYNCED, Entry
-from idxmap._files import read_at, sync
+from idxmap._io.files import read_at, sync
 
 _READ_BYTES = 1 << 18
 _checked: set[tuple[str, int, int]] = set()  # For entries that this process may not mark.

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Self
 
 from idxmap._errors import ChangedError, CorruptError, FormatError, IdxError
-from idxmap._files import READ_ONLY, read_at
+from idxmap._io.files import READ_ONLY, read_at
 from idxmap._native.header import fingerprint
 from idxmap._types import StrPath
 

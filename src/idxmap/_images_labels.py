@@ -9,7 +9,7 @@ import numpy as np
 from idxmap._errors import DatasetError
 from idxmap._format.header import Header, describe_array
 from idxmap._format.reader import name_of
-from idxmap._format.target import FLOAT32, as_stored, request_for
+from idxmap._format.target import FLOAT32, keep_type, request_for
 from idxmap._load import fetch
 from idxmap._types import Array, DType, MapMode, Readable, StrPath
 
@@ -89,7 +89,7 @@ def load_labels(
     progress: bool | None = None,
 ) -> Array:
     """Load labels into memory as int64 in one dimension: of a table, its column 0."""
-    table = fetch(path, as_stored(accept=require_labels), mmap, cache, strict, progress)
+    table = fetch(path, keep_type(accept=require_labels), mmap, cache, strict, progress)
     if isinstance(dtype, str) and dtype == "native":
         dtype = table.dtype.newbyteorder("=")
     return class_column(name_of(path), table, np.int64 if dtype is None else dtype)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from idxmap._data.order import (
+from idxmap._batch.order import (
     WINDOW_ROWS,
     Rows,
     count_steps,
@@ -14,7 +14,7 @@ from idxmap._data.order import (
     shuffle_blocks,
     shuffle_epoch,
 )
-from idxmap._data.prepare import Preparation
+from idxmap._batch.prepare import Preparation
 from idxmap._types import Array
 
 Shuffle: TypeAlias = bool | Literal["blocks"]

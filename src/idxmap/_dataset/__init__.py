@@ -1,0 +1,1 @@
+"""A dataset: segments of rows, the rows chosen from them, and labels."""

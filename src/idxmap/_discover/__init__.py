@@ -1,0 +1,1 @@
+"""Finds which files in a folder belong together."""

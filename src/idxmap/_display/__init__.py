@@ -1,0 +1,1 @@
+"""Pictures of images, as text, PNG and HTML."""

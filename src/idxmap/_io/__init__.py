@@ -1,0 +1,1 @@
+"""Opening, mapping, locking and replacing files, and showing progress."""
