@@ -78,8 +78,8 @@ def test_other_content_of_the_same_size_and_mtime(write, cache_dir, name, in_pla
 def test_a_source_that_changes_during_a_build(write, cache_dir, monkeypatch, cache):
     path, real, changes = write(OLD), Stream.chunks, []
 
-    def chunks(self, strict):
-        yield from real(self, strict)
+    def chunks(self):
+        yield from real(self)
         if changes:
             path.write_bytes(encode(changes.pop()))
 

@@ -37,8 +37,8 @@ PAUSED_BUILD = """
     from idxmap._format.stream import Stream
     signal.signal(signal.SIGINT, signal.default_int_handler)
     real = Stream.chunks
-    def chunks(self, strict):
-        for number, chunk in enumerate(real(self, strict)):
+    def chunks(self):
+        for number, chunk in enumerate(real(self)):
             if number == 3:
                 if "fork" in sys.argv and not os.fork():
                     input()

@@ -16,6 +16,7 @@ from idxmap._format.stream import open_stream
 from idxmap._format.target import Target, keep_type, request_for
 from idxmap._io.source import absolute, require_reopenable, require_stamp
 from idxmap._load import fetch
+from idxmap._options import ReadOptions
 from idxmap._types import Array, MapMode, StrPath
 
 if TYPE_CHECKING:
@@ -28,14 +29,12 @@ class _Reading(NamedTuple):
     path: str
     stamp: bytes
     target: Target
-    cache: bool | StrPath
-    strict: bool
-    progress: bool | None
+    options: ReadOptions
 
 
 def _read_block(reading: _Reading, index: tuple[Any, ...]) -> Array:
     # Converting block by block needs no entry for a plain file, and the smallest for others.
-    whole = fetch(reading.path, keep_type(), True, reading.cache, reading.strict, reading.progress)
+    whole = fetch(reading.path, keep_type(), reading.options)
     require_stamp(reading.path, reading.stamp, "the Dask array was made")
     stored = np.asarray(whole[index])
     block = np.empty(stored.shape, reading.target.dtype)
@@ -62,8 +61,9 @@ def from_idx(
     """
     name = absolute(path)
     stamp = require_reopenable(name)
-    with open_stream(name) as stream:
-        stream.check_length(strict)
+    options = ReadOptions(True, cache, strict, progress)
+    with open_stream(name, options) as stream:
+        stream.check_length()
         header = stream.header
     target = request_for(dtype, bool(normalize)).resolve(name, header)
     target = target._replace(dtype=target.dtype.newbyteorder("="))
@@ -75,7 +75,7 @@ def from_idx(
     at_once = cache is False and header.compression
     grid = tuple((size,) for size in header.shape) if at_once else wanted
 
-    reading = _Reading(name, stamp, target, cache, strict, progress)
+    reading = _Reading(name, stamp, target, options)
     key = "from-idx-" + tokenize(repr(reading), grid)
     places = itertools.product(*(range(len(sizes)) for sizes in grid))
     graph = {

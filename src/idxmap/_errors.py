@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from idxmap._advice import caller
+
 
 class IdxError(ValueError):
     """Base of every error about a file, a dataset or the cache."""
@@ -77,5 +79,7 @@ def warn(name: str, cause: str) -> None:
 def report_surplus(name: str, cause: str, strict: bool) -> None:
     """Refuse, or warn of, bytes after the data."""
     if strict:
-        raise FormatError._about(name, f"{cause} With strict=False the extra bytes are ignored.")
+        if lenient := caller().lenient:
+            cause += f" With {lenient} the extra bytes are ignored."
+        raise FormatError._about(name, cause)
     warn(name, f"{cause} The extra bytes were ignored.")

@@ -11,6 +11,7 @@ from idxmap._format.header import Header, describe_array
 from idxmap._format.reader import name_of
 from idxmap._format.target import FLOAT32, keep_type, request_for
 from idxmap._load import fetch
+from idxmap._options import ReadOptions
 from idxmap._types import Array, DType, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:
@@ -31,11 +32,13 @@ def could_be_images(dtype: DType, shape: tuple[int, ...]) -> bool:
     return shape[1] > (_MAX_COLUMNS if dtype.itemsize == 4 else 1)
 
 
-def require_labels(name: str, found: Header | Array) -> None:
+def require_labels(
+    name: str, found: Header | Array, advice: str = "If these are images, use load_images."
+) -> None:
     if not could_be_labels(found.dtype, found.shape):
         cause = (
             "expected labels (one dimension, or a narrow table of integers), found "
-            f"{describe_array(found.dtype, found.shape)}. If these are images, use load_images."
+            f"{describe_array(found.dtype, found.shape)}. {advice}"
         )
         raise DatasetError._about(name, cause)
 
@@ -49,8 +52,8 @@ def _require_images(name: str, found: Header) -> None:
         raise DatasetError._about(name, cause)
 
 
-def class_column(name: str, table: Array, dtype: DTypeLike = np.int64) -> Array:
-    """A copy of the labels, or of column 0 of a table."""
+def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Array:
+    """A copy of the labels, or of column 0 of a table; by default as int64."""
     from idxmap._format.decode import cast
 
     table = np.asarray(table)
@@ -60,6 +63,8 @@ def class_column(name: str, table: Array, dtype: DTypeLike = np.int64) -> Array:
             cause = "these labels are one-hot, so column 0 is not the class. Use argmax(axis=1)."
             raise DatasetError._about(name, cause)
         table = table[:, 0]
+    if dtype is None:
+        return cast(name, table, np.dtype(np.int64), "Labels must be whole numbers.")
     return cast(name, table, np.dtype(dtype))
 
 
@@ -76,7 +81,7 @@ def load_images(
     """Load images as float32, with uint8 scaled to 0..1. The options are those of `load`."""
     wanted = FLOAT32 if dtype is None else dtype
     request = request_for(wanted, None if normalize is None else bool(normalize), _require_images)
-    return fetch(path, request, mmap, cache, strict, progress)
+    return fetch(path, request, ReadOptions(mmap, cache, strict, progress))
 
 
 def load_labels(
@@ -89,7 +94,8 @@ def load_labels(
     progress: bool | None = None,
 ) -> Array:
     """Load labels into memory as int64 in one dimension: of a table, its column 0."""
-    table = fetch(path, keep_type(accept=require_labels), mmap, cache, strict, progress)
+    options = ReadOptions(mmap, cache, strict, progress)
+    table = fetch(path, keep_type(accept=require_labels), options)
     if isinstance(dtype, str) and dtype == "native":
         dtype = table.dtype.newbyteorder("=")
-    return class_column(name_of(path), table, np.int64 if dtype is None else dtype)
+    return class_column(name_of(path), table, dtype)

@@ -17,6 +17,7 @@ from idxmap._format.target import Request, request_for
 from idxmap._io.files import map_array
 from idxmap._io.source import Source, absolute
 from idxmap._native.header import HeaderFault
+from idxmap._options import ReadOptions
 from idxmap._types import Array, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:
@@ -52,18 +53,13 @@ def load(
     Raises:
         IdxError: The file is not sound IDX, or its values do not fit `dtype`.
     """
-    return fetch(path, request_for(dtype, bool(normalize)), mmap, cache, strict, progress)
+    options = ReadOptions(mmap, cache, strict, progress)
+    return fetch(path, request_for(dtype, bool(normalize)), options)
 
 
-def fetch(
-    path: StrPath | Readable,
-    request: Request,
-    mmap: MapMode = True,
-    cache: bool | StrPath = True,
-    strict: bool = True,
-    progress: bool | None = None,
-) -> Array:
+def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> Array:
     """`load`, with the choice of type left to a Request."""
+    mmap, cache = options.mmap, options.cache
     if mmap not in (True, False, "r", "c"):
         raise ValueError(f"mmap must be True, False or 'c', not {mmap!r}: maps never write back")
     if not cache and cache is not False:
@@ -71,12 +67,12 @@ def fetch(
     if not isinstance(path, (str, bytes)) and not isinstance(path, os.PathLike):
         if not hasattr(path, "read"):
             raise TypeError(f"expected a path or an open binary file, not {type(path).__name__}")
-        return _decode(path, request, mmap, strict, progress)
+        return _decode(path, request, options)
     attempts = _ATTEMPTS
     while True:
         source = Source(path)
         try:
-            return _fetch_source(source, request, mmap, cache, strict, progress)
+            return _fetch_source(source, request, options)
         except ChangedError:
             if not (attempts := attempts - 1):
                 raise
@@ -84,22 +80,16 @@ def fetch(
             os.close(source.fd)
 
 
-def _fetch_source(
-    source: Source,
-    request: Request,
-    mmap: MapMode,
-    cache: bool | StrPath,
-    strict: bool,
-    progress: bool | None,
-) -> Array:
+def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Array:
     if source.size is None:
-        return _decode(source, request, mmap, strict, progress)
+        return _decode(source, request, options)
+    mmap, cache, strict, _ = options
     private, target = mmap == "c", None
     if source.head.startswith(b"\0\0"):  # Uncompressed, if it is IDX at all.
         try:
             header, surplus = parse_header(source.head, None, source.size), ""
         except HeaderFault:
-            header, surplus = _examine(source, strict)
+            header, surplus = _examine(source, options)
         target = request.resolve(source.name, header)
         if not mmap:
             cache = False
@@ -115,15 +105,7 @@ def _fetch_source(
         if found is None:
             from idxmap._cache.build import build
 
-            found = build(
-                slot,
-                source,
-                request,
-                private=private,
-                optional=cache is True,
-                strict=strict,
-                progress=progress,
-            )
+            found = build(slot, source, request, options)
         if found is not None:
             array, record = found
             request.resolve(source.name, record.header)
@@ -132,33 +114,31 @@ def _fetch_source(
             return array if mmap else np.array(array, array.dtype.newbyteorder("="))
 
     with source.unchanged(source.stamp()):
-        return _decode(source, request, mmap, strict, progress)
+        return _decode(source, request, options)
 
 
-def _examine(source: Source, strict: bool) -> tuple[Header, str]:
+def _examine(source: Source, options: ReadOptions) -> tuple[Header, str]:
     """Say what is wrong with an uncompressed file, or give its header and what follows its data."""
     from idxmap._format.stream import open_stream
 
     try:
-        with open_stream(source) as stream:
-            stream.check_length(strict)
+        with open_stream(source, options) as stream:
+            stream.check_length()
             return stream.header, stream.surplus
     except IdxError as error:
         raise error from None  # Hide the HeaderFault that led here.
 
 
-def _decode(
-    origin: Source | Readable, request: Request, mmap: MapMode, strict: bool, progress: bool | None
-) -> Array:
+def _decode(origin: Source | Readable, request: Request, options: ReadOptions) -> Array:
     from idxmap._format.decode import decode_to_array
     from idxmap._format.stream import open_stream
 
-    with open_stream(origin) as stream:
+    with open_stream(origin, options) as stream:
         target = request.resolve(stream.name, stream.header)
         # With nothing to map, the stored byte order saves no copy.
-        if not mmap or request.dtype is None:
+        if not options.mmap or request.dtype is None:
             target = target._replace(dtype=target.dtype.newbyteorder("="))
-        array = decode_to_array(stream, target, strict, progress)
+        array = decode_to_array(stream, target)
     if stream.surplus:
-        report_surplus(stream.name, stream.surplus, strict)
+        report_surplus(stream.name, stream.surplus, options.strict)
     return array

@@ -4,6 +4,7 @@ import errno
 import os
 from typing import BinaryIO
 
+from idxmap._advice import caller, either, passing
 from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key, version_key
 from idxmap._cache.lookup import Found, Slot
 from idxmap._cache.power_cut import boot_identity
@@ -17,26 +18,19 @@ from idxmap._format.target import Request, Target
 from idxmap._io.files import atomic_write, free_bytes
 from idxmap._io.lock import locked
 from idxmap._io.source import Source
+from idxmap._options import ReadOptions
 
 _MAX_FALLBACK_BYTES = 1 << 30  # What is too large for the disk goes to memory only up to this.
 _warned_folders: set[str] = set()
 
 
-def build(
-    slot: Slot,
-    source: Source,
-    request: Request,
-    *,
-    private: bool,
-    optional: bool,
-    strict: bool,
-    progress: bool | None,
-) -> Found | None:
-    """Build and map an entry. If the folder fails and is `optional`, warn once and give None."""
+def build(slot: Slot, source: Source, request: Request, options: ReadOptions) -> Found | None:
+    """Build and map an entry. If the default folder fails, warn once and give None."""
+    private, optional = options.mmap == "c", options.cache is True
     source.settle()
-    with open_stream(source) as stream:
+    with open_stream(source, options) as stream:
         target = request.resolve(source.name, stream.header)
-        size = checked_size(stream, target, strict)
+        size = checked_size(stream, target)
         key = source_key(slot.path)
         try:
             os.makedirs(slot.folder, exist_ok=True)
@@ -55,14 +49,19 @@ def build(
                     atomic_write(slot.entry_path(target), durable=durable) as file,
                     source.unchanged(slot.stamp),
                 ):
-                    _write_entry(file, slot, stream, target, size, strict, progress)
+                    _write_entry(file, slot, stream, target, size)
                 if found := slot.open(target, private):
                     return found
                 raise OSError(errno.EIO, "the new entry cannot be opened or mapped")
         except OSError as error:
             problem = f"cannot write its cache entry in {printable(slot.folder)} ({error.strerror})"
             if not optional or (error.errno == errno.ENOSPC and size > _MAX_FALLBACK_BYTES):
-                advice = "Make room, name another cache folder, or pass cache=False."
+                elsewhere = passing(caller().cache_folder) or "set IDXMAP_CACHE_DIR"
+                advice = either(
+                    "make room" if error.errno == errno.ENOSPC else "",
+                    f"{elsewhere} to use another folder",
+                    passing(caller().no_cache),
+                )
                 raise CacheError._about(source.name, f"{problem}. {advice}") from error
     if slot.folder not in _warned_folders:
         _warned_folders.add(slot.folder)
@@ -81,15 +80,7 @@ def _reserve(file: BinaryIO, size: int) -> None:
                 raise
 
 
-def _write_entry(
-    file: BinaryIO,
-    slot: Slot,
-    stream: Stream,
-    target: Target,
-    size: int,
-    strict: bool,
-    progress: bool | None,
-) -> None:
+def _write_entry(file: BinaryIO, slot: Slot, stream: Stream, target: Target, size: int) -> None:
     prefix = npy_header(target.dtype, stream.header.shape)
     _reserve(file, len(prefix) + size)
     file.write(prefix)
@@ -100,6 +91,6 @@ def _write_entry(
         checksum = crc32(data, checksum)
         file.write(data)
 
-    decode_to_sink(stream, target, append, strict, progress)
+    decode_to_sink(stream, target, append)
     record = Record(slot.path, slot.stamp, stream.header, target, checksum, stream.surplus)
     file.write(encode_trailer(record, boot_identity() or SYNCED))

@@ -41,10 +41,10 @@ def _from_idx(source: str, output: str, to_npy: bool) -> str:
             if to_npy:
                 target = Target(header.dtype.newbyteorder("="))
                 file.write(npy_header(target.dtype, header.shape))
-                decode_to_sink(stream, target, file.write, strict=True, progress=None)
+                decode_to_sink(stream, target, file.write)
             else:
                 file.write(stream.head)
-                pump(stream, file.write, strict=True, progress=None)
+                pump(stream, file.write)
     return describe_array(header.dtype, header.shape)
 
 

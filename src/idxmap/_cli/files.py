@@ -58,7 +58,7 @@ def info(options: Namespace) -> int:
 
     def examine(path: str) -> Facts:
         with open_stream(path) as stream:
-            stream.check_length(strict=True)
+            stream.check_length()
         real_path = os.path.realpath(path)
         own = [entry for entry in cached if str(entry.source) == real_path]
         fresh = [entry.path for entry in own if entry.state == "fresh"]
@@ -86,7 +86,7 @@ def info(options: Namespace) -> int:
 def read_through(path: str) -> Facts:
     with open_stream(path) as stream:
         stream.check_readable()
-        pump(stream, lambda _: None, strict=True, progress=None)
+        pump(stream, lambda _: None)
     return stream.header._asdict()
 
 

@@ -11,6 +11,7 @@ from idxmap._format.target import keep_type, request_for
 from idxmap._images_labels import class_column, could_be_labels, require_labels
 from idxmap._io.source import absolute, current_stamp, require_stamp
 from idxmap._load import fetch
+from idxmap._options import DEFAULTS
 from idxmap._types import Array, StrPath
 
 _READ_AHEAD_BYTES = 1 << 17  # By default, the most that Linux reads for one request.
@@ -117,6 +118,6 @@ def _reopen(origin: Origin) -> Store:
     for path, stamp, request in zip(
         origin.paths, origin.stamps, (request_for("native"), keep_type()), strict=True
     ):
-        arrays.append(fetch(path, request))
+        arrays.append(fetch(path, request, DEFAULTS))
         require_stamp(path, stamp, "the dataset was opened")
     return Store(arrays[0], arrays[1], origin.paths, origin)

@@ -8,6 +8,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
+from idxmap._advice import either, in_python
 from idxmap._discover.names import without_container
 from idxmap._discover.pairs import File
 from idxmap._errors import DatasetError, IdxError, printable, warn
@@ -20,8 +21,8 @@ def _digest(path: Path, whole: bool) -> bytes | None:
     """A hash of the decoded file, or of its start; None if that is broken."""
     with suppress(IdxError), open_stream(path) as stream:
         digest, left = hashlib.blake2b(stream.head), _SAMPLE_BYTES
-        stream.check_length(strict=True)
-        for chunk in stream.chunks(strict=True):
+        stream.check_length()
+        for chunk in stream.chunks():
             digest.update(chunk if whole else chunk[:left])
             if not whole and (left := left - len(chunk)) <= 0:
                 break
@@ -43,7 +44,7 @@ def settle_copies(copies: list[File]) -> Path:
         elif theirs not in (None, ours):
             cause = f"{printable(str(other))} holds other data than this file"
             if not unpacked:
-                advice = "Move one away, or give two paths to Dataset."
+                advice = either("move one away", in_python("give two paths to Dataset"))
                 raise DatasetError._about(str(best), f"several files fit: {cause}. {advice}")
             warn(str(best), f"{cause}, which is used. Check that it belongs with its partner.")
     return best

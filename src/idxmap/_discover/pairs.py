@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from idxmap._advice import either, in_python
 from idxmap._discover.names import (
     SPLITS,
     Role,
@@ -159,10 +160,9 @@ def choose_pair(folder: Path, files: list[File], split: str | None) -> Pair:
     if fits:
         cause = f"several pairs fit the split {split or 'train'!r}. Name one of them as the split:"
     elif files:
-        cause = (
-            f"found no images and labels for the split {split or 'train'!r}. Name another split, "
-            "or give two paths to Dataset. The folder has:"
-        )
+        advice = either("name another split", in_python("give two paths to Dataset"))
+        cause = f"found no images and labels for the split {split or 'train'!r}. {advice}"
+        cause += " The folder has:"
     else:
         cause = f"found no IDX files here, or up to {_MAX_DEPTH} folders down. Check the path."
     listed = fits or pairs

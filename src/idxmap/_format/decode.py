@@ -15,7 +15,7 @@ from idxmap._types import Array, DType
 _PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
 
 
-def cast(name: str, values: Array, dtype: DType) -> Array:
+def cast(name: str, values: Array, dtype: DType, advice: str = "Choose a wider dtype.") -> Array:
     """Like astype, but an integer type that would change a value is an error."""
     with np.errstate(invalid="ignore", over="ignore"):
         result = values.astype(dtype)
@@ -27,7 +27,7 @@ def cast(name: str, values: Array, dtype: DType) -> Array:
             changed |= values.astype(np.float64) >= float(np.iinfo(dtype).max + 1)
     if changed.any():
         cause = f"the value {values[changed].flat[0]} cannot be held exactly by {dtype.name}."
-        raise IdxError._about(name, f"{cause} Choose a wider dtype.")
+        raise IdxError._about(name, f"{cause} {advice}")
     return result
 
 
@@ -46,21 +46,22 @@ def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview,
     return by_numpy
 
 
-def checked_size(stream: Stream, target: Target, strict: bool) -> int:
+def checked_size(stream: Stream, target: Target) -> int:
     """The decoded size in bytes, once it has been held against the file's size and the limit."""
     size = math.prod(stream.header.shape) * target.dtype.itemsize
-    stream.check_length(strict)
+    stream.check_length()
     stream.check_limit(size)
     return size
 
 
-def decode_to_array(stream: Stream, target: Target, strict: bool, progress: bool | None) -> Array:
+def decode_to_array(stream: Stream, target: Target) -> Array:
     """Decode a whole stream into a new array."""
-    header, size = stream.header, checked_size(stream, target, strict)
+    header, size = stream.header, checked_size(stream, target)
     try:
         array = np.empty(header.shape, target.dtype)
     except MemoryError:
-        cause = f"too large for memory: it decodes to {size:,} bytes. Map it through the cache."
+        advice = "Give it as the path of a file, with mapping and the cache on."
+        cause = f"too large for memory: it decodes to {size:,} bytes. {advice}"
         raise stream.too_large(cause) from None
     convert, rest = converter(stream.name, header.dtype, target), array.reshape(-1)
 
@@ -70,17 +71,11 @@ def decode_to_array(stream: Stream, target: Target, strict: bool, progress: bool
         convert(memoryview(chunk), rest[:count])
         rest = rest[count:]
 
-    pump(stream, consume, strict, progress)
+    pump(stream, consume)
     return array
 
 
-def decode_to_sink(
-    stream: Stream,
-    target: Target,
-    sink: Callable[[memoryview], object],
-    strict: bool,
-    progress: bool | None,
-) -> None:
+def decode_to_sink(stream: Stream, target: Target, sink: Callable[[memoryview], object]) -> None:
     """Pass a stream's decoded bytes to `sink`, in pieces that are valid during the call only."""
     item = stream.header.dtype.itemsize
     convert = converter(stream.name, stream.header.dtype, target)
@@ -94,4 +89,4 @@ def decode_to_sink(
             convert(piece, out)
             sink(out.view(np.uint8).data)
 
-    pump(stream, consume, strict, progress)
+    pump(stream, consume)

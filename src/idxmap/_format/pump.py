@@ -62,15 +62,13 @@ def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> Non
         raise failures.pop()
 
 
-def pump(
-    stream: Stream, consume: Callable[[bytes], object], strict: bool, progress: bool | None
-) -> None:
+def pump(stream: Stream, consume: Callable[[bytes], object]) -> None:
     """Pass a stream's stored bytes to `consume`, on a second thread if much is to be unpacked."""
-    with progress_bar(stream.name, progress) as report:
+    with progress_bar(stream.name, stream.options.progress) as report:
 
         def counted() -> Iterator[bytes]:
             done = 0
-            for chunk in stream.chunks(strict):
+            for chunk in stream.chunks():
                 yield chunk
                 done += len(chunk)
                 report(done, stream.header.nbytes)

@@ -19,6 +19,7 @@ from idxmap._format.reader import (
 )
 from idxmap._io.source import Source
 from idxmap._native.header import HeaderFault
+from idxmap._options import DEFAULTS, ReadOptions
 from idxmap._types import Readable, StrPath
 
 MAX_NESTING = 4
@@ -37,7 +38,10 @@ def _max_bytes() -> int:
 class Stream:
     """An IDX file being read from front to back. Opening it reads the header and no more."""
 
-    def __init__(self, origin: Source | Readable, cleanup: ExitStack, explain: bool) -> None:
+    def __init__(
+        self, origin: Source | Readable, options: ReadOptions, cleanup: ExitStack, explain: bool
+    ) -> None:
+        self.options = options
         self.surplus = ""
         """What was found after the data, once that is known."""
         self._layers: list[Decompressor] = []
@@ -86,7 +90,7 @@ class Stream:
             raise error from None
         return self._reader.read(header.offset), header
 
-    def check_length(self, strict: bool) -> None:
+    def check_length(self) -> None:
         """Hold the header against the file's size, as far as that is known without reading."""
         header = self.header
         if self._capacity is None:
@@ -102,7 +106,7 @@ class Stream:
             ) or diagnose.capacity_error(self.name, header, room)
         if room < header.nbytes:
             raise diagnose.shortfall_error(self.name, self.head, header, room)
-        self._found_surplus(diagnose.surplus_cause(self.head, header, room), strict)
+        self._found_surplus(diagnose.surplus_cause(self.head, header, room))
 
     def check_limit(self, decoded_bytes: int) -> None:
         """Refuse to decode more than IDXMAP_MAX_BYTES."""
@@ -122,12 +126,12 @@ class Stream:
         return backwards or LimitError._about(self.name, cause)
 
     def check_readable(self) -> None:
-        """The checks before a strict read that keeps nothing. Only unpacking has a limit."""
-        self.check_length(strict=True)
+        """The checks before a read that keeps nothing. Only unpacking has a limit."""
+        self.check_length()
         if self.header.compression:
             self.check_limit(self.header.nbytes)
 
-    def chunks(self, strict: bool) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes]:
         """The data, in pieces of whole values. Its end comes only after every check has passed."""
         expected, item = self.header.nbytes, self.header.dtype.itemsize
         found, carry = 0, b""
@@ -140,7 +144,7 @@ class Stream:
                 yield data
             if found == expected:
                 if self._size is None:
-                    self._read_to_end(strict)
+                    self._read_to_end()
                 return
         except TruncatedError:
             pass  # Reported below, with the counts.
@@ -153,7 +157,7 @@ class Stream:
     def _foreign_tail(self) -> str | None:
         return next((layer.kind for layer in self._layers if layer.foreign_tail), None)
 
-    def _read_to_end(self, strict: bool) -> None:
+    def _read_to_end(self) -> None:
         """Checksums come last. Go far enough to recognise four channels, and no further."""
         expected = self.header.nbytes
         allowance = 3 * expected + CHUNK
@@ -163,24 +167,26 @@ class Stream:
             if extra > allowance:
                 raise diagnose.runaway_error(self.name, self.header, expected + allowance)
             cause = diagnose.surplus_cause(self.head, self.header, expected + extra)
-            self._found_surplus(cause, strict)
+            self._found_surplus(cause)
         elif kind := self._foreign_tail():
             cause = f"trailing bytes: expected nothing after the {kind} data, found other bytes."
-            self._found_surplus(cause, strict)
+            self._found_surplus(cause)
 
-    def _found_surplus(self, cause: str, strict: bool) -> None:
+    def _found_surplus(self, cause: str) -> None:
         self.surplus = cause
-        if strict:
-            report_surplus(self.name, cause, strict)
+        if self.options.strict:
+            report_surplus(self.name, cause, strict=True)
 
 
 @contextmanager
-def open_stream(origin: Source | Readable | StrPath, explain: bool = True) -> Iterator[Stream]:
+def open_stream(
+    origin: Source | Readable | StrPath, options: ReadOptions = DEFAULTS, explain: bool = True
+) -> Iterator[Stream]:
     """Stream a path, an open source or a caller's file; only a path is closed afterwards."""
     with ExitStack() as cleanup:
         if isinstance(origin, str | bytes | os.PathLike):
             origin = cleanup.enter_context(Source(origin))
-        yield Stream(origin, cleanup, explain)
+        yield Stream(origin, options, cleanup, explain)
 
 
 def read_header(path: StrPath | Readable) -> Header:

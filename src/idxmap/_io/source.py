@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from idxmap._advice import either, in_python
 from idxmap._errors import ChangedError, CorruptError, FormatError, IdxError
 from idxmap._io.files import READ_ONLY, read_at
 from idxmap._native.header import fingerprint
@@ -18,7 +19,11 @@ from idxmap._types import StrPath
 STAMP = struct.Struct("<5Q")
 _END_BYTES = 264  # Holds the longest header NumPy can use, and a container's closing checksum.
 _MASK = 2**64 - 1
-_FOLDER = "this is a folder, not a file. Name a file inside it, or use open_dataset for a folder."
+
+
+def _is_a_folder(name: str) -> IdxError:
+    advice = either("name a file inside it", in_python("use open_dataset for a folder"))
+    return FormatError._about(name, f"this is a folder, not a file. {advice}")
 
 
 class Source:
@@ -36,7 +41,7 @@ class Source:
             raise
         except PermissionError:
             if os.path.isdir(self.name):  # Windows does not open folders.
-                raise FormatError._about(self.name, _FOLDER) from None
+                raise _is_a_folder(self.name) from None
             raise
         try:
             self.status = status = os.fstat(self.fd)
@@ -46,7 +51,7 @@ class Source:
                 self.size = status.st_size
                 self.head = self.read_at(_END_BYTES, 0)
             elif stat.S_ISDIR(status.st_mode):
-                raise FormatError._about(self.name, _FOLDER)
+                raise _is_a_folder(self.name)
         except BaseException:
             os.close(self.fd)
             raise
