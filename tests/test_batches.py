@@ -1,6 +1,8 @@
 """Batches: their values, their order, and the ranks' shares."""
 
 import itertools
+import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -144,6 +146,80 @@ def test_block_shuffle_mixes_within_windows_of_few_blocks(write):
     assert {*first[:65536]} != {*second[:65536]}
 
 
+def test_passes_begun_at_once_get_an_epoch_each():
+    dataset, gate, firsts = numbered(500_000), threading.Barrier(4), set()
+    batches = dataset.batches(8, seed=0)
+
+    def begin():
+        gate.wait()
+        firsts.add(next(iter(batches))[1].tobytes())
+
+    threads = [threading.Thread(target=begin) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    alone = (dataset.batches(8, seed=0, epoch=epoch) for epoch in range(4))
+    assert firsts == {next(iter(batches))[1].tobytes() for batches in alone}
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 1024, 70_000])
+@pytest.mark.parametrize("spread", [1, 40])
+def test_weighted_draws_are_the_documented_ones(count, spread):
+    rng = np.random.default_rng(count)
+    weights = rng.random(count) ** spread * (rng.random(count) < 0.7)
+    weights[count // 2] = 1
+    raw = np.random.PCG64(np.random.SeedSequence(5, spawn_key=(0, 2))).random_raw(count)
+    sums = np.cumsum(weights)
+    expected = np.searchsorted(sums / sums[-1], (raw >> np.uint64(11)) / 2.0**53, "right")
+    for scale in 1, 2.0**1020:
+        drawn = order(numbered(count).batches(999, seed=5, epoch=2, weights=weights * scale))
+        assert drawn == expected.tolist()
+    assert weights[drawn].all()
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 3], [0, 10**12, 5]])
+def test_balanced_weights(labels):
+    dataset = Dataset(pixels(10_000, 1, 1), np.repeat([*labels, -1], [9000, 490, 10, 500]))
+    drawn = np.array(order(dataset.batches(500, seed=0, weights="balanced")))
+    assert len(drawn) == 10_000
+    assert [(drawn == label).mean() for label in labels] == pytest.approx([1 / 3] * 3, abs=0.02)
+    assert -1 not in drawn
+    with pytest.raises(ValueError, match="needs labels"):
+        Dataset(pixels(3, 1, 1)).batches(weights="balanced")
+
+
+def test_weights_with_ranks_start_and_drop_last():
+    def drawn(**options):
+        return order(numbered(23).batches(4, seed=1, weights=np.arange(23), **options))
+
+    whole = drawn()
+    assert [drawn(rank=rank, world_size=2) for rank in (0, 1)] == [whole[::2], whole[1::2]]
+    assert drawn(start=2) == whole[8:]
+    assert drawn(rank=1, world_size=2, drop_last=True, start=1) == whole[1::2][4:8]
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": "blocks"}, {"weights": "balanced"}])
+def test_positions_are_those_in_the_view(options):
+    view = numbered(30)[::-1][[4, 4, 9, 0, 17]]
+    batches = list(view.batches(2, seed=0, positions=True, **options))
+    assert sum(len(positions) for *_, positions in batches) == 5
+    for x, y, positions in batches:
+        assert (positions.dtype, positions.flags.owndata) == (np.int64, True)
+        assert_same(y, view.labels[positions])
+        assert_same(x, view.images[positions] / np.float32(255))
+
+
+def test_batches_describe_themselves_and_pickle_where_they_stand():
+    batches = numbered(50).batches(8, seed=3, rank=1, world_size=2, weights="balanced")
+    order(batches)
+    assert repr(batches) == (
+        "<Batches: 4 batches of 8 x 2 x 2 float32, 50 samples, drawn by weight, seed 3, "
+        "next epoch 1, rank 1 of 2>"
+    )
+    assert order(pickle.loads(pickle.dumps(batches))) == order(batches)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -159,6 +235,15 @@ def test_block_shuffle_mixes_within_windows_of_few_blocks(write):
         {"mean": [0.1, 0.2]},
         {"mean": float("nan")},
         {"mean": 0.5, "dtype": "native"},
+        {"weights": [1] * 9},
+        {"weights": [-1] + [1] * 9},
+        {"weights": [float("nan")] + [1] * 9},
+        {"weights": [float("inf")] + [1] * 9},
+        {"weights": [0] * 10},
+        {"weights": "equal"},
+        {"weights": "balanced", "shuffle": False},
+        {"weights": "balanced", "shuffle": "blocks"},
+        {"weights": "balanced", "world_size": 2},
     ],
     ids=str,
 )
@@ -171,15 +256,19 @@ def test_the_kernel_checks_indices_and_output():
     none, converter = np.empty(0, "u1"), Converter(np.dtype("u1"), np.dtype("f4"), True)
     x, y = np.zeros((2, 4), "f4"), np.zeros(2, "i8")
 
-    def gather(rows):
-        return Gather(pixels(3, 4), np.arange(3), np.array(rows), converter, none, none)
+    def gather(rows=range(3)):
+        return Gather([pixels(3, 4)], rows, np.arange(3, dtype="i8"), (), converter, none, none)
 
-    for rows, stop in ([0, 3], 2), ([-1, 0], 2), ([0, 1], 3):
+    for order, stop in ([3, 0], 2), ([-1, 0], 2), ([0, 1], 3):
         with pytest.raises(IndexError):
-            gather(rows).fill(0, stop, x, y)
+            gather().fill(np.array(order, "i8"), 0, stop, x, y)
+    both = np.array([0, 1], "i8")
+    for rows in range(3, 6), range(-1, 2), np.array([3, 0, 0], "i8"):
+        with pytest.raises(IndexError):
+            gather(rows).fill(both, 0, 2, x, y)
     for outputs in (x[:1], y), (x, y[:1]), (x.astype("f8"), y), (np.zeros((2, 8), "f4")[:, ::2], y):
         with pytest.raises(ValueError, match=r"output must be|contiguous"):
-            gather([0, 1]).fill(0, 2, *outputs)
+            gather().fill(both, 0, 2, *outputs)
     assert not x.any()
     with pytest.raises(ValueError, match="do not convert"):
         converter(bytes(5), x.reshape(-1).view("u1"))

@@ -32,6 +32,7 @@ def test_loader_gives_the_batches_channels_first():
     cases = [
         (grey, {}, grey[:, None] / np.float32(255)),
         (colour, {"mean": mean}, (colour / np.float32(255) - mean).transpose(0, 3, 1, 2)),
+        (grey[:, None].repeat(2, 3), {}, grey[:, None].repeat(2, 3) / np.float32(255)),
         (grey, {"flatten": True, "dtype": "native"}, grey.reshape(10, 20)),
     ]
     for images, options, expected in cases:
@@ -41,6 +42,7 @@ def test_loader_gives_the_batches_channels_first():
         with warnings.catch_warnings(action="error"):
             batches = list(loader)
         assert len(loader) == len(batches) == 3
+        assert f"Loader: 3 batches of 4 x {expected.shape[1]}" in repr(loader)
         for (x, y), (_, rows) in zip(batches, dataset.batches(4, seed=1, epoch=2), strict=True):
             assert x.is_contiguous()
             assert_same(y.numpy(), rows)

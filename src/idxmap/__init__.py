@@ -35,6 +35,7 @@ __all__ = [
     "Stats",
     "TruncatedError",
     "cache",
+    "concat",
     "load",
     "load_images",
     "load_labels",
@@ -48,7 +49,7 @@ if _typing.TYPE_CHECKING:
     from idxmap import cache
     from idxmap._batch.batches import Batches
     from idxmap._catalog.open_dataset import load_splits, open_dataset
-    from idxmap._dataset.dataset import Dataset
+    from idxmap._dataset.dataset import Dataset, concat
     from idxmap._dataset.stats import Stats
     from idxmap._format.stream import read_header
     from idxmap._format.write import save
@@ -60,6 +61,7 @@ else:
         "Dataset": "_dataset.dataset",
         "Stats": "_dataset.stats",
         "cache": "cache",
+        "concat": "_dataset.dataset",
         "load_images": "_images_labels",
         "load_labels": "_images_labels",
         "load_splits": "_catalog.open_dataset",

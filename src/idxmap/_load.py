@@ -139,6 +139,5 @@ def _decode(origin: Source | Readable, request: Request, options: ReadOptions) -
         if not options.mmap or request.dtype is None:
             target = target._replace(dtype=target.dtype.newbyteorder("="))
         array = decode_to_array(stream, target)
-    if stream.surplus:
-        report_surplus(stream.name, stream.surplus, options.strict)
+    stream.warn_of_surplus()
     return array

@@ -7,6 +7,7 @@ import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
+Rows: TypeAlias = range | Array  # Row numbers, as int64 where they are listed.
 StrPath: TypeAlias = str | os.PathLike[str]
 MapMode: TypeAlias = Literal[True, False, "r", "c"]
 

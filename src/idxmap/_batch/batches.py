@@ -1,100 +1,88 @@
-"""Epochs of batches."""
+"""Epochs of batches: a sampler's order, one rank's share of it, and an assembler."""
 
-import operator
+import threading
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from idxmap._batch.order import (
-    WINDOW_ROWS,
-    Rows,
-    count_steps,
-    row_array,
-    shuffle_blocks,
-    shuffle_epoch,
-)
-from idxmap._batch.prepare import Preparation
+from idxmap._batch.arguments import at_least
+from idxmap._batch.assembler import Assembler
+from idxmap._batch.samplers import WINDOW_ROWS, Blocks, InOrder, Sampler
+from idxmap._batch.seeds import choose_seed
+from idxmap._batch.share import Share
+from idxmap._format.header import describe_array
 from idxmap._types import Array
-
-Shuffle: TypeAlias = bool | Literal["blocks"]
-
-
-def at_least(name: str, value: int, minimum: int) -> int:
-    if operator.index(value) < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, not {value}")
-    return int(value)
-
-
-def choose_seed(seed: int | None) -> int:
-    """The caller's seed, checked, or a random one."""
-    return int(np.random.PCG64().random_raw()) if seed is None else at_least("seed", seed, 0)
 
 
 class Batches:
-    """What `Dataset.batches` returns. Each pass over it is the next epoch."""
+    """What `Dataset.batches` returns. Each pass over it is the next epoch, from any thread."""
 
     def __init__(
         self,
-        preparation: Preparation,
-        rows: Rows,
-        batch_size: int,
-        *,
-        shuffle: Shuffle,
+        assembler: Assembler,
+        sampler: Sampler,
+        share: Share,
         seed: int | None,
         epoch: int,
-        drop_last: bool,
-        rank: int,
-        world_size: int,
         start: int,
     ) -> None:
-        if shuffle not in (True, False, "blocks"):
-            raise ValueError(f"shuffle must be True, False or 'blocks', not {shuffle!r}")
-        self._preparation, self._rows, self._shuffle = preparation, rows, shuffle
-        self._size = at_least("batch_size", batch_size, 1)
-        self._world_size = at_least("world_size", world_size, 1)
-        self._rank = at_least("rank", rank, 0)
-        if rank >= world_size:
-            raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
-        if seed is None and shuffle and world_size > 1:
+        if seed is None and not isinstance(sampler, InOrder) and share.world_size > 1:
             raise ValueError("with several ranks, pass a seed: they must all shuffle alike")
-        self._seed = choose_seed(seed)
-        self._steps = count_steps(len(rows), self._size, self._world_size, drop_last)
-        self._skip = at_least("start", start, 0)
-        if start > self._steps:
-            raise ValueError(f"start is {start}, but an epoch has {self._steps} batches")
+        if at_least("start", start, 0) > share.steps:
+            raise ValueError(f"start is {start}, but an epoch has {share.steps} batches")
+        self._assembler, self._sampler, self._share = assembler, sampler, share
+        self._seed, self._skip = choose_seed(seed), int(start)
+        self._turn = threading.Lock()
         self.set_epoch(epoch)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_turn": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _turn=threading.Lock())
+
+    def _with_channels_first(self) -> "Batches":
+        """The same batches, with the axes that PyTorch expects."""
+        spec = replace(self._assembler.spec, channels_first=True)
+        assembler = Assembler(self._assembler.dataset, spec)
+        return Batches(assembler, self._sampler, self._share, self._seed, self._epoch, self._skip)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
-        return self._steps
+        return self._share.steps
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass."""
-        self._epoch = at_least("epoch", epoch, 0)
+        with self._turn:
+            self._epoch = at_least("epoch", epoch, 0)
 
-    def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        if self._shuffle:
-            reorder = shuffle_blocks if self._shuffle == "blocks" else shuffle_epoch
-            rows = reorder(self._rows, self._seed, self._epoch)
-        else:
-            rows = row_array(self._rows)
-        rows = np.ascontiguousarray(rows[self._rank :: self._world_size])
-        # A rank that is one sample short may have to keep one back for its last batch.
-        size, steps = self._size, self._steps
-        bounds: Iterator[int] = (
-            min(step * size, len(rows) - steps + step) for step in range(self._skip, steps + 1)
-        )
-        self._epoch, self._skip = self._epoch + 1, 0
-        if self._shuffle == "blocks":
-            bounds = self._reading_ahead(rows, bounds)
-        return self._preparation.gather(rows, bounds, start=next(bounds))
+    def __iter__(self) -> Iterator[tuple[Array, ...]]:
+        with self._turn:
+            epoch, skip = self._epoch, self._skip
+            self._epoch, self._skip = epoch + 1, 0
+        order = self._share.take(self._sampler.order(self._seed, epoch))
+        bounds = self._share.bounds(len(order), skip)
+        if isinstance(self._sampler, Blocks):
+            bounds = self._reading_ahead(order, bounds)
+        return self._assembler.batches(order, bounds)
 
-    def _reading_ahead(self, rows: Array, bounds: Iterator[int]) -> Iterator[int]:
+    def _reading_ahead(self, order: Array, bounds: Iterator[int]) -> Iterator[int]:
         """Keep the disk one window ahead, which halves the time of an epoch read from it."""
-        asked, window = 0, -(-WINDOW_ROWS // self._world_size)
+        asked, window = 0, -(-WINDOW_ROWS // self._share.world_size)
         for bound in bounds:
             if asked < bound + window:
-                self._preparation.store.will_need(rows[max(asked, bound) :][:window])
+                self._assembler.dataset.will_need(order[max(asked, bound) :][:window])
                 asked = max(asked, bound) + window
             yield bound
+
+    def _summary(self) -> str:
+        share, assembler = self._share, self._assembler
+        each = describe_array(assembler.dtype, (share.batch_size, *assembler.item_shape))
+        parts = [f"{share.steps} batches of {each}", f"{len(assembler.dataset.rows)} samples"]
+        parts += [str(self._sampler), f"seed {self._seed}", f"next epoch {self._epoch}"]
+        if share.world_size > 1:
+            parts.append(f"rank {share.rank} of {share.world_size}")
+        return ", ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"<Batches: {self._summary()}>"

@@ -33,7 +33,7 @@ def mirror_urls(published: Published, file: str, mirror: str | None) -> list[str
     return [f"{base.rstrip('/')}/{path}" for base in own for path in paths]
 
 
-def _transfer(url: str, file: BinaryIO, name: str) -> None:
+def _transfer(url: str, file: BinaryIO, name: str, progress: bool | None) -> None:
     head = requests.Response()
 
     def keep(response: requests.Response, **_: object) -> None:
@@ -42,7 +42,7 @@ def _transfer(url: str, file: BinaryIO, name: str) -> None:
         # Some servers label a .gz file as gzip-encoded; the checksum is of the bytes as they are.
         response.raw.headers.pop("Content-Encoding", None)
 
-    with progress_bar(name, None) as report:
+    with progress_bar(name, progress) as report:
 
         class Counted:
             flush = file.flush
@@ -91,13 +91,15 @@ def _verify(path: str, checksum: str) -> None:
         raise _Rejected(f"{what} ({algorithm}: expected {expected}, found {found})")
 
 
-def download_file(path: Path, urls: Sequence[str], checksum: str, by_hand: str) -> None:
+def download_file(
+    path: Path, urls: Sequence[str], checksum: str, by_hand: str, progress: bool | None
+) -> None:
     """The file gets its name only once its checksum is right."""
     failures = ""
     for url in urls:
         try:
             with atomic_write(str(path)) as file:
-                _transfer(url, file, path.name)
+                _transfer(url, file, path.name, progress)
                 _verify(file.name, checksum)
             return
         except _Rejected as reason:

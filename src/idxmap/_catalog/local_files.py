@@ -2,11 +2,15 @@
 
 import os
 import re
+import shlex
 import shutil
+import subprocess
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from idxmap._advice import caller, either, passing
 from idxmap._catalog.published import CATALOG, Published, Split
 from idxmap._discover.lookalikes import settle_copies
 from idxmap._discover.names import parse_name
@@ -22,6 +26,13 @@ from idxmap._types import StrPath
 
 class NotDownloadedError(DatasetError, FileNotFoundError, RuntimeError):
     """Also a RuntimeError, since that is what programs written for torchvision catch."""
+
+
+class Download(NamedTuple):
+    """The caller's leave to download, and how."""
+
+    mirror: str | None = None
+    progress: bool | None = None
 
 
 def data_folders(published: Published, root: StrPath | None) -> list[Path]:
@@ -90,22 +101,34 @@ def _remove_partials(folder: Path) -> None:
             remove(str(path))
 
 
-def _fetch(published: Published, name: str, folder: Path, mirror: str | None) -> None:
+def _fetch(published: Published, name: str, folder: Path, download: Download) -> None:
     from idxmap._catalog.download import download_file, mirror_urls
 
     by_hand = f"Get it another way and put it in {printable(str(folder))}, or name another mirror."
-    urls = mirror_urls(published, name, mirror)
-    download_file(folder / name, urls, published.checksums[name], by_hand)
+    urls = mirror_urls(published, name, download.mirror)
+    download_file(folder / name, urls, published.checksums[name], by_hand, download.progress)
+
+
+def _download_command(published: Published, split: Split, root: StrPath | None) -> str:
+    words = ["idxmap", "download", published.name]
+    name = next(name for name, files in published.splits.items() if files == split)
+    words += [] if name in ("train", "test") else ["--split", name]
+    words += [] if root is None else ["--root", os.fspath(root)]
+    return printable(subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words))
 
 
 def find_or_download(
     published: Published,
     split: Split,
-    folders: Sequence[Path],
-    download: bool,
-    mirror: str | None = None,
+    root: StrPath | None,
+    download: Download | None,
+    folders: Sequence[Path] = (),
 ) -> tuple[Path, Path]:
-    """The paths of a split's images and labels. New files go in the first folder."""
+    """The paths of a split's images and labels, in `folders` or else the usual ones under `root`.
+
+    New files go in the first folder.
+    """
+    folders = folders or data_folders(published, root)
     names, folder = (split.images, split.labels), folders[0]
     found = _locate(names, folders)
     archives = [place / published.archive for place in folders if published.archive]
@@ -116,22 +139,24 @@ def find_or_download(
                 _remove_partials(folder)
             found = _locate(names, folders)  # Another process may have done the work.
             missing = [name for name in names if name not in found]
-            if not published.archive:
+            if download and not published.archive:
                 for name in missing:
-                    _fetch(published, name, folder, mirror)
+                    _fetch(published, name, folder, download)
             elif missing and (present := next(filter(Path.is_file, archives), None)):
                 _extract(present, published, folder)
-            elif missing and download:
-                _fetch(published, published.archive, folder, mirror)
+            elif missing and download and published.archive:
+                _fetch(published, published.archive, folder, download)
                 _extract(archives[0], published, folder)
                 remove(str(archives[0]))
         found = _locate(names, folders)
     if len(found) < len(names):  # Opening a broken file will say what it is.
         found = _locate(names, folders, broken=True) | found
     if missing := [name for name in names if name not in found]:
-        cause = (
-            f"{' and '.join(missing)} not found. Pass download=True, run `idxmap download "
-            f"{published.name}`, or put the files in {printable(str(folder))} by hand."
+        advice = either(
+            "" if download else passing(caller().download),
+            f"run `{_download_command(published, split, root)}`",
+            f"put the files in {printable(str(folder))} by hand",
         )
+        cause = f"{' and '.join(missing)} not found. {advice}"
         raise NotDownloadedError._about(published.name, cause)
     return found[split.images], found[split.labels]

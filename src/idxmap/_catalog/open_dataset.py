@@ -2,15 +2,22 @@
 
 import errno
 import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from idxmap._catalog.local_files import data_folders, find_or_download, get_split
+import numpy as np
+
+from idxmap._advice import in_python
+from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
 from idxmap._catalog.published import CATALOG, Published, look_up
-from idxmap._data.store import from_files
 from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import open_segment
 from idxmap._discover.lookalikes import settle_copies
 from idxmap._discover.pairs import Pair, choose_pair, held_out_pair, scan
 from idxmap._errors import DatasetError
+from idxmap._options import ReadOptions
 from idxmap._types import StrPath
 
 
@@ -36,13 +43,15 @@ def _folder(source: StrPath) -> Path:
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
         raise FileNotFoundError(errno.ENOENT, problem, os.fspath(source))
     if not folder.is_dir():
-        cause = "is a file, not a folder. Unpack an archive first; for IDX, use load or Dataset."
+        cause = "is a file, not a folder. Name its folder, or unpack it if it is an archive."
+        cause += in_python(" For one IDX file, use load or Dataset.")
         raise DatasetError._about(str(folder), cause)
     return folder
 
 
-def _open_pair(pair: Pair) -> Dataset:
-    return Dataset(settle_copies(pair.images), settle_copies(pair.labels))
+def _open_pair(pair: Pair, classes: Iterable[object] | None, options: ReadOptions) -> Samples:
+    segment = open_segment(settle_copies(pair.images), settle_copies(pair.labels), options)
+    return Samples.of(segment, classes)
 
 
 def open_dataset(
@@ -53,6 +62,10 @@ def open_dataset(
     download: bool = False,
     as_stored: bool = False,
     mirror: str | None = None,
+    classes: Iterable[object] | None = None,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
 ) -> Dataset:
     """Open one split of a folder of IDX files, or of a dataset in the catalog.
 
@@ -63,24 +76,28 @@ def open_dataset(
         download: Fetch a named dataset's files if they are missing.
         as_stored: Leave EMNIST's images transposed and its letters labelled from 1.
         mirror: The address to download from: by default IDXMAP_MIRROR, else the public mirrors.
+        classes: Names for the labels 0, 1, ..., in place of the catalog's.
+        cache: As in `load`, like `strict` and `progress`, which covers downloads too.
     """
+    options = ReadOptions(True, cache, strict, progress)
     published = _published(source, root)
     if published is None:
         folder = _folder(source)
-        return _open_pair(choose_pair(folder, scan(folder), split))
+        return Dataset._of(_open_pair(choose_pair(folder, scan(folder), split), classes, options))
     files = get_split(published, split or "train")
-    paths = find_or_download(published, files, data_folders(published, root), download, mirror)
+    wanted = Download(mirror, progress) if download else None
+    paths = find_or_download(published, files, root, wanted)
     if as_stored:
-        store, classes = from_files(*paths), published.stored_classes
+        segment, names = open_segment(*paths, options), published.stored_classes
     else:
-        store = from_files(*paths, published.transposed, published.first_label)
-        classes = published.classes
-    return Dataset._of(store, classes).subset(files.rows)
+        segment = open_segment(*paths, options, published.transposed, published.first_label)
+        names = published.classes
+    return Dataset._of(Samples.of(segment, names if classes is None else classes).take(files.rows))
 
 
 def load_splits(
     source: StrPath,
-    ratio: float = 0.9,
+    ratio: float | Sequence[float] = 0.9,
     seed: int | None = 0,
     *,
     stratify: bool = False,
@@ -89,28 +106,47 @@ def load_splits(
     download: bool = False,
     as_stored: bool = False,
     mirror: str | None = None,
+    classes: Iterable[object] | None = None,
+    cache: bool | StrPath = True,
+    strict: bool = True,
+    progress: bool | None = None,
 ) -> tuple[Dataset, Dataset, Dataset]:
     """Train and validation, cut from the training split, and the untouched test split.
 
     `ratio`, `seed` and `stratify` are those of `Dataset.split`, the rest those of `open_dataset`.
     """
+    if np.ndim(ratio) and np.size(ratio) != 2:
+        raise ValueError(f"ratio must be a fraction, or two counts or fractions, not {ratio}")
+    classes = None if classes is None else tuple(classes)
     if published := _published(source, root):
         if get_split(published, split).images == published.splits["test"].images:
             raise ValueError(f"split names the data to train on, which cannot be {split!r}")
         train, test = (
             open_dataset(
-                source, part, root=root, download=download, as_stored=as_stored, mirror=mirror
+                source,
+                part,
+                root=root,
+                download=download,
+                as_stored=as_stored,
+                mirror=mirror,
+                classes=classes,
+                cache=cache,
+                strict=strict,
+                progress=progress,
             )
             for part in (split, "test")
         )
     else:
-        folder = _folder(source)
+        folder, options = _folder(source), ReadOptions(True, cache, strict, progress)
         files = scan(folder)
         pair = choose_pair(folder, files, split)
-        train, test = _open_pair(pair), _open_pair(held_out_pair(folder, files, pair))
+        both = [_open_pair(pair, classes, options)]
+        both.append(_open_pair(held_out_pair(folder, files, pair), classes, options))
         # One-hot rows must be equally wide even if the last class is absent from one file.
-        train._num_classes = test._num_classes = max(train.num_classes, test.num_classes)
+        widest = max(both, key=lambda part: part.num_classes).classes
+        train, test = (Dataset._of(replace(part, classes=widest)) for part in both)
     if train.images.shape[1:] != test.images.shape[1:]:
         shapes = f"{train.images.shape[1:]} for training, but {test.images.shape[1:]} for testing"
         raise DatasetError._about(os.fspath(source), f"the images are {shapes}. Check the files.")
-    return (*train.split(ratio, seed, stratify), test)
+    first, second = train.split(ratio, seed, stratify)
+    return first, second, test

@@ -7,8 +7,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from idxmap._advice import called_by
 from idxmap._cli.output import FAILURES, report
-from idxmap._cli.parser import parse
+from idxmap._cli.parser import as_caller, parse
 
 
 def _is_closed_pipe(error: Exception) -> bool:
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options = parse(arguments)
             checking = options.run.__name__ == "verify"
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), called_by(as_caller(options)):
                 warnings.showwarning = lambda message, *_: report(f"warning: {message}")
                 return int(options.run(options) or 0)
         finally:

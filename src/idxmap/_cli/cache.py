@@ -8,6 +8,7 @@ from dataclasses import asdict
 import numpy as np
 
 from idxmap._cache import upkeep
+from idxmap._cache.lookup import cache_folder
 from idxmap._cli.output import FAILURES, human_size, print_json, print_table, report
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
@@ -22,7 +23,7 @@ def dtype(text: str) -> str:
     return text
 
 
-def _print(entries: list[upkeep.CacheEntry], what: str) -> None:
+def _print(options: Namespace, entries: list[upkeep.CacheEntry], what: str) -> None:
     def describe(entry: upkeep.CacheEntry) -> str:
         if entry.dtype is None or entry.shape is None:
             return "?"
@@ -31,24 +32,30 @@ def _print(entries: list[upkeep.CacheEntry], what: str) -> None:
     print_table((e.state, human_size(e.nbytes), describe(e), e.source or e.path) for e in entries)
     count = "1 entry" if len(entries) == 1 else f"{len(entries)} entries"
     size = human_size(sum(entry.nbytes for entry in entries))
-    print(f"{count} ({size}) {what} {printable(str(upkeep.directory()))}")
+    print(f"{count} ({size}) {what} {printable(cache_folder(options.cache))}")
 
 
 def list_entries(options: Namespace) -> None:
     """List the entries and their state."""
     if options.json:
-        print_json([asdict(entry) for entry in upkeep.entries()])
+        print_json([asdict(entry) for entry in upkeep.entries(options.cache)])
     else:
-        _print(upkeep.entries(), "in")
+        _print(options, upkeep.entries(options.cache), "in")
 
 
 def build(options: Namespace) -> int:
     """Build the entries for files ahead of their first use."""
-    status, folder = 0, upkeep.directory()
+    status, folder = 0, cache_folder(options.cache)
     for path in options.files:
         try:
             require_reopenable(path)
-            array = load(path, dtype=options.dtype, normalize=options.normalize, cache=folder)
+            array = load(
+                path,
+                dtype=options.dtype,
+                normalize=options.normalize,
+                cache=folder,
+                strict=options.strict,
+            )
         except FAILURES as error:
             report(error)
             status = 1
@@ -60,15 +67,15 @@ def build(options: Namespace) -> int:
 
 def verify(options: Namespace) -> int:
     """Check all entries against their checksums, and remove damaged ones."""
-    _print(damaged := upkeep.verify(), "found damaged and removed from")
+    _print(options, damaged := upkeep.verify(options.cache), "found damaged and removed from")
     return int(bool(damaged))
 
 
 def prune(options: Namespace) -> None:
     """Remove the entries whose source is gone or has changed."""
-    _print(upkeep.prune(), "removed from")
+    _print(options, upkeep.prune(options.cache), "removed from")
 
 
 def clear(options: Namespace) -> None:
     """Remove all entries. Downloads are not touched."""
-    _print(upkeep.clear(), "removed from")
+    _print(options, upkeep.clear(options.cache), "removed from")

@@ -14,6 +14,7 @@ from idxmap._format.pump import pump
 from idxmap._format.stream import open_stream, read_header
 from idxmap._format.target import Target
 from idxmap._format.write import open_output, save
+from idxmap._options import ReadOptions
 from idxmap._types import Array
 
 _FOREIGN_NAME = r"(\.(npz|npy\.\w+|csv|txt|json|png|h5|pkl|pt|zst|lz4|7z|tgz|tar(\.\w+)?)|[/\\])$"
@@ -33,8 +34,8 @@ def _map_npy(path: str) -> Array | None:
     return array
 
 
-def _from_idx(source: str, output: str, to_npy: bool) -> str:
-    with open_stream(source) as stream:
+def _from_idx(source: str, output: str, to_npy: bool, strict: bool) -> str:
+    with open_stream(source, ReadOptions(strict=strict)) as stream:
         header = stream.header
         stream.check_readable()
         with open_output(output) as file:
@@ -45,6 +46,7 @@ def _from_idx(source: str, output: str, to_npy: bool) -> str:
             else:
                 file.write(stream.head)
                 pump(stream, file.write)
+    stream.warn_of_surplus()
     return describe_array(header.dtype, header.shape)
 
 
@@ -59,7 +61,7 @@ def convert(options: Namespace) -> None:
         )
     to_npy, array = output.lower().endswith(".npy"), _map_npy(source)
     if array is None:
-        written = _from_idx(source, output, to_npy)
+        written = _from_idx(source, output, to_npy, options.strict)
     elif to_npy:
         raise IdxError._about(source, "is a .npy file already. Name an IDX file as OUT.")
     else:

@@ -1,5 +1,6 @@
 """idxmap demo."""
 
+import os
 import tempfile
 import time
 from argparse import Namespace
@@ -9,7 +10,7 @@ from pathlib import Path
 from idxmap._cli.files import header_rows
 from idxmap._cli.output import print_table
 from idxmap._cli.synthetic import write_digits
-from idxmap._display.pictures import text_picture
+from idxmap._display.text import text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._format.stream import read_header
 from idxmap._images_labels import load_labels
@@ -17,11 +18,11 @@ from idxmap._io.source import require_reopenable
 from idxmap._load import load
 
 
-def _load_twice(path: Path, cache: Path, caption: str) -> None:
+def _load_twice(path: Path, cache: Path, caption: str, strict: bool = True) -> None:
     header, seconds = read_header(path), []
     for _ in range(2):
         start = time.perf_counter()
-        array = load(path, cache=cache)
+        array = load(path, cache=cache, strict=strict)
         seconds.append(time.perf_counter() - start)
     how = f"decodes into a {array.dtype.name} cache entry", "maps that entry"
     if not header.compression:
@@ -40,11 +41,13 @@ def _load_twice(path: Path, cache: Path, caption: str) -> None:
 
 def demo(options: Namespace) -> None:
     """Load a gzip file cold and then cached, and show the times."""
-    with tempfile.TemporaryDirectory(prefix="idxmap-demo-") as scratch:
+    if options.cache:
+        os.makedirs(options.cache, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="idxmap-demo-", dir=options.cache) as scratch:
         folder = Path(scratch)
         if options.file:
             require_reopenable(options.file)
-            _load_twice(Path(options.file), folder, "#0")
+            _load_twice(Path(options.file), folder, "#0", options.strict)
         else:
             print("Generating 60,000 synthetic digit-like images. This is not MNIST.\n", flush=True)
             images, labels = write_digits(folder)

@@ -11,6 +11,7 @@ from idxmap._errors import printable
 from idxmap._format.header import Header, describe_array, encode_header
 from idxmap._format.pump import pump
 from idxmap._format.stream import open_stream
+from idxmap._options import ReadOptions
 
 Facts = dict[str, Any]
 
@@ -54,11 +55,12 @@ def header_rows(header: Header) -> list[tuple[str, object]]:
 
 def info(options: Namespace) -> int:
     """Describe files from their headers."""
-    cached = entries()
+    cached = entries(options.cache)
 
     def examine(path: str) -> Facts:
-        with open_stream(path) as stream:
+        with open_stream(path, ReadOptions(strict=options.strict)) as stream:
             stream.check_length()
+        stream.warn_of_surplus()
         real_path = os.path.realpath(path)
         own = [entry for entry in cached if str(entry.source) == real_path]
         fresh = [entry.path for entry in own if entry.state == "fresh"]
@@ -83,10 +85,11 @@ def info(options: Namespace) -> int:
     return _each_file(options, examine, show)
 
 
-def read_through(path: str) -> Facts:
-    with open_stream(path) as stream:
+def read_through(path: str, reading: ReadOptions) -> Facts:
+    with open_stream(path, reading) as stream:
         stream.check_readable()
         pump(stream, lambda _: None)
+    stream.warn_of_surplus()
     return stream.header._asdict()
 
 
@@ -97,4 +100,5 @@ def verify(options: Namespace) -> int:
         verdict = f"ok, {describe_array(facts['dtype'], facts['shape'])}" if facts["ok"] else "BAD"
         print(f"{printable(facts['path'])}: {verdict}", flush=True)
 
-    return _each_file(options, read_through, show)
+    reading = ReadOptions(strict=options.strict)
+    return _each_file(options, lambda path: read_through(path, reading), show)

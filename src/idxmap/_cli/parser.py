@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from idxmap._advice import Caller
 from idxmap._cli import cache, convert, datasets, demo, files, show
 from idxmap._version import __version__
 
@@ -46,6 +47,22 @@ def _add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def _add_strict(parser: argparse.ArgumentParser) -> None:
+    help = "only warn of bytes after the data"
+    parser.add_argument("--no-strict", dest="strict", action="store_false", help=help)
+
+
+def _folder(text: str) -> str:
+    if text in ("", "off"):
+        raise argparse.ArgumentTypeError(f"this command needs a folder, not {text!r}")
+    return text
+
+
+def _add_cache_folder(parser: argparse.ArgumentParser) -> None:
+    help = "the cache folder (default: IDXMAP_CACHE_DIR, else the user's)"
+    parser.add_argument("--cache", type=_folder, metavar="FOLDER", help=help)
+
+
 def _add_place(parser: argparse.ArgumentParser, default_split: str) -> None:
     parser.add_argument("--split", help=f"train, test or a prefix (default: {default_split})")
     parser.add_argument("--root", help="where datasets are kept by name (default: IDXMAP_DATA_DIR)")
@@ -56,6 +73,14 @@ def _add_dataset(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--as-stored", action="store_true", help="leave EMNIST as its files have it"
     )
+    parser.add_argument(
+        "--cache",
+        type=lambda text: text != "off" and _folder(text),
+        default=True,
+        metavar="FOLDER",
+        help="the cache folder, or 'off' to decode into memory",
+    )
+    _add_strict(parser)
 
 
 def _add_cache(commands: Any) -> None:
@@ -66,15 +91,19 @@ def _add_cache(commands: Any) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     actions = parent.add_subparsers(required=True, metavar="ACTION")
-    _add_json(_add(actions, "list", cache.list_entries, "", "--json"))
+    parser = _add(actions, "list", cache.list_entries, "", "--json")
+    _add_json(parser)
+    _add_cache_folder(parser)
     parser = _add(
         actions, "build", cache.build, "*.gz", "train-images-idx3-ubyte.gz --dtype native"
     )
     parser.add_argument("files", nargs="+", metavar="FILE")
     parser.add_argument("--dtype", type=cache.dtype, help="as in load; datasets use native")
     parser.add_argument("--normalize", action="store_true", help="divide uint8 by 255")
+    _add_cache_folder(parser)
+    _add_strict(parser)
     for run in cache.verify, cache.prune, cache.clear:
-        _add(actions, run.__name__, run, "")
+        _add_cache_folder(_add(actions, run.__name__, run, ""))
 
 
 def _build_parser() -> argparse.ArgumentParser:
@@ -89,10 +118,16 @@ def _build_parser() -> argparse.ArgumentParser:
 
     parser = _add(commands, "demo", demo.demo, "", "t10k-images-idx3-ubyte.gz")
     parser.add_argument("file", nargs="?", metavar="FILE", help="default: synthetic digits")
+    parser.add_argument(
+        "--cache", type=_folder, metavar="FOLDER", help="make the temporary cache here"
+    )
+    _add_strict(parser)
 
     parser = _add(commands, "info", files.info, "*.gz", "labels.idx --hex")
     parser.add_argument("files", nargs="+", metavar="FILE")
     parser.add_argument("--hex", action="store_true", help="explain the header's bytes")
+    _add_cache_folder(parser)
+    _add_strict(parser)
     _add_json(parser)
 
     parser = _add(
@@ -112,6 +147,7 @@ def _build_parser() -> argparse.ArgumentParser:
 
     parser = _add(commands, "verify", files.verify, "*.gz")
     parser.add_argument("files", nargs="+", metavar="FILE")
+    _add_strict(parser)
     _add_json(parser)
 
     parser = _add(
@@ -120,6 +156,7 @@ def _build_parser() -> argparse.ArgumentParser:
     parser.add_argument("input", metavar="IN")
     parser.add_argument("output", metavar="OUT", help=".npy; or IDX, packed if .gz .xz .bz2 .zip")
     parser.add_argument("--force", action="store_true", help="overwrite OUT")
+    _add_strict(parser)
 
     parser = _add(commands, "download", datasets.download, "", "mnist", "qmnist --split nist")
     parser.add_argument("name", nargs="?", metavar="NAME")
@@ -128,6 +165,16 @@ def _build_parser() -> argparse.ArgumentParser:
 
     _add_cache(commands)
     return top
+
+
+def as_caller(options: argparse.Namespace) -> Caller:
+    """The options of the chosen command that a message may advise."""
+    return Caller(
+        lenient="--no-strict" if "strict" in options else "",
+        no_cache="--cache off" if "as_stored" in options else "",
+        cache_folder="--cache FOLDER" if "cache" in options else "",
+        is_command=True,
+    )
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:

@@ -10,18 +10,21 @@ import numpy as np
 
 from idxmap._cli.datasets import dataset_from
 from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.preview import picture_of
 from idxmap._discover.lookalikes import settle_copies
 from idxmap._discover.pairs import find_pairs, scan
-from idxmap._display.pictures import contact_sheet, text_picture
+from idxmap._display.png import contact_sheet
+from idxmap._display.text import text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._images_labels import could_be_images
 from idxmap._io.files import atomic_write
 from idxmap._load import load
+from idxmap._types import Array
 
 _SHEET_IMAGES = 32
 
 
-def _with_labels(path: Path) -> Dataset | None:
+def _with_labels(path: Path, options: Namespace) -> Dataset | None:
     """The dataset of an images file, if its labels lie beside it."""
     with suppress(IdxError, OSError):
         for pair in find_pairs(scan(path.parent, depth=0)):
@@ -29,7 +32,8 @@ def _with_labels(path: Path) -> Dataset | None:
                 # Look-alikes that differ raise or warn: whose labels these are is then unclear.
                 settle_copies(pair.images)
                 alike = [file for file in pair.labels if file.path.suffix == path.suffix]
-                return Dataset(path, settle_copies(alike or pair.labels))
+                labels = settle_copies(alike or pair.labels)
+                return Dataset(path, labels, cache=options.cache, strict=options.strict)
     return None
 
 
@@ -60,12 +64,13 @@ def _choose(options: Namespace, count: int, dataset: Dataset | None) -> list[int
     )
 
 
-def _caption(index: int, dataset: Dataset | None) -> str:
+def _captioned(index: int, items: Array, dataset: Dataset | None) -> tuple[Array, str]:
     if dataset is None:
-        return f"#{index}"
-    label = dataset[index][1]
-    text = dataset._describe_label(label)
-    return f"#{index}\nlabel {text if text.isascii() else label}"  # Pillow's font has no kana.
+        return items[index], f"#{index}"
+    image, label = picture_of(dataset._samples, index)
+    text = dataset._samples.classes.describe(label)
+    # Pillow's font has no kana.
+    return image, f"#{index}\nlabel {text if text.isascii() else label}"
 
 
 def _is_png(path: str) -> bool:
@@ -78,8 +83,10 @@ def _is_png(path: str) -> bool:
 def show(options: Namespace) -> None:
     """Draw images with their labels."""
     if os.path.exists(options.source) and not os.path.isdir(options.source):
-        items = np.atleast_1d(load(options.source, dtype="native"))
-        dataset = _with_labels(Path(options.source))
+        items = np.atleast_1d(
+            load(options.source, dtype="native", cache=options.cache, strict=options.strict)
+        )
+        dataset = _with_labels(Path(options.source), options)
     else:
         dataset = dataset_from(options)
         items = dataset.images
@@ -91,7 +98,7 @@ def show(options: Namespace) -> None:
             raise IdxError._about(options.source, "holds labels, not images. Leave out --png.")
         if os.path.lexists(options.png) and not _is_png(options.png):
             raise IdxError._about(options.png, "exists and is not a PNG. Choose another name.")
-        sheet = contact_sheet([(items[index], _caption(index, dataset)) for index in chosen])
+        sheet = contact_sheet([_captioned(index, items, dataset) for index in chosen])
         with atomic_write(options.png) as file:
             file.write(sheet)
         print(f"{printable(options.png)}: {len(chosen)} images")

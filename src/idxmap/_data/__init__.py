@@ -1,1 +1,1 @@
-"""Datasets: pairs of images and labels, their order, batches, statistics and pictures."""
+"""Only what stored files name: see `store`."""

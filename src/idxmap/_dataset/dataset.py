@@ -1,149 +1,199 @@
-"""Images with their labels."""
+"""The public face of a dataset."""
 
 from __future__ import annotations
 
 import operator
-import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
 import numpy as np
 
-from idxmap._batch.batches import Batches, Shuffle, choose_seed
-from idxmap._batch.order import Rows, row_array, split_positions
-from idxmap._batch.prepare import Preparation
-from idxmap._data.store import Store, from_arrays, from_files
+from idxmap._batch.assembler import Assembler
+from idxmap._batch.batches import Batches
+from idxmap._batch.samplers import Shuffle, choose_sampler
+from idxmap._batch.seeds import choose_seed
+from idxmap._batch.share import Share
+from idxmap._batch.spec import BatchSpec
+from idxmap._dataset.join import join
+from idxmap._dataset.samples import Channels, Samples
+from idxmap._dataset.segment import open_segment
+from idxmap._dataset.split import part_sizes, split_positions
 from idxmap._dataset.stats import Stats, compute_stats
-from idxmap._errors import printable
-from idxmap._format.header import describe_array
+from idxmap._dataset.unscaled import warn_if_unscaled
+from idxmap._options import ReadOptions
 from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-
-class _Printed(str):
-    """Text that is already on the screen, so that a prompt does not echo it again."""
-
-    def __repr__(self) -> str:
-        return ""
+_READ_ONLY = {
+    "labels": "Use ds = ds.with_labels(labels).",
+    "images": "Make another with Dataset(images, ds.labels); for new labels, use with_labels.",
+    "indices": "Use ds = ds.subset(indices).",
+    "classes": "Use ds = ds.with_labels(ds.labels, classes).",
+}
 
 
 class Dataset:
-    """Images and their labels, from two paths or two arrays.
+    """Images and their labels. It never changes: its methods give views, which copy no pixel.
 
-    `classes` names the labels 0, 1, ...; without it there are as many as the highest label needs.
+    Args:
+        images: The path of an IDX file, or an array, with one image on each row.
+        labels: Likewise, one integer for each image. -1, or None for all, means unlabelled.
+        classes: Names for the labels 0, 1, ... Without them the highest label sets their number.
+        channels: Whether the channel axis comes "first" or "last" in an image. None means last,
+            unless the shape allows only first, as (n, 1, 28, 28) does.
+        cache: As in `load`, like `strict` and `progress`.
     """
 
     def __init__(
         self,
         images: StrPath | ArrayLike,
-        labels: StrPath | ArrayLike,
+        labels: StrPath | ArrayLike | None = None,
         *,
         classes: Iterable[object] | None = None,
+        channels: Channels = None,
+        cache: bool | StrPath = True,
+        strict: bool = True,
+        progress: bool | None = None,
     ) -> None:
-        if isinstance(images, str | os.PathLike) and isinstance(labels, str | os.PathLike):
-            store = from_files(images, labels)
-        elif isinstance(images, str | os.PathLike) or isinstance(labels, str | os.PathLike):
-            raise TypeError("images and labels must be two paths or two arrays")
-        else:
-            store = from_arrays(np.asarray(images), np.asarray(labels))
-        self._adopt(store, classes)
-
-    def _adopt(self, store: Store, classes: Iterable[object] | None) -> None:
-        self._store = store
-        self._rows: Rows = range(len(store.labels))
-        self._names = None if classes is None else tuple(map(str, classes))
-        self._num_classes = store.count_classes(None if self._names is None else len(self._names))
+        segment = open_segment(images, labels, ReadOptions(True, cache, strict, progress))
+        self._samples = Samples.of(segment, classes, channels)
 
     @classmethod
-    def _of(cls, store: Store, classes: Iterable[object] | None) -> Dataset:
+    def _of(cls, samples: Samples) -> Self:
         dataset = cls.__new__(cls)
-        dataset._adopt(store, classes)
+        dataset._samples = samples
         return dataset
 
-    def __getstate__(self) -> dict[str, Any]:
-        gathered = ("images", "labels", "indices")
-        return {name: value for name, value in vars(self).items() if name not in gathered}
-
-    def _view(self, rows: Rows) -> Dataset:
+    def _view(self, samples: Samples) -> Self:
         view = object.__new__(type(self))
-        vars(view).update(self.__getstate__(), _rows=rows)
+        vars(view).update(vars(self), _samples=samples)  # With the attributes of a subclass.
         return view
 
-    def _select(self, array: Array) -> Array:
-        rows = self._rows
-        if isinstance(rows, range):
-            return array[rows.start :: rows.step][: len(rows)]
-        selected: Array = array[rows]
-        selected.flags.writeable = False
-        return selected
+    if not TYPE_CHECKING:  # A type checker would take this to allow every attribute.
 
-    @cached_property
+        def __setattr__(self, name, value):
+            if name in _READ_ONLY and getattr(type(self), name) is getattr(Dataset, name):
+                raise AttributeError(f"a Dataset's {name} cannot be replaced. {_READ_ONLY[name]}")
+            super().__setattr__(name, value)
+
+    @property
     def images(self) -> Array:
         """The images in their stored type, read-only.
 
-        Of a split or a subset by indices, this is a copy, which is made when first asked for.
+        Unless the view is a slice of one file or array, this is a copy, made when first asked for.
         """
-        return self._select(self._store.images)
+        return self._samples.images
 
-    @cached_property
+    @property
     def labels(self) -> Array:
         """The labels as int64, read-only."""
-        return self._select(self._store.labels)
+        return self._samples.labels
 
-    @cached_property
+    @property
     def indices(self) -> Array:
-        """Each sample's row in the files."""
-        rows = row_array(self._rows)
-        rows.flags.writeable = False
-        return rows
+        """Each sample's row in the files; the rows of joined files are numbered on."""
+        return self._samples.indices
 
     @property
     def classes(self) -> list[str]:
         """The name of each class: its number, unless names were given."""
-        return list(self._names or map(str, range(self._num_classes)))
+        return list(map(self._samples.classes.name, range(self.num_classes)))
 
     @property
     def num_classes(self) -> int:
-        return self._num_classes
+        return self._samples.num_classes
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._samples)
 
-    def __getitem__(self, index: SupportsIndex) -> tuple[Array, int]:
-        """One image in its stored type, and its label."""
-        if not -len(self) <= (position := operator.index(index)) < len(self):
-            raise IndexError(f"index {position} is outside the {len(self)} samples")
-        row = self._rows[position]
-        return self._store.images[row], int(self._store.labels[row])
+    @overload
+    def __getitem__(self, index: slice | list[int] | list[bool] | range | Array) -> Self: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> tuple[Array, int]: ...
+    def __getitem__(self, index: Any) -> Self | tuple[Array, int]:
+        """One image in its stored type with its label; for a slice, a list or a mask, a view."""
+        try:
+            position = operator.index(index)
+        except TypeError:
+            if isinstance(index, tuple):
+                raise TypeError(
+                    "a Dataset has one axis: for several samples, give a list"
+                ) from None
+            return self.subset(index)
+        return self._samples.sample(position)
 
     def __iter__(self) -> Iterator[tuple[Array, int]]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[position] for position in range(len(self)))
 
-    def subset(self, indices: ArrayLike | slice) -> Dataset:
+    def subset(self, indices: ArrayLike | slice) -> Self:
         """A view of some samples, chosen by positions, a boolean mask or a slice."""
         if isinstance(indices, slice):
-            return self._view(self._rows[indices])
+            return self._view(self._samples.take(indices))
         chosen = np.asarray(indices)
         if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
             raise TypeError("indices must be a sequence of integers, a boolean mask or a slice")
         if chosen.size and chosen.dtype.kind == "u" and chosen.max() >= len(self):
             raise IndexError(f"index {chosen.max()} is outside the {len(self)} samples")
-        return self._view(row_array(self._rows)[chosen if chosen.size else []])
+        return self._view(self._samples.take(chosen if chosen.size else slice(0)))
 
+    def select(self, classes: Iterable[SupportsIndex | str], relabel: bool = True) -> Self:
+        """A view of the samples of some classes, in their present order.
+
+        Args:
+            classes: Numbers or names.
+            relabel: Number the classes 0, 1, ... as they are listed. False keeps their numbers.
+        """
+        if isinstance(classes, str) or not isinstance(classes, Iterable):
+            raise TypeError(f"expected a list of classes, such as [{classes!r}]")
+        known = self._samples.classes
+        chosen = np.array([known.label_of(wanted) for wanted in classes], np.int64)
+        if not len(chosen) or len({*chosen}) < len(chosen):
+            raise ValueError(f"expected one class or more, each once, not {chosen.tolist()}")
+        view = self.subset(np.isin(self.labels, chosen))
+        if not relabel:
+            return view
+        by_label = np.argsort(chosen)
+        labels = by_label[np.searchsorted(chosen, view.labels, sorter=by_label)]
+        return view.with_labels(labels, map(known.name, chosen.tolist()))
+
+    def with_labels(self, labels: ArrayLike, classes: Iterable[object] | None = None) -> Self:
+        """A view of the same images with other labels.
+
+        Args:
+            labels: One integer for each sample, or -1 for none. They are copied.
+            classes: Names for the new labels; the present names are not carried over.
+        """
+        return self._view(self._samples.with_labels(labels, classes))
+
+    @overload
     def split(
         self, ratio: float = 0.9, seed: int | None = 0, stratify: bool = False
-    ) -> tuple[Dataset, Dataset]:
-        """Shuffle, then cut into two disjoint views, the first with `ratio` of the samples.
+    ) -> tuple[Self, Self]: ...
+    @overload
+    def split(
+        self, ratio: Sequence[float], seed: int | None = 0, stratify: bool = False
+    ) -> tuple[Self, ...]: ...
+    def split(
+        self, ratio: float | Sequence[float] = 0.9, seed: int | None = 0, stratify: bool = False
+    ) -> tuple[Self, ...]:
+        """Shuffle, then cut into disjoint views.
 
-        With `stratify`, each class is cut in that ratio, to within one sample.
+        Args:
+            ratio: The fraction for the first of two views; or a list with a count or a fraction
+                for each view, which must add up to all samples.
+            seed: Fixes the shuffle. None is another one each time.
+            stratify: Cut each class in the same proportions, to within one sample.
         """
-        if not 0 < ratio < 1:
-            raise ValueError(f"ratio must lie between 0 and 1, not {ratio}")
-        first, second = split_positions(self.labels, ratio, choose_seed(seed), stratify)
-        return self.subset(first), self.subset(second)
+        sizes = part_sizes(ratio, len(self))
+        parts = split_positions(self.labels, sizes, choose_seed(seed), stratify)
+        return tuple(map(self.subset, parts))
+
+    def _assembler(self, spec: BatchSpec) -> Assembler:
+        assembler = Assembler(self._samples, spec)
+        warn_if_unscaled(self._samples, assembler)
+        return assembler
 
     def arrays(
         self,
@@ -160,10 +210,12 @@ class Dataset:
         By default the images are float32, or float64 where float32 could change them.
         """
         if dtype is None:
-            dtype = np.promote_types(self._store.images.dtype, np.float32)
-        width = self._num_classes if one_hot else None
-        preparation = Preparation(self._store, dtype, normalize, mean, std, flatten, width)
-        return next(preparation.gather(row_array(self._rows), [len(self)]))
+            dtype = np.promote_types(self._samples.dtype, np.float32)
+        spec = BatchSpec(
+            dtype=dtype, normalize=normalize, mean=mean, std=std, flatten=flatten, one_hot=one_hot
+        )
+        images, labels = self._assembler(spec).batch(np.arange(len(self), dtype=np.int64))
+        return images, labels
 
     def batches(
         self,
@@ -182,6 +234,8 @@ class Dataset:
         rank: int = 0,
         world_size: int = 1,
         start: int = 0,
+        weights: ArrayLike | None = None,
+        positions: bool = False,
     ) -> Batches:
         """Fresh `(images, labels)` arrays, batch by batch. Each pass is the next epoch.
 
@@ -200,51 +254,55 @@ class Dataset:
             rank: Which of the `world_size` shares to give.
             world_size: The ranks together see each sample once, in equally many batches.
             start: Batches to skip in the first pass, to resume.
+            weights: A number for each sample, or "balanced" to give each class the same chance.
+                An epoch is then `len(self)` draws with replacement.
+            positions: Add a third array, with each sample's position in this dataset.
         """
-        width = self._num_classes if one_hot else None
-        return Batches(
-            Preparation(self._store, dtype, normalize, mean, std, flatten, width),
-            self._rows,
-            batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            epoch=epoch,
-            drop_last=drop_last,
-            rank=rank,
-            world_size=world_size,
-            start=start,
+        spec = BatchSpec(
+            dtype=dtype,
+            normalize=normalize,
+            mean=mean,
+            std=std,
+            flatten=flatten,
+            one_hot=one_hot,
+            positions=positions,
         )
+        sampler = choose_sampler(self._samples, shuffle, weights)
+        share = Share(len(self), batch_size, rank, world_size, drop_last)
+        return Batches(self._assembler(spec), sampler, share, seed, epoch, start)
 
     def stats(self) -> Stats:
         """Class counts and pixel statistics, from one pass in bounded memory."""
-        return compute_stats(self._store, row_array(self._rows), self._num_classes)
-
-    def _describe_label(self, label: int) -> str:
-        name = self._names[label] if self._names else str(label)
-        return str(label) if name == str(label) else f"{label} ({printable(name)})"
+        return compute_stats(self._samples)
 
     def show(self, index: SupportsIndex = 0) -> str:
         """Print one image in shades of text under its label, and return that text."""
-        from idxmap._display.pictures import can_print, text_picture
+        from idxmap._dataset.preview import text_of
+        from idxmap._display.text import print_once
 
-        image, label = self[index]
-        caption = self._describe_label(label)
-        caption = caption if can_print(caption) else str(label)
-        text = _Printed(f"#{index}: label {caption}\n{text_picture(image)}")
-        print(text)
-        return text
-
-    def _summary(self) -> str:
-        images = self._store.images
-        each = describe_array(images.dtype, images.shape[1:])
-        origin = f", from {printable(self._store.names[0])}" if self._store.origin else ""
-        return f"Dataset of {len(self)} images, {each}, {self._num_classes} classes{origin}"
+        return print_once(text_of(self._samples, operator.index(index)))
 
     def __repr__(self) -> str:
-        return f"<{self._summary()}>"
+        return f"<{self._samples.summary()}>"
 
     def _repr_html_(self) -> str:
-        from idxmap._display.pictures import html_gallery
+        from idxmap._dataset.preview import html_of
 
-        items = [(image, self._describe_label(label)) for image, label in self.subset(slice(8))]
-        return html_gallery(self._summary(), items)
+        return html_of(self._samples)
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """A view of several datasets, one after another.
+
+    Their images must have one shape and type, and their classes the same names. Unnamed classes
+    take the larger count.
+
+    Raises:
+        DatasetError: The datasets differ; the message says in what.
+    """
+    parts = [] if isinstance(datasets, Dataset) else list(datasets)
+    if isinstance(datasets, Dataset) or not all(isinstance(part, Dataset) for part in parts):
+        raise TypeError("expected a list of Datasets, as in concat([train, test])")
+    if not parts:
+        raise ValueError("expected one dataset or more, not an empty list")
+    return Dataset._of(join([part._samples for part in parts]))

@@ -172,6 +172,11 @@ class Stream:
             cause = f"trailing bytes: expected nothing after the {kind} data, found other bytes."
             self._found_surplus(cause)
 
+    def warn_of_surplus(self) -> None:
+        """Call this once the data has been put to use."""
+        if self.surplus:
+            report_surplus(self.name, self.surplus, strict=False)
+
     def _found_surplus(self, cause: str) -> None:
         self.surplus = cause
         if self.options.strict:

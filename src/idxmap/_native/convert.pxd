@@ -1,6 +1,11 @@
 from libc.stdint cimport uint8_t
 
 
+cdef void swap_bytes(
+    const uint8_t *source, uint8_t *target, Py_ssize_t count, int size
+) noexcept nogil
+
+
 cdef class Converter:
     cdef char kind
     cdef bint swap, same_type, scale

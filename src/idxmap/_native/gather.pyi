@@ -1,22 +1,31 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from idxmap._native.convert import Converter
-
-def shuffle(items: NDArray[np.int64], draws: NDArray[np.uint64], start: int) -> None: ...
+from idxmap._native.operation import Operation
 
 class Gather:
     def __init__(
         self,
-        images: NDArray[Any],
+        segments: Sequence[NDArray[Any]],
+        rows: range | NDArray[np.int64],
         labels: NDArray[np.int64],
-        rows: NDArray[np.int64],
+        operations: tuple[Operation, ...],
         converter: Converter,
         mean: NDArray[np.uint8],
         std: NDArray[np.uint8],
     ) -> None: ...
     def fill(
-        self, start: int, stop: int, pixels: NDArray[Any], labels: NDArray[np.int64]
+        self,
+        order: NDArray[np.int64],
+        start: int,
+        stop: int,
+        pixels: NDArray[Any],
+        labels: NDArray[np.int64],
+        key: int = 0,
+        first_place: int = 0,
+        place_step: int = 1,
     ) -> None: ...

@@ -1,13 +1,14 @@
-"""Shuffles row numbers, and gathers the rows into batches, without the GIL."""
+"""Gathers the rows of a batch, runs operations on each and converts it, without the GIL."""
 
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 )
 from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
 
-from idxmap._native.convert cimport Converter
+from idxmap._native.convert cimport Converter, swap_bytes
+from idxmap._native.operation cimport Operation, branch, bytes_of, whole_lines
 
 
 cdef extern from "vector.h" nogil:
@@ -17,164 +18,298 @@ cdef extern from "vector.h" nogil:
 cdef enum:
     LINE_BYTES = 64
     AHEAD = 16  # Rows looked ahead, and lines of each: further in, the processor has caught on.
+    RING = 32  # Twice that.
 
 
-def shuffle(int64_t[::1] items not None, const uint64_t[::1] draws not None, Py_ssize_t start):
-    """Fisher-Yates steps from `start` on: item i swaps with i + (draw * (n - i) >> 64)."""
-    cdef Py_ssize_t step, at, other, count = items.shape[0]
-    cdef uint64_t left, draw
-    if start < 0 or draws.shape[0] > count - start or <uint64_t>count >> 32:
-        raise ValueError("the steps lie outside the items, or there are 2**32 items or more")
-    with nogil:
-        for step in range(draws.shape[0]):
-            at, draw = start + step, draws[step]
-            left = count - at
-            other = at + (((draw >> 32) * left + ((draw & 0xFFFFFFFFULL) * left >> 32)) >> 32)
-            items[at], items[other] = items[other], items[at]
+cdef struct Segment:
+    Py_buffer images
+    Py_ssize_t first_row
+    Py_ssize_t *offsets  # Where each value lies in its row; NULL if they follow in order.
+    bint swapped
+    bint staged  # Whether a row is copied before use, to order, swap or align it.
 
 
-cdef int acquire_output(out, Py_buffer *view, Py_ssize_t count, Py_ssize_t size) except -1:
+cdef struct Row:
+    const uint8_t *address  # NULL if there is no such row.
+    const Segment *segment
+    Py_ssize_t position
+
+
+cdef struct Job:
+    const int64_t *order
+    Py_ssize_t ordered, start, stop
+    uint64_t key, first_place, place_step
+    uint8_t *pixels
+    int64_t *labels
+    uint8_t *scratch
+
+
+cdef int acquire(array, Py_buffer *view, int flags, Py_ssize_t count, Py_ssize_t size) except -1:
     # The buffer protocol directly: a typed memoryview costs as much as several rows.
-    PyObject_GetBuffer(out, view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS)
-    if view.itemsize != size or view.len != count * size or <uintptr_t>view.buf % size:
-        PyBuffer_Release(view)
-        raise ValueError(f"the output must be {count} aligned values of {size} bytes")
+    PyObject_GetBuffer(array, view, flags | PyBUF_C_CONTIGUOUS)
+    if view.itemsize != size or 0 <= count * size != view.len or <uintptr_t>view.buf % size:
+        raise ValueError(f"the order or output must be aligned values of {size} bytes, one each")
     return 0
 
 
-cdef class Gather:
-    """Copies `rows` of `images`, which may have any strides, and of `labels`, a batch at a time.
+cdef Py_ssize_t *locate_values(const Py_buffer *images, Py_ssize_t count) except NULL:
+    cdef Py_ssize_t value, rest, axis
+    cdef Py_ssize_t *offsets = <Py_ssize_t *>calloc(count, sizeof(Py_ssize_t))
+    if offsets == NULL:
+        raise MemoryError
+    for value in range(count):
+        rest = value
+        for axis in range(images.ndim - 1, 0, -1):
+            offsets[value] += rest % images.shape[axis] * images.strides[axis]
+            rest //= images.shape[axis]
+    return offsets
 
-    `mean` and `std` are empty, or the bytes of one row in the converter's target type.
+
+cdef void stage(Row row, uint8_t *target, Py_ssize_t count) noexcept nogil:
+    """Copy a row so that its values are in order, aligned, and in this machine's byte order."""
+    cdef const uint8_t *source = row.address
+    cdef const Py_ssize_t *offsets = row.segment.offsets
+    cdef Py_ssize_t value, byte, size = row.segment.images.itemsize
+    if offsets == NULL and row.segment.swapped:
+        swap_bytes(source, target, count, size)
+    elif offsets == NULL:
+        memcpy(target, source, count * size)
+    elif size == 1:
+        for value in range(count):
+            target[value] = source[offsets[value]]
+    elif row.segment.swapped:
+        for value in range(count):
+            for byte in range(size):
+                target[value * size + byte] = source[offsets[value] + size - 1 - byte]
+    else:
+        for value in range(count):
+            memcpy(target + value * size, source + offsets[value], size)
+
+
+cdef class Gather:
+    """Makes batches of a dataset's samples. It never changes, so threads may share it.
+
+    `segments` are arrays with any strides whose rows are numbered on from one to the next. The
+    sample at position p is row `rows[p]`, with `labels[p]`. Each operation is given the result of
+    the one before, and may change its size and type. `mean` and `std` are empty, or the bytes of
+    one finished row.
     """
 
-    cdef Py_buffer images
-    cdef bint acquired
-    cdef const int64_t[::1] labels, rows
-    cdef const uint8_t[::1] mean, std
+    cdef Segment *segments
+    cdef Py_ssize_t segment_count, row_count, first_row, row_step
+    cdef const int64_t[::1] listed_rows  # Empty for a range.
+    cdef const int64_t[:] labels
+    cdef tuple operations
+    cdef void **chain  # The operations again, where they can be reached without the GIL.
+    cdef Py_ssize_t chain_length
     cdef Converter converter
-    cdef Py_ssize_t row_values
-    cdef Py_ssize_t *offsets  # Where each value lies in its row; NULL if they follow in order.
+    cdef const uint8_t[::1] mean, std
+    cdef Py_ssize_t given_values, given_bytes, made_values
+    cdef Py_ssize_t image_room, scratch_bytes
 
     def __cinit__(
         self,
-        images,
-        const int64_t[::1] labels not None,
-        const int64_t[::1] rows not None,
+        segments,
+        rows,
+        const int64_t[:] labels not None,
+        tuple operations not None,
         Converter converter not None,
         const uint8_t[::1] mean not None,
         const uint8_t[::1] std not None,
     ):
-        cdef bint in_order = True
-        PyObject_GetBuffer(images, &self.images, PyBUF_STRIDES)
-        self.acquired = True
-        if self.images.ndim < 1 or self.images.shape[0] != labels.shape[0]:
-            raise ValueError("there must be one label for each row")
-        if self.images.itemsize != converter.source_size:
-            raise ValueError("the converter is for another type")
-        self.row_values = 1
-        for axis in range(self.images.ndim - 1, 0, -1):
-            if self.images.strides[axis] != self.row_values * self.images.itemsize:
-                in_order = in_order and self.images.shape[axis] == 1
-            self.row_values *= self.images.shape[axis]
+        if not segments or len(rows) != labels.shape[0]:
+            raise ValueError("there must be a segment, and one label for each row")
+        if isinstance(rows, range):
+            self.first_row, self.row_step = rows[0] if rows else 0, rows.step if rows[1:] else 0
+            rows = memoryview(b"").cast("q")
+        self.listed_rows, self.labels, self.operations = rows, labels, operations
+        self.converter, self.mean, self.std = converter, mean, std
+        self.segments = <Segment *>calloc(len(segments), sizeof(Segment))
+        self.chain = <void **>calloc(len(operations) + 1, sizeof(void *))
+        if self.segments == NULL or self.chain == NULL:
+            raise MemoryError
+        for images in segments:
+            self.add_segment(images)
+        self.link_operations()
         if mean.shape[0] != std.shape[0] or mean.shape[0] not in (
-            0, self.row_values * converter.target_size
+            0, self.made_values * converter.target_size
         ):
             raise ValueError("mean and std must both be empty or both cover one row")
-        self.labels, self.rows, self.converter = labels, rows, converter
-        self.mean, self.std = mean, std
-        if self.row_values and not in_order:
-            self.locate_values()
 
     def __dealloc__(self):
-        free(self.offsets)
-        if self.acquired:
-            PyBuffer_Release(&self.images)
+        for at in range(self.segment_count):
+            free(self.segments[at].offsets)
+            PyBuffer_Release(&self.segments[at].images)
+        free(self.segments)
+        free(self.chain)
 
-    cdef int locate_values(self) except -1:
-        cdef Py_ssize_t value, rest, axis, offset
-        self.offsets = <Py_ssize_t *>malloc(self.row_values * sizeof(Py_ssize_t))
-        if self.offsets == NULL:
-            raise MemoryError
-        for value in range(self.row_values):
-            rest, offset = value, 0
-            for axis in range(self.images.ndim - 1, 0, -1):
-                offset += rest % self.images.shape[axis] * self.images.strides[axis]
-                rest //= self.images.shape[axis]
-            self.offsets[value] = offset
+    cdef int add_segment(self, images) except -1:
+        cdef Segment *segment = &self.segments[self.segment_count]
+        cdef Py_buffer *view = &segment.images
+        cdef Py_ssize_t axis, values = 1
+        cdef bint in_order = True
+        PyObject_GetBuffer(images, view, PyBUF_STRIDES)
+        self.segment_count += 1
+        for axis in range(view.ndim - 1, 0, -1):
+            if view.strides[axis] != values * view.itemsize and view.shape[axis] != 1:
+                in_order = False
+            values *= view.shape[axis]
+        if self.segment_count == 1:
+            self.given_values, self.given_bytes = values, values * view.itemsize
+        if view.ndim < 1 or (values, view.itemsize) != (
+            self.given_values, self.segments[0].images.itemsize
+        ):
+            raise ValueError("the segments must have rows of one size and type")
+        if values and not in_order:
+            segment.offsets = locate_values(view, values)
+        segment.swapped = not images.dtype.isnative
+        segment.staged = segment.offsets != NULL or segment.swapped or (
+            len(self.operations) > 0 and not images.flags.aligned
+        )
+        if segment.staged:
+            self.image_room = whole_lines(self.given_bytes)
+        segment.first_row = self.row_count
+        self.row_count += view.shape[0]
         return 0
 
-    def fill(self, Py_ssize_t start, Py_ssize_t stop, pixels, labels):
-        """Write the images and labels of rows[start:stop] into the two arrays."""
-        cdef Py_buffer pixel_view, label_view
-        cdef Py_ssize_t at
-        cdef uint8_t *staged = NULL
-        if not 0 <= start <= stop <= self.rows.shape[0]:
-            raise IndexError(f"{start}:{stop} is outside the {self.rows.shape[0]} rows")
-        for at in range(start, stop):
-            if not 0 <= self.rows[at] < self.labels.shape[0]:
-                raise IndexError(f"row {self.rows[at]} is outside the {len(self.labels)} images")
+    cdef int link_operations(self) except -1:
+        cdef Operation operation
+        cdef Py_ssize_t size = self.given_bytes, item = self.segments[0].images.itemsize
+        for operation in self.operations:
+            if operation is None or not 0 < size == bytes_of(operation.given):
+                raise ValueError("an operation is for images of another size")
+            size, item = bytes_of(operation.made), operation.made.item
+            self.image_room = max(self.image_room, whole_lines(size))
+            self.scratch_bytes = max(self.scratch_bytes, operation.scratch_bytes)
+            self.chain[self.chain_length] = <void *>operation
+            self.chain_length += 1
+        if item != self.converter.source_size or self.converter.swap:
+            raise ValueError("the converter is for another type")
+        self.made_values = size // item
+        return 0
 
-        acquire_output(labels, &label_view, stop - start, sizeof(int64_t))
+    def fill(
+        self,
+        order,
+        Py_ssize_t start,
+        Py_ssize_t stop,
+        pixels,
+        labels,
+        uint64_t key=0,
+        uint64_t first_place=0,
+        uint64_t place_step=1,
+    ):
+        """Write the samples at the positions order[start:stop] into the two arrays.
+
+        The draws for order[i] follow from `key` and its place, first_place + i * place_step.
+        """
+        cdef Py_buffer[3] views
+        cdef Job job
+        cdef Py_ssize_t done, count = stop - start
+        cdef uint8_t *memory = NULL
+        memset(views, 0, sizeof(views))  # Releasing such a view does nothing.
         try:
-            at = (stop - start) * self.row_values
-            acquire_output(pixels, &pixel_view, at, self.converter.target_size)
-            try:
-                if self.offsets != NULL:
-                    staged = <uint8_t *>malloc(self.row_values * self.images.itemsize)
-                    if staged == NULL:
-                        raise MemoryError
-                with nogil:
-                    self.copy(
-                        start, stop, <uint8_t *>pixel_view.buf, <int64_t *>label_view.buf, staged
-                    )
-            finally:
-                free(staged)
-                PyBuffer_Release(&pixel_view)
+            acquire(order, &views[0], 0, -1, sizeof(int64_t))
+            job.order, job.ordered = <const int64_t *>views[0].buf, views[0].len // 8
+            if not 0 <= start <= stop <= job.ordered:
+                raise IndexError(f"{start}:{stop} is outside the {job.ordered} positions")
+            acquire(labels, &views[1], PyBUF_WRITABLE, count, sizeof(int64_t))
+            count *= self.made_values
+            acquire(pixels, &views[2], PyBUF_WRITABLE, count, self.converter.target_size)
+            if self.image_room:
+                memory = <uint8_t *>malloc(2 * self.image_room + self.scratch_bytes + LINE_BYTES)
+                if memory == NULL:
+                    raise MemoryError
+            job.scratch = <uint8_t *>((<uintptr_t>memory + LINE_BYTES - 1) & -LINE_BYTES)
+            job.labels, job.pixels = <int64_t *>views[1].buf, <uint8_t *>views[2].buf
+            job.start, job.stop = start, stop
+            job.key, job.first_place, job.place_step = key, first_place, place_step
+            with nogil:
+                done = self.run(&job)
+            if done < stop:
+                raise IndexError(
+                    f"index {job.order[done]} is outside the {self.labels.shape[0]} samples"
+                )
         finally:
-            PyBuffer_Release(&label_view)
+            free(memory)
+            for at in range(3):
+                PyBuffer_Release(&views[at])
 
-    cdef void copy(
-        self, Py_ssize_t start, Py_ssize_t stop, uint8_t *pixels, int64_t *labels, uint8_t *staged
-    ) noexcept nogil:
-        cdef Py_ssize_t at, count = self.row_values
-        cdef const uint8_t *source
-        for at in range(start, stop):
-            self.prefetch(at)
-            source = <const uint8_t *>self.images.buf + self.rows[at] * self.images.strides[0]
-            if staged != NULL:
-                self.put_in_order(source, staged)
-                source = staged
-            self.converter.run(source, pixels, count)
+    cdef Py_ssize_t run(self, const Job *job) noexcept nogil:
+        """Return where it stopped, which is early at a position that has no row."""
+        cdef Row[RING] ring  # The coming rows, on into the next batch.
+        cdef Row row
+        cdef Py_ssize_t line, at, count = self.made_values
+        cdef Py_ssize_t lines = min(self.given_bytes // LINE_BYTES + 1, AHEAD)
+        cdef size_t done
+        cdef const uint8_t *image
+        cdef uint8_t *pixels = job.pixels
+        self.look_ahead(job, job.start, ring)
+        for done in range(<size_t>(job.stop - job.start)):
+            at = job.start + done
+            if done % AHEAD == 0:
+                self.look_ahead(job, at + AHEAD, &ring[(done + AHEAD) % RING])
+            if at + AHEAD <= job.ordered:
+                # One line of each coming row is a fifth faster than all lines of one row.
+                for line in range(1, lines):
+                    image = ring[(done + AHEAD - line) % RING].address
+                    idx_prefetch(<void *>(<uintptr_t>image + line * LINE_BYTES))
+            row = ring[done % RING]
+            image = row.address
+            if image == NULL:
+                return at
+            if self.image_room:
+                image = self.operate(row, job, job.first_place + at * job.place_step)
+            self.converter.run(image, pixels, count)
             if self.mean.shape[0]:
                 self.converter.standardize(pixels, &self.mean[0], &self.std[0], count)
-            labels[at - start] = self.labels[self.rows[at]]
+            job.labels[done] = self.labels[row.position]
             pixels += count * self.converter.target_size
+        return job.stop
 
-    cdef inline void prefetch(self, Py_ssize_t at) noexcept nogil:
-        """Look ahead, on into the next batch. These rows are unchecked: a prefetch never faults."""
-        cdef Py_ssize_t step, size = self.row_values * self.images.itemsize
-        cdef uintptr_t base = <uintptr_t>self.images.buf, stride = self.images.strides[0]
-        cdef const int64_t *rows = &self.rows[at]
-        if at + 2 * AHEAD > self.rows.shape[0]:
-            return
+    cdef inline void look_ahead(self, const Job *job, Py_ssize_t at, Row *rows) noexcept nogil:
         # Finding a row's page stalls the processor, which can find several at once. Asking for a
         # group together doubles the speed on a file of gigabytes.
-        if at % AHEAD == 0:
-            for step in range(AHEAD, 2 * AHEAD):
-                idx_prefetch(<void *>(base + rows[step] * stride))
-                idx_prefetch(<void *>(base + rows[step] * stride + size - 1))
-                idx_prefetch(<void *>(<uintptr_t>&self.labels[0] + <uintptr_t>rows[step] * 8))
-        # One line of each coming row is a fifth faster than all lines of one row.
-        for step in range(1, min(size // LINE_BYTES + 1, AHEAD)):
-            idx_prefetch(<void *>(base + rows[AHEAD - step] * stride + step * LINE_BYTES))
+        cdef Py_ssize_t step
+        for step in range(AHEAD):
+            rows[step] = self.locate(job.order[at + step] if at + step < job.ordered else -1)
+            if rows[step].address != NULL:
+                idx_prefetch(rows[step].address)
+                idx_prefetch(<void *>(<uintptr_t>rows[step].address + self.given_bytes - 1))
+                idx_prefetch(&self.labels[rows[step].position])
 
-    cdef void put_in_order(self, const uint8_t *source, uint8_t *staged) noexcept nogil:
-        cdef Py_ssize_t value, count = self.row_values, size = self.images.itemsize
-        cdef const Py_ssize_t *offsets = self.offsets
-        if size == 1:
-            for value in range(count):
-                staged[value] = source[offsets[value]]
+    cdef inline Row locate(self, int64_t position) noexcept nogil:
+        cdef Row row = Row(NULL, self.segments, position)
+        cdef int64_t number
+        cdef Py_ssize_t half, left = self.segment_count
+        if not 0 <= position < self.labels.shape[0]:
+            return row
+        if self.listed_rows.shape[0]:
+            number = self.listed_rows[position]
         else:
-            for value in range(count):
-                memcpy(staged + value * size, source + offsets[value], size)
+            number = self.first_row + position * self.row_step
+        if not 0 <= number < self.row_count:
+            return row
+        while left > 1:  # Bisection without a branch on the data.
+            half = left // 2
+            row.segment += half * (row.segment[half].first_row <= number)
+            left -= half
+        number = (number - row.segment.first_row) * row.segment.images.strides[0]
+        row.address = <const uint8_t *>row.segment.images.buf + number
+        return row
+
+    cdef const uint8_t *operate(self, Row row, const Job *job, uint64_t place) noexcept nogil:
+        """Pass an image through the operations, to and fro between two buffers."""
+        cdef const uint8_t *image = row.address
+        cdef uint8_t *target
+        cdef uint8_t *scratch = job.scratch + 2 * self.image_room
+        cdef uint64_t stream = branch(job.key, place)
+        cdef Py_ssize_t at
+        if row.segment.staged:
+            stage(row, job.scratch, self.given_values)
+            image = job.scratch
+        for at in range(self.chain_length):
+            target = job.scratch + self.image_room * (image == job.scratch)
+            if (<Operation>self.chain[at]).apply(image, target, scratch, branch(stream, at)):
+                image = target
+        return image

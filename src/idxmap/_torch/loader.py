@@ -28,8 +28,7 @@ class Loader:
                 rank=distributed.get_rank(), world_size=distributed.get_world_size()
             )
         self.dataset = dataset
-        self._batches = dataset.batches(batch_size, **batch_options)
-        self._batches._preparation.channels_first = True
+        self._batches = dataset.batches(batch_size, **batch_options)._with_channels_first()
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -38,6 +37,9 @@ class Loader:
         """Choose the epoch of the next pass."""
         self._batches.set_epoch(epoch)
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
         share = torch.from_numpy
-        return ((share(images), share(labels)) for images, labels in self._batches)
+        return ((*map(share, batch),) for batch in self._batches)
+
+    def __repr__(self) -> str:
+        return f"<Loader: {self._batches._summary()}>"

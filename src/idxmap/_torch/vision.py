@@ -10,15 +10,18 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idxmap._catalog.local_files import data_folders, find_or_download, get_split
+from idxmap._advice import Caller, called_by
+from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
 from idxmap._catalog.published import CATALOG
-from idxmap._data.store import from_files
+from idxmap._dataset.segment import Segment, StampedFile, open_segment
 from idxmap._errors import IdxError
-from idxmap._io.source import require_stamp
+from idxmap._format.target import request_for
 from idxmap._load import load
+from idxmap._options import DEFAULTS
 from idxmap._types import Array, MapMode, StrPath
 
 Transform = Callable[[Any], Any] | None
+_CALLER = Caller(download="download=True")
 _NUMBERS = "zero one two three four five six seven eight nine"
 
 
@@ -47,20 +50,22 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
             download = False
         else:
             folders += data_folders(published, self.root)
-        store = from_files(*find_or_download(published, split, folders, download))
-        assert store.origin
-        self._origin, self._rows = store.origin, split.rows
+        with called_by(_CALLER):
+            wanted = Download() if download else None
+            paths = find_or_download(published, split, self.root, wanted, folders)
+            segment = open_segment(*paths, DEFAULTS)
+        assert segment.image_file
+        self._file, self._rows = segment.image_file, split.rows
         self.data = torch.from_numpy(self._map("c"))
-        self.targets = torch.from_numpy(self._read_targets(store.labels)[split.rows].astype("i8"))
+        self.targets = torch.from_numpy(self._read_targets(segment)[split.rows].astype("i8"))
 
-    def _read_targets(self, labels: Array) -> Array:
-        return labels
+    def _read_targets(self, segment: Segment) -> Array:
+        return segment.labels
 
     def _map(self, mode: MapMode) -> Array:
-        path, stamp = self._origin.paths[0], self._origin.stamps[0]
-        images = load(path, mode, dtype="native")
-        require_stamp(path, stamp, "the dataset was opened")
-        return np.asarray(images)[self._rows]
+        file = self._file._replace(options=DEFAULTS._replace(mmap=mode))
+        with called_by(_CALLER):
+            return np.asarray(file.read(request_for("native")))[self._rows]
 
     @property
     def raw_folder(self) -> str:
@@ -103,6 +108,8 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if origin := vars(self).pop("_origin", None):  # Format 1.
+            self._file = StampedFile(origin.paths[0], origin.stamps[0], DEFAULTS)
         if "data" not in state:
             self.data = torch.from_numpy(self._map("c"))
 
@@ -151,8 +158,8 @@ class QMNIST(MNIST):
         self.compat = compat
         super().__init__(root, train, **kwargs)
 
-    def _read_targets(self, labels: Array) -> Array:
-        return load(self._origin.paths[1], False)
+    def _read_targets(self, segment: Segment) -> Array:
+        return load(segment.label_name, False)
 
     def _target(self, index: int) -> Any:
         return int(self.targets[index, 0]) if self.compat else self.targets[index]

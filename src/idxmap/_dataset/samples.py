@@ -1,0 +1,170 @@
+"""The inside of a dataset: segments of rows, the rows chosen from them, and labels."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from idxmap._batch.batchable import row_array
+from idxmap._dataset.classes import Classes
+from idxmap._dataset.segment import Segment, real_numbers
+from idxmap._errors import DatasetError, printable
+from idxmap._format.header import describe_array
+from idxmap._images_labels import class_column
+from idxmap._types import Array, DType, Rows
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Channels: TypeAlias = Literal["first", "last"] | None
+
+_MAX_CHANNELS = 4  # Red, green, blue and alpha.
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def _has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
+    if channels not in (None, "first", "last"):
+        raise ValueError(f"channels must be 'first', 'last' or None, not {channels!r}")
+    if channels is None and len(shape) == 3:
+        return shape[0] <= _MAX_CHANNELS < shape[2] and shape[0] != shape[1]
+    return channels == "first" and len(shape) > 2
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A value that never changes: a view is another one, over the same segments."""
+
+    segments: tuple[Segment, ...]
+    """Images of one shape and type. Their rows are numbered on from one to the next."""
+    rows: Rows
+    """The row at each position."""
+    classes: Classes
+    channels_first: bool
+    own_labels: Array | None = None
+    """A label for each position, in place of the segments'."""
+
+    @classmethod
+    def of(
+        cls, segment: Segment, classes: Iterable[object] | None = None, channels: Channels = None
+    ) -> Samples:
+        """All of a segment."""
+        checked = Classes.of(segment.labels, classes, segment.label_name, segment.first_label)
+        first = _has_channels_first(segment.images.shape[1:], channels)
+        return cls((segment,), range(len(segment.images)), checked, first)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without what has been gathered since.
+        return Samples, tuple(getattr(self, field.name) for field in fields(self))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [segment.images for segment in self.segments]
+
+    @property
+    def dtype(self) -> DType:
+        return self.segments[0].images.dtype
+
+    @property
+    def item_shape(self) -> tuple[int, ...]:
+        return self.segments[0].images.shape[1:]
+
+    @property
+    def num_classes(self) -> int:
+        return self.classes.number
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first row of each segment, and the number of all rows."""
+        return [0, *itertools.accumulate(map(len, self.arrays))]
+
+    def _chosen_from(self, array: Array) -> Array:
+        rows = self.rows
+        if isinstance(rows, range):
+            return read_only(array[rows.start :: rows.step][: len(rows)])
+        return read_only(array[rows])
+
+    @cached_property
+    def labels(self) -> Array:
+        if self.own_labels is not None:
+            return read_only(self.own_labels)
+        stored = [segment.labels for segment in self.segments]
+        return self._chosen_from(stored[0] if len(stored) == 1 else np.concatenate(stored))
+
+    @cached_property
+    def indices(self) -> Array:
+        return read_only(row_array(self.rows))
+
+    @cached_property
+    def images(self) -> Array:
+        """A copy, unless the rows are a range in one segment."""
+        if len(self.segments) == 1:
+            return self._chosen_from(self.segments[0].images)
+        images = np.empty((len(self), *self.item_shape), self.dtype)
+        for segment, inside, rows in self._by_segment(row_array(self.rows)):
+            images[inside] = segment.images[rows]
+        return read_only(images)
+
+    def _by_segment(self, rows: Array) -> Iterator[tuple[Segment, Array, Array]]:
+        """Each segment, a mask of the rows that lie in it, and their numbers there."""
+        for segment, start in zip(self.segments, self.starts, strict=False):
+            inside = (start <= rows) & (rows < start + len(segment.images))
+            yield segment, inside, rows[inside] - start
+
+    def sample(self, position: int) -> tuple[Array, int]:
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"index {position} is outside the {len(self)} samples")
+        row = int(self.rows[position])
+        at = bisect.bisect_right(self.starts, row) - 1
+        segment, row = self.segments[at], row - self.starts[at]
+        label = segment.labels[row] if self.own_labels is None else self.own_labels[position]
+        return segment.images[row], int(label)
+
+    def take(self, positions: slice | Array) -> Samples:
+        """The view of a slice, a mask or an array of positions."""
+        rows = (
+            self.rows[positions]
+            if isinstance(positions, slice)
+            else row_array(self.rows)[positions]
+        )
+        if not isinstance(rows, range):
+            rows = np.ascontiguousarray(rows)
+        labels = None if self.own_labels is None else self.own_labels[positions]
+        return replace(self, rows=rows, own_labels=labels)
+
+    def with_labels(self, labels: ArrayLike, classes: Iterable[object] | None) -> Samples:
+        given = real_numbers("labels", labels)
+        if given.shape != (len(self),):
+            found = describe_array(given.dtype, given.shape)
+            cause = f"expected one integer for each of the {len(self)} samples, found {found}."
+            raise DatasetError._about("labels", cause)
+        own = class_column("labels", given)
+        return replace(self, own_labels=own, classes=Classes.of(own, classes, "labels"))
+
+    def summary(self) -> str:
+        parts = [f"Dataset of {len(self)} images", describe_array(self.dtype, self.item_shape)]
+        if len(self.item_shape) > 2:
+            parts.append(f"channels {'first' if self.channels_first else 'last'}")
+        parts.append(f"{self.num_classes} classes" if self.num_classes else "no labels")
+        if files := [segment.name for segment in self.segments if segment.image_file]:
+            others = f" and {len(self.segments) - 1} more" if self.segments[1:] else ""
+            parts.append(f"from {printable(files[0])}{others}")
+        return ", ".join(parts)
+
+    def will_need(self, positions: Array) -> None:
+        rows = self.rows
+        wanted = rows.start + positions * rows.step if isinstance(rows, range) else rows[positions]
+        for segment, _, own_rows in self._by_segment(wanted):
+            segment.will_need(own_rows)

@@ -1,0 +1,28 @@
+"""Draws images as HTML, for notebooks."""
+
+import base64
+import html
+from collections.abc import Sequence
+
+from idxmap._display.png import thumbnail
+from idxmap._display.text import text_picture
+from idxmap._errors import IdxError
+from idxmap._types import Array
+
+
+def html_gallery(summary: str, items: Sequence[tuple[Array, str]]) -> str:
+    """A summary above labelled pictures, which are drawn as text where Pillow is missing."""
+    figures = []
+    for image, caption in items:
+        try:
+            data = base64.b64encode(thumbnail(image)).decode()
+            picture = f'<img alt="" src="data:image/png;base64,{data}">'
+        except ImportError:
+            picture = f'<pre style="font-size:4px;line-height:1">{text_picture(image)}</pre>'
+        except IdxError:
+            break
+        figures.append(
+            f'<figure style="display:inline-block;margin:4px">{picture}'
+            f"<figcaption>{html.escape(caption)}</figcaption></figure>"
+        )
+    return f"<div><p>{html.escape(summary)}</p>{''.join(figures)}</div>"

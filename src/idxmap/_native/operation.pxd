@@ -1,0 +1,40 @@
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+
+cdef struct Planes:
+    # An image as one contiguous plane for each channel, in this machine's byte order.
+    Py_ssize_t channels, height, width
+    Py_ssize_t item  # Bytes in a value.
+    char kind  # NumPy's letter for the kind of value.
+
+
+cdef inline Py_ssize_t bytes_of(Planes planes) noexcept nogil:
+    return planes.channels * planes.height * planes.width * planes.item
+
+
+cdef inline Py_ssize_t whole_lines(Py_ssize_t size) noexcept nogil:
+    """Round up to cache lines, so that what follows is aligned for any type."""
+    return (size + 63) // 64 * 64
+
+
+cdef inline uint64_t branch(uint64_t stream, uint64_t number) noexcept nogil:
+    """Output `number` of the SplitMix64 generator with the state `stream`."""
+    stream += (number + 1) * 0x9E3779B97F4A7C15ULL
+    stream = (stream ^ stream >> 30) * 0xBF58476D1CE4E5B9ULL
+    stream = (stream ^ stream >> 27) * 0x94D049BB133111EBULL
+    return stream ^ stream >> 31
+
+
+cdef inline double uniform(uint64_t stream, uint64_t number) noexcept nogil:
+    """Draw `number` of a stream, from 0 up to but without 1."""
+    return <int64_t>(branch(stream, number) >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef class Operation:
+    cdef Planes given, made
+    cdef Py_ssize_t scratch_bytes
+
+    cdef int declare(self, shape, dtype, made_shape=*, made_dtype=*) except -1
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil

@@ -1,0 +1,4 @@
+MAX_SIDE: int
+MAX_VALUES: int
+
+class Operation: ...

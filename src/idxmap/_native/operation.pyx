@@ -1,0 +1,35 @@
+"""What the batch kernel can do to an image between reading it and converting it."""
+
+MAX_SIDE = 1 << 18  # Coordinates have 12 bits after the point, in an int32.
+MAX_VALUES = 1 << 28
+
+
+cdef Planes planes_of(shape, dtype) except *:
+    channels, height, width = shape
+    if min(shape) < 1 or max(shape) > MAX_SIDE or channels * height * width > MAX_VALUES:
+        raise ValueError(
+            f"{channels} channels of {height} x {width} are outside the limits: sides from 1 to "
+            f"{MAX_SIDE:,}, and {MAX_VALUES:,} values"
+        )
+    if dtype.kind not in "biuf" or dtype.itemsize not in (1, 2, 4, 8):
+        raise TypeError(f"no operation works on {dtype}")
+    return Planes(channels, height, width, dtype.itemsize, ord(dtype.kind))
+
+
+cdef class Operation:
+    """Declares its input, its output and its scratch memory when made, and never changes.
+
+    So one operation serves any number of threads, and the kernel can size every buffer at once.
+    """
+
+    cdef int declare(self, shape, dtype, made_shape=None, made_dtype=None) except -1:
+        """Shapes are (channels, height, width). By default the output is like the input."""
+        self.given = planes_of(shape, dtype)
+        self.made = planes_of(made_shape or shape, dtype if made_dtype is None else made_dtype)
+        return 0
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil:
+        """Fill `target`, drawing from `stream`; or return False to keep the image as it is."""
+        return False
