@@ -16,6 +16,7 @@ _ROUND_SECONDS, _CASE_SECONDS = 0.01, 8
 def pytest_addoption(parser):
     parser.addoption("--scale", action="store_true", help="also run the benchmarks on large files")
     parser.addoption("--write-docs", action="store_true", help="put the results in docs/")
+    parser.addoption("--against", metavar="REVISION", help="also race this git revision of idxmap")
 
 
 def pytest_report_header(config):
