@@ -271,6 +271,11 @@ cdef class Gather:
         # Finding a row's page stalls the processor, which can find several at once. Asking for a
         # group together doubles the speed on a file of gigabytes.
         cdef Py_ssize_t step
+        cdef uintptr_t listed
+        if self.listed_rows.shape[0] and at + 2 * AHEAD <= job.ordered:
+            listed = <uintptr_t>&self.listed_rows[0]
+            for step in range(at + AHEAD, at + 2 * AHEAD):  # The group after this one.
+                idx_prefetch(<void *>(listed + <uintptr_t>job.order[step] * 8))
         for step in range(AHEAD):
             rows[step] = self.locate(job.order[at + step] if at + step < job.ordered else -1)
             if rows[step].address != NULL:
