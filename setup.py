@@ -17,6 +17,7 @@ extensions = [
     Extension(
         f"idxmap._native.{source.stem}",
         [source.as_posix()],
+        depends=[header.as_posix() for header in NATIVE.glob("*.h")],
         include_dirs=[NATIVE.as_posix()],
         extra_compile_args=FLAGS,
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],

@@ -8,6 +8,7 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Rows: TypeAlias = range | Array  # Row numbers, as int64 where they are listed.
+Shape: TypeAlias = tuple[int, int, int]  # Channels, height and width.
 StrPath: TypeAlias = str | os.PathLike[str]
 MapMode: TypeAlias = Literal[True, False, "r", "c"]
 

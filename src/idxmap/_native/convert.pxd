@@ -1,6 +1,8 @@
 from libc.stdint cimport uint8_t
 
 
+cdef bint vector
+
 cdef void swap_bytes(
     const uint8_t *source, uint8_t *target, Py_ssize_t count, int size
 ) noexcept nogil

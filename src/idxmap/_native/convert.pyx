@@ -31,7 +31,7 @@ cdef enum:
     BLOCK = 512  # Values staged at a time: few enough to stay in the L1 cache.
 
 
-cdef bint vector = idx_has_vector()
+vector = idx_has_vector()
 
 
 def use_vector(bint wanted):

@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 
 
 cdef struct Planes:
@@ -30,11 +31,47 @@ cdef inline double uniform(uint64_t stream, uint64_t number) noexcept nogil:
     return <int64_t>(branch(stream, number) >> 11) * (1.0 / 9007199254740992.0)
 
 
+cdef inline double between(uint64_t stream, uint64_t number, const double *ends) noexcept nogil:
+    cdef double share = uniform(stream, number)
+    return ends[0] + (ends[1] * share - ends[0] * share)
+
+
+cdef inline Py_ssize_t below(uint64_t stream, uint64_t number, uint64_t count) noexcept nogil:
+    """A whole number from 0 up to but without `count`, which is less than 2**24."""
+    return (branch(stream, number) >> 24) * count >> 40
+
+
+cdef inline void copy_row(uint8_t *target, const uint8_t *source, Py_ssize_t size) noexcept nogil:
+    """For a row of MNIST, two overlapping moves take a fraction of a call of memcpy."""
+    if 16 <= size <= 32:
+        memcpy(target, source, 16)
+        memcpy(target + size - 16, source + size - 16, 16)
+    else:
+        memcpy(target, source, size)
+
+
+cdef inline void fill_with(
+    uint8_t *target, Py_ssize_t count, const uint8_t *value, Py_ssize_t item
+) noexcept nogil:
+    cdef Py_ssize_t done = item, size = count * item
+    if item == 1:
+        memset(target, value[0], count)
+    elif count:
+        memcpy(target, value, item)
+        while done < size:
+            memcpy(target + done, target, min(done, size - done))
+            done *= 2
+
+
 cdef class Operation:
     cdef Planes given, made
+    cdef readonly object shape, dtype  # Of what it makes.
     cdef Py_ssize_t scratch_bytes
+    cdef bytes fill_bytes
+    cdef const uint8_t *fill  # One value for each channel, if the operation has a use for it.
 
     cdef int declare(self, shape, dtype, made_shape=*, made_dtype=*) except -1
+    cdef int set_fill(self, bytes fill) except -1
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
     ) noexcept nogil

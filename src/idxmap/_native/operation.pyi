@@ -1,4 +1,12 @@
+from idxmap._types import DType, Shape
+
 MAX_SIDE: int
 MAX_VALUES: int
 
-class Operation: ...
+def check_shape(shape: Shape) -> None: ...
+
+class Operation:
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...

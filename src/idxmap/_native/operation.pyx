@@ -4,13 +4,18 @@ MAX_SIDE = 1 << 18  # Coordinates have 12 bits after the point, in an int32.
 MAX_VALUES = 1 << 28
 
 
-cdef Planes planes_of(shape, dtype) except *:
+def check_shape(shape):
     channels, height, width = shape
     if min(shape) < 1 or max(shape) > MAX_SIDE or channels * height * width > MAX_VALUES:
         raise ValueError(
-            f"{channels} channels of {height} x {width} are outside the limits: sides from 1 to "
+            f"an image of {height} x {width} x {channels} is outside the limits: sides from 1 to "
             f"{MAX_SIDE:,}, and {MAX_VALUES:,} values"
         )
+
+
+cdef Planes planes_of(shape, dtype) except *:
+    check_shape(shape)
+    channels, height, width = shape
     if dtype.kind not in "biuf" or dtype.itemsize not in (1, 2, 4, 8):
         raise TypeError(f"no operation works on {dtype}")
     return Planes(channels, height, width, dtype.itemsize, ord(dtype.kind))
@@ -24,8 +29,14 @@ cdef class Operation:
 
     cdef int declare(self, shape, dtype, made_shape=None, made_dtype=None) except -1:
         """Shapes are (channels, height, width). By default the output is like the input."""
-        self.given = planes_of(shape, dtype)
-        self.made = planes_of(made_shape or shape, dtype if made_dtype is None else made_dtype)
+        self.shape, self.dtype = made_shape or shape, dtype if made_dtype is None else made_dtype
+        self.given, self.made = planes_of(shape, dtype), planes_of(self.shape, self.dtype)
+        return 0
+
+    cdef int set_fill(self, bytes fill) except -1:
+        if len(fill) != self.given.channels * self.given.item:
+            raise ValueError("the fill must have one value for each channel")
+        self.fill_bytes, self.fill = fill, fill
         return 0
 
     cdef bint apply(

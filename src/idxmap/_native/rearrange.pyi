@@ -1,0 +1,30 @@
+from idxmap._native.operation import Operation
+from idxmap._types import DType, Shape
+
+class Window(Operation):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        size: tuple[int, int],
+        tops: range,
+        lefts: range,
+        fill: bytes,
+    ) -> None: ...
+
+class Mirror(Operation):
+    def __init__(self, shape: Shape, dtype: DType, chance: float, vertical: bool) -> None: ...
+
+class Blot(Operation):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        chance: float,
+        shares: tuple[float, float],
+        ratios: tuple[float, float],
+        fill: bytes,
+    ) -> None: ...
+
+class Interleave(Operation):
+    def __init__(self, shape: Shape, dtype: DType) -> None: ...

@@ -1,0 +1,170 @@
+"""Operations that only move or overwrite values, and so are exact for every type."""
+
+from libc.math cimport exp, log, rint, sqrt
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from idxmap._native.operation cimport (
+    Operation, below, between, bytes_of, copy_row, fill_with, uniform
+)
+
+
+cdef enum:
+    ERASE_ATTEMPTS = 10  # As in torchvision.
+
+
+cdef inline void reverse_eight(uint8_t *target, const uint8_t *source) noexcept nogil:
+    cdef uint64_t word  # Compilers know these steps as one instruction.
+    memcpy(&word, source, 8)
+    word = (word & 0x00FF00FF00FF00FFULL) << 8 | (word >> 8 & 0x00FF00FF00FF00FFULL)
+    word = (word & 0x0000FFFF0000FFFFULL) << 16 | (word >> 16 & 0x0000FFFF0000FFFFULL)
+    word = word << 32 | word >> 32
+    memcpy(target, &word, 8)
+
+
+cdef inline void copy_spaced(
+    uint8_t *target,
+    Py_ssize_t target_step,
+    const uint8_t *source,
+    Py_ssize_t source_step,
+    Py_ssize_t count,
+    Py_ssize_t item,
+) noexcept nogil:
+    """Copy values that lie so many values apart. Constant sizes make each copy one move."""
+    cdef Py_ssize_t at
+    if item == 1:
+        for at in range(count):
+            target[at * target_step] = source[at * source_step]
+    elif item == 4:
+        for at in range(count):
+            memcpy(target + at * target_step * 4, source + at * source_step * 4, 4)
+    else:
+        for at in range(count):
+            memcpy(target + at * target_step * item, source + at * source_step * item, item)
+
+
+cdef class Window(Operation):
+    """A window of `size`, whose corner is drawn from two ranges and may lie outside the image."""
+
+    cdef int first_top, tops, first_left, lefts
+
+    def __cinit__(self, shape, dtype, size, tops, lefts, bytes fill):
+        self.declare(shape, dtype, (shape[0], *size))
+        self.set_fill(fill)
+        self.first_top, self.tops = tops[0], len(tops)
+        self.first_left, self.lefts = lefts[0], len(lefts)
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil:
+        cdef Py_ssize_t top = self.first_top + below(stream, 0, self.tops)
+        cdef Py_ssize_t left = self.first_left + below(stream, 1, self.lefts)
+        cdef Py_ssize_t height = self.made.height, width = self.made.width, item = self.made.item
+        # The part of the window that shows the image.
+        cdef Py_ssize_t first = max(-top, 0), rows = min(height, self.given.height - top) - first
+        cdef Py_ssize_t start = max(-left, 0), columns = min(width, self.given.width - left) - start
+        cdef Py_ssize_t channel, row, given_row = self.given.width * item
+        cdef const uint8_t *read
+        cdef uint8_t *written
+        for channel in range(self.made.channels):
+            if rows < height or columns < width:
+                fill_with(target, height * width, self.fill + channel * item, item)
+            if rows > 0 and columns > 0:
+                read = source + (top + first) * given_row + (left + start) * item
+                written = target + (first * width + start) * item
+                for row in range(rows):
+                    copy_row(written + row * width * item, read + row * given_row, columns * item)
+            source += self.given.height * given_row
+            target += height * width * item
+        return True
+
+
+cdef class Mirror(Operation):
+    cdef double chance
+    cdef bint vertical
+
+    def __cinit__(self, shape, dtype, double chance, bint vertical):
+        self.declare(shape, dtype)
+        self.chance, self.vertical = chance, vertical
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil:
+        cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
+        cdef Py_ssize_t _, row, at, size = width * item
+        if not uniform(stream, 0) < self.chance:
+            return False
+        for _ in range(self.given.channels):
+            if self.vertical:
+                for row in range(height):
+                    copy_row(target + row * size, source + (height - 1 - row) * size, size)
+            elif item == 1 and width >= 8:
+                # Column by column, so that the inner loop is the long one. The last may overlap.
+                for at in range((width + 7) // 8):
+                    at = min(at * 8, width - 8)
+                    for row in range(height):
+                        reverse_eight(target + row * size + at, source + (row + 1) * size - 8 - at)
+            else:
+                for row in range(height):
+                    at = row * size
+                    copy_spaced(target + at, 1, source + at + size - item, -1, width, item)
+            source += height * size
+            target += height * size
+        return True
+
+
+cdef class Blot(Operation):
+    """Fills a rectangle with a drawn share of the area, and a drawn ratio of height to width."""
+
+    cdef double chance
+    cdef double[2] shares, log_ratios
+
+    def __cinit__(self, shape, dtype, double chance, shares, ratios, bytes fill):
+        self.declare(shape, dtype)
+        self.set_fill(fill)
+        self.chance, self.shares = chance, shares
+        self.log_ratios = [log(ratios[0]), log(ratios[1])]
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil:
+        cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
+        cdef Py_ssize_t attempt, channel, row, top, left, at
+        cdef double area, ratio, rows, columns
+        if not uniform(stream, 0) < self.chance:
+            return False
+        for attempt in range(ERASE_ATTEMPTS):
+            area = height * width * between(stream, 3 + 2 * attempt, self.shares)
+            ratio = exp(between(stream, 4 + 2 * attempt, self.log_ratios))
+            rows, columns = rint(sqrt(area * ratio)), rint(sqrt(area / ratio))
+            if rows < height and columns < width:
+                break
+        else:
+            return False
+        top = below(stream, 1, height - <Py_ssize_t>rows + 1)
+        left = below(stream, 2, width - <Py_ssize_t>columns + 1)
+        memcpy(target, source, bytes_of(self.given))
+        for channel in range(self.given.channels):
+            for row in range(top, top + <Py_ssize_t>rows):
+                at = ((channel * height + row) * width + left) * item
+                fill_with(target + at, <Py_ssize_t>columns, self.fill + channel * item, item)
+        return True
+
+
+cdef class Interleave(Operation):
+    """Puts the channels last. What it makes is no longer in planes, so it ends a chain."""
+
+    def __cinit__(self, shape, dtype):
+        self.declare(shape, dtype)
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil:
+        cdef Py_ssize_t channel, channels = self.given.channels, item = self.given.item
+        cdef Py_ssize_t area = self.given.height * self.given.width
+        if channels == 1:
+            return False
+        for channel in range(channels):
+            copy_spaced(target + channel * item, channels, source, 1, area, item)
+            source += area * item
+        return True
