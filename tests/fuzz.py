@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the header decoder and the stream; see docs/architecture.md.
+"""Fuzzing of the header decoder, the stream and the steps; see docs/architecture.md.
 
 Usage: python tests/fuzz.py CORPUS_FOLDER [libFuzzer options]
 """
@@ -12,16 +12,21 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["idxmap"]):
+    import idxmap._dataset.dataset
     import idxmap._format.archives
     import idxmap._format.decode
     import idxmap._format.diagnose  # noqa: F401
     from idxmap._native.header import HeaderFault, decode
 
-from helpers import CODES, WRAPPERS, encode, gz, hard_values, tarred
+from any_steps import check_steps
+from helpers import CODES, WRAPPERS, encode, gz, hard_values, pixels, tarred
 from oracle import check_right_or_refused
 
 
 def one_input(data):
+    if data[:1] == b"S":
+        check_steps(data[1:])
+        return
     with suppress(HeaderFault):
         _, shape, offset, _ = decode(data, 64)
         assert offset == 4 + 4 * len(shape) <= len(data)
@@ -35,6 +40,8 @@ if __name__ == "__main__":
     corpus = Path(sys.argv[1])
     corpus.mkdir(exist_ok=True)
     (corpus / "tar").write_bytes(tarred({"a": b"1", "b": b"2"})[:2048])
+    for seed in range(200):
+        (corpus / f"steps-{seed}").write_bytes(b"S" + pixels(100, seed=seed).tobytes())
     for kind in CODES:
         for name, wrap in WRAPPERS.items():
             (corpus / f"{kind}-{name}").write_bytes(wrap(encode(hard_values(kind)[:5])))

@@ -13,6 +13,7 @@ from PIL import Image
 
 import idxmap
 from idxmap._cli import main
+from idxmap.augment import Affine, Flip, Pad
 
 COMMAND = [sys.executable, "-m", "idxmap"]
 IMAGES = "t10k-images-idx3-ubyte.gz"
@@ -98,6 +99,41 @@ def test_contact_sheet(run, pair, monkeypatch):
     assert sheet[122:152, 8:120].min() < 100  # The caption.
     monkeypatch.setitem(sys.modules, "PIL", None)
     assert "idxmap[png]" in run("show . --png other.png", 1).err
+
+
+def test_show_augment(run, pair):
+    steps = [Affine(20, scale=(1, 2), interpolation="nearest"), Pad(1, 255), Flip(1, True)]
+    line = (
+        "--augment affine(20,scale=[1,2],interpolation=nearest),Pad(1,255) --augment flip(1,true)"
+    )
+    batches = idxmap.Dataset(*pair).batches(40, False, 5, dtype="native", augment=steps)
+    epochs = [next(iter(batches))[0] for _ in range(2)]
+    out = run(f"show . 3 3 {line} --seed 5").out
+    assert out == "".join(idxmap.Dataset(x, pair[1]).show(3) + "\n" for x in epochs)
+    run(f"show {IMAGES} 3 {line} --seed 5 --png sheet.png")
+    with Image.open("sheet.png") as picture:
+        sheet = np.asarray(picture.convert("L"))
+    assert_same(sheet[8:116:18, 8:98:18], pair[0][3])
+    assert_same(sheet[8:120:14, 248:346:14], epochs[1][3])
+    chosen = [run(f"show . --random 5 --seed {seed}").out for seed in (1, 1, 2)]
+    assert chosen[0] == chosen[1] != chosen[2]
+    assert "Crop(size=9): the crop" in run("show . --augment crop(9)", 1).err
+    assert "holds labels" in run("show t10k-labels-idx1-ubyte.gz --augment flip", 1).err
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ("blur(2)", "unknown step 'blur'"),
+        ("__import__('os').getcwd()", "unknown step"),
+        ("pad(1+1)", "expected steps"),
+        ("pad(", "expected steps"),
+        ("pad", "Pad() missing"),
+        ("flip(q=1)", "unexpected keyword"),
+    ],
+)
+def test_wrong_steps_are_wrong_usage(run, steps, cause):
+    assert cause in run(f"show . --augment {steps}", 2).err
 
 
 def test_stats(run, pair):

@@ -32,3 +32,12 @@ def test_train_torch(ranks, monkeypatch):
     assert (
         accuracy_of(*launcher, ROOT / "examples" / "train_torch.py", FASHION, "--epochs=1") > 0.78
     )
+
+
+def test_compare_augmentation():
+    pytest.importorskip("torch")
+    program = ROOT / "examples" / "compare_augmentation.py"
+    out = subprocess.check_output([sys.executable, program, FASHION, "--epochs=4", "--seeds=1"])
+    plain, augmented = map(float, re.findall(rb"accuracy ([\d.]+)", out))
+    assert min(plain, augmented) > 0.6
+    assert plain != augmented

@@ -51,7 +51,7 @@ def test_imports_point_down_the_documented_table():
 
 
 def test_nothing_is_public_by_accident():
-    for module in idxmap, idxmap.cache:
+    for module in idxmap, idxmap.augment, idxmap.cache:
         public = {name for name in dir(module) if not name.startswith("_")} - {"torch", "dask"}
         assert public == set(module.__all__)
         assert all(getattr(module, name).__doc__ for name in public)

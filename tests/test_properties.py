@@ -1,7 +1,8 @@
-"""Seeded properties: round trips, and files with random damage."""
+"""Seeded properties: round trips, files with random damage, and steps with any arguments."""
 
 import io
 
+from any_steps import check_steps
 from helpers import CODES, WRAPPERS, assert_same, encode
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,3 +46,9 @@ def test_a_mutated_file_is_right_or_refused(write, values, inner_edits, wrappers
     check_right_or_refused(data, lambda: io.BytesIO(data))
     path = write(data)
     check_right_or_refused(data, lambda: path)
+
+
+@settings(max_examples=600)
+@given(st.randoms(use_true_random=True))
+def test_any_steps_stay_inside_the_image_with_the_same_bits_on_both_kernels(random):
+    check_steps(random.randbytes(100))

@@ -255,7 +255,7 @@ def test_channels_first_are_drawn_as_images(capsys):
 @pytest.mark.parametrize("kind", ["f4", "i8"])
 def test_unscaled_pixels_warn_once_and_the_remedy_works(kind):
     dataset = Dataset(IMAGES.astype(kind), LABELS)
-    for quiet in {"normalize": False}, {"mean": 33, "std": 78}, {"std": 255}:
+    for quiet in {"normalize": False}, {"mean": 33, "std": 78}, {"std": 255}, {"dtype": "native"}:
         dataset.batches(**quiet)
     with pytest.warns(idxmap.IdxWarning, match="stay in 0..255.*std=255") as caught:
         x, _ = next(iter(dataset.batches(20, shuffle=False)))

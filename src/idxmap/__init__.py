@@ -34,6 +34,7 @@ __all__ = [
     "LimitError",
     "Stats",
     "TruncatedError",
+    "augment",
     "cache",
     "concat",
     "load",
@@ -46,7 +47,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from idxmap import cache
+    from idxmap import augment, cache
     from idxmap._batch.batches import Batches
     from idxmap._catalog.open_dataset import load_splits, open_dataset
     from idxmap._dataset.dataset import Dataset, concat
@@ -60,6 +61,7 @@ else:
         "Batches": "_batch.batches",
         "Dataset": "_dataset.dataset",
         "Stats": "_dataset.stats",
+        "augment": "augment",
         "cache": "cache",
         "concat": "_dataset.dataset",
         "load_images": "_images_labels",
@@ -74,7 +76,7 @@ else:
         if name not in _LAZY:
             raise AttributeError(f"module 'idxmap' has no attribute {name!r}")
         module = _importlib.import_module(f"idxmap.{_LAZY[name]}")
-        globals()[name] = module if name == "cache" else getattr(module, name)
+        globals()[name] = module if name == _LAZY[name] else getattr(module, name)
         return globals()[name]
 
     def __dir__():

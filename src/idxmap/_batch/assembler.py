@@ -1,21 +1,61 @@
-"""Makes the arrays of a batch: type, scale, mean and std, axes, one-hot labels."""
+"""Makes the arrays of a batch: augmentation, type, scale, mean and std, axes, one-hot labels."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from idxmap._batch.batchable import Batchable
+from idxmap._batch.seeds import NO_DRAWS, Draws
 from idxmap._batch.spec import BatchSpec
+from idxmap._batch.steps import Step, operations_for
 from idxmap._native.convert import Converter, supports
 from idxmap._native.gather import Gather
+from idxmap._native.operation import Operation
+from idxmap._native.rearrange import Interleave
 from idxmap._types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+
+class _Route(NamedTuple):
+    """The images as the kernel is to read them, what it does to each, and what comes out."""
+
+    arrays: list[Array]
+    operations: tuple[Operation, ...]
+    shape: tuple[int, ...]
+    channel_axis: int | None
+
+
+def _route(dataset: Batchable, spec: BatchSpec) -> _Route:
+    arrays = dataset.arrays
+    shape = arrays[0].shape[1:]
+    grey = len(shape) == 2
+    first = dataset.channels_first or (spec.channels_first and len(shape) > 1)
+    if spec.augment and len(shape) not in (2, 3):
+        raise ValueError(
+            f"{spec.augment[0]!r}: expected images of height x width, with or without channels, "
+            f"found items of shape {shape}. Give Dataset the images reshaped."
+        )
+    if (first or spec.augment) and not dataset.channels_first:
+        arrays = [array[:, None] if grey else np.moveaxis(array, -1, 1) for array in arrays]
+        shape = arrays[0].shape[1:]
+    operations = []
+    if spec.augment:
+        channels, height, width = shape
+        dtype = arrays[0].dtype.newbyteorder("=")
+        operations = operations_for(spec.augment, (channels, height, width), dtype)
+        shape = planes = operations[-1].shape
+        if not first and grey:
+            shape = planes[1:]
+        elif not first:
+            shape = (*planes[1:], planes[0])
+            operations.append(Interleave(planes, operations[-1].dtype))
+    return _Route(arrays, tuple(operations), shape, 0 if first else None if grey else -1)
 
 
 class Assembler:
@@ -23,29 +63,24 @@ class Assembler:
 
     def __init__(self, dataset: Batchable, spec: BatchSpec) -> None:
         self.dataset, self.spec = dataset, spec
-        arrays, first = dataset.arrays, dataset.channels_first
-        stored = arrays[0].dtype.newbyteorder("=")
+        arrays, operations, shape, channel_axis = _route(dataset, spec)
+        self.item_shape = (math.prod(shape),) if spec.flatten else shape
+        stored = operations[-1].dtype if operations else arrays[0].dtype.newbyteorder("=")
         native = isinstance(spec.dtype, str) and spec.dtype == "native"
         self.dtype = stored if native else np.dtype(spec.dtype)
         if not supports(stored, self.dtype):
             raise ValueError(
                 f"dtype must be float32, float64 or 'native' ({stored.name}), not {self.dtype}"
             )
-        grey = arrays[0].ndim == 3
-        if spec.channels_first and not first and arrays[0].ndim > 2:
-            arrays = [a[:, None] if grey else np.moveaxis(a, -1, 1) for a in arrays]
-            first = True
-        shape = arrays[0].shape[1:]
-        self.item_shape = (math.prod(shape),) if spec.flatten else shape
-
         mean = std = np.empty(0, np.uint8)
         if spec.mean is not None or spec.std is not None:
-            axis = None if grey else 0 if first else -1
-            mean = self._over_a_row("mean", spec.mean, shape, axis)
-            std = self._over_a_row("std", spec.std, shape, axis)
+            mean = self._over_a_row("mean", spec.mean, shape, channel_axis)
+            std = self._over_a_row("std", spec.std, shape, channel_axis)
         scale = bool(spec.normalize) and stored.char == "B" and self.dtype.kind == "f"
         converter = Converter(stored, self.dtype, scale)
-        self._gather = Gather(arrays, dataset.rows, dataset.labels, (), converter, mean, std)
+        self._gather = Gather(
+            arrays, dataset.rows, dataset.labels, operations, converter, mean, std
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Assembler, (self.dataset, self.spec)
@@ -69,23 +104,26 @@ class Assembler:
             values = values.reshape(-1, *[1] * (len(shape) - 1))
         return np.broadcast_to(values, shape).flatten().view(np.uint8)
 
-    def batches(self, order: Array, bounds: Iterable[int]) -> Iterator[tuple[Array, ...]]:
+    def batches(
+        self, order: Array, bounds: Iterable[int], draws: Draws = NO_DRAWS
+    ) -> Iterator[tuple[Array, ...]]:
         """Fresh arrays for the positions in `order` from each bound to the next."""
         fill, item, dtype = self._gather.fill, self.item_shape, self.dtype
         empty, int64 = np.empty, np.dtype(np.int64)
         one_hot, positions = self.spec.one_hot, self.spec.positions
+        key, first_place, place_step = draws
         stops = iter(bounds)
         start = next(stops)
         for stop in stops:
             pixels, labels = empty((stop - start, *item), dtype), empty(stop - start, int64)
-            fill(order, start, stop, pixels, labels)
+            fill(order, start, stop, pixels, labels, key, first_place, place_step)
             if one_hot:
                 labels = self._one_hot(labels)
             yield (pixels, labels, order[start:stop].copy()) if positions else (pixels, labels)
             start = stop
 
-    def batch(self, positions: Array) -> tuple[Array, ...]:
-        return next(self.batches(positions, (0, len(positions))))
+    def batch(self, positions: Array, draws: Draws = NO_DRAWS) -> tuple[Array, ...]:
+        return next(self.batches(positions, (0, len(positions)), draws))
 
     def _one_hot(self, labels: Array) -> Array:
         dtype = self.dtype if self.dtype.kind == "f" else np.dtype(np.float32)
@@ -93,3 +131,13 @@ class Assembler:
         labelled = np.flatnonzero(labels >= 0)
         encoded[labelled, labels[labelled]] = 1
         return encoded
+
+
+def drawable(
+    dataset: Batchable, steps: tuple[Step, ...], order: Array, bounds: tuple[int, int], draws: Draws
+) -> list[tuple[Array, int]]:
+    """One batch's images as the steps leave them, with channels last, and their labels."""
+    assembler = Assembler(dataset, BatchSpec(dtype="native", augment=steps))
+    images, labels = next(assembler.batches(order, bounds, draws))
+    images = np.moveaxis(images, 1, -1) if dataset.channels_first else images
+    return list(zip(images, labels.tolist(), strict=True))

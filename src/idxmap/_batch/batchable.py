@@ -29,6 +29,8 @@ class Batchable(Protocol):
     def channels_first(self) -> bool:
         """Whether images of three axes or more have their channels on the first."""
 
+    def describe(self, label: int) -> str: ...
+
     def will_need(self, positions: Array) -> None:
         """Have the system read these samples in the background."""
 

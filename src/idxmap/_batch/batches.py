@@ -1,17 +1,20 @@
 """Epochs of batches: a sampler's order, one rank's share of it, and an assembler."""
 
+import itertools
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from idxmap._batch.arguments import at_least
-from idxmap._batch.assembler import Assembler
+from idxmap._batch.assembler import Assembler, drawable
 from idxmap._batch.samplers import WINDOW_ROWS, Blocks, InOrder, Sampler
-from idxmap._batch.seeds import choose_seed
+from idxmap._batch.seeds import NO_DRAWS, Draws, choose_seed
 from idxmap._batch.share import Share
 from idxmap._format.header import describe_array
 from idxmap._types import Array
+
+_GALLERY_IMAGES = 32
 
 
 class Batches:
@@ -60,11 +63,18 @@ class Batches:
         with self._turn:
             epoch, skip = self._epoch, self._skip
             self._epoch, self._skip = epoch + 1, 0
-        order = self._share.take(self._sampler.order(self._seed, epoch))
+        order, draws = self._plan(epoch)
         bounds = self._share.bounds(len(order), skip)
         if isinstance(self._sampler, Blocks):
             bounds = self._reading_ahead(order, bounds)
-        return self._assembler.batches(order, bounds)
+        return self._assembler.batches(order, bounds, draws)
+
+    def _plan(self, epoch: int) -> tuple[Array, Draws]:
+        """This rank's positions in an epoch, and what its steps draw from."""
+        share, draws = self._share, NO_DRAWS
+        if self._assembler.spec.augment:
+            draws = Draws.of(self._seed, epoch, share.rank, share.world_size)
+        return share.take(self._sampler.order(self._seed, epoch)), draws
 
     def _reading_ahead(self, order: Array, bounds: Iterator[int]) -> Iterator[int]:
         """Keep the disk one window ahead, which halves the time of an epoch read from it."""
@@ -82,7 +92,18 @@ class Batches:
         parts += [str(self._sampler), f"seed {self._seed}", f"next epoch {self._epoch}"]
         if share.world_size > 1:
             parts.append(f"rank {share.rank} of {share.world_size}")
-        return ", ".join(parts)
+        return ", ".join([*parts, *map(repr, assembler.spec.augment)])
 
     def __repr__(self) -> str:
         return f"<Batches: {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        """The first images of the next pass, which stays the next."""
+        from idxmap._display.notebook import html_gallery
+
+        dataset, (order, draws) = self._assembler.dataset, self._plan(self._epoch)
+        start, *stops = itertools.islice(self._share.bounds(len(order), self._skip), 2)
+        bounds = start, min([start + _GALLERY_IMAGES, *(stops or [start])])
+        pictures = drawable(dataset, self._assembler.spec.augment, order, bounds, draws)
+        items = [(image, dataset.describe(label)) for image, label in pictures]
+        return html_gallery(self._summary(), items)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from idxmap._batch.batchable import Batchable, in_file_order, row_array
-from idxmap._batch.seeds import EPOCH, draws, shuffled, stream
+from idxmap._batch.seeds import EPOCH, raw_numbers, shuffled, stream
 from idxmap._native.order import draw_weighted, make_guide
 from idxmap._types import Array
 
@@ -80,7 +80,7 @@ class Weighted:
 
     def order(self, seed: int, epoch: int) -> Array:
         order = np.empty(len(self._cumulative), np.int64)
-        for start, piece in draws(stream(seed, EPOCH, epoch), len(order)):
+        for start, piece in raw_numbers(stream(seed, EPOCH, epoch), len(order)):
             draw_weighted(self._cumulative, self._guide, piece, order[start : start + len(piece)])
         return order
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
+    from idxmap._batch.steps import Step
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BatchSpec:
@@ -20,5 +22,6 @@ class BatchSpec:
     flatten: bool = False
     one_hot: bool = False
     positions: bool = False
+    augment: tuple[Step, ...] = ()
     channels_first: bool = False
     """As PyTorch has images, even grey ones. Otherwise they keep their axes."""

@@ -5,10 +5,12 @@ import glob
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from idxmap._advice import Caller
 from idxmap._cli import cache, convert, datasets, demo, files, show
+from idxmap._cli.augment import parse_steps
 from idxmap._version import __version__
 
 _EXAMPLES = """examples:
@@ -21,9 +23,9 @@ _EXAMPLES = """examples:
 Run `idxmap COMMAND --help` for a command's options."""
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, found {text!r}")
+def _whole(least: int, text: str) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, found {text!r}")
     return int(text)
 
 
@@ -131,13 +133,29 @@ def _build_parser() -> argparse.ArgumentParser:
     _add_json(parser)
 
     parser = _add(
-        commands, "show", show.show, "images.gz 0 1", "mnist --label 7 --random 32 --png 7.png"
+        commands,
+        "show",
+        show.show,
+        "images.gz 0 1",
+        "mnist --label 7 --random 32 --png 7.png",
+        'mnist --augment "affine(15, (0.1, 0.1)), flip" --seed 0 --png draws.png',
     )
     parser.add_argument("source", metavar="FILE-or-DATASET")
     parser.add_argument("indices", nargs="*", type=int, metavar="INDEX", help="default: the first")
-    parser.add_argument("--random", type=_count, metavar="N", help="choose N images at random")
+    parser.add_argument(
+        "--random", type=partial(_whole, 1), metavar="N", help="choose N images at random"
+    )
     parser.add_argument("--label", metavar="K", help="only this class, by number or name")
     parser.add_argument("--png", metavar="OUT", help="write a contact sheet instead")
+    parser.add_argument(
+        "--augment",
+        type=parse_steps,
+        action="extend",
+        default=[],
+        metavar="STEPS",
+        help="steps of idxmap.augment, as in 'crop(28, 4), flip'; a sheet has a row of draws each",
+    )
+    parser.add_argument("--seed", type=partial(_whole, 0), help="fixes --random and --augment")
     _add_dataset(parser)
 
     parser = _add(commands, "stats", datasets.stats, "fashion-mnist", "./data --split test --json")

@@ -3,14 +3,17 @@
 import os
 import random
 from argparse import Namespace
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from idxmap._batch.seeds import choose_seed
 from idxmap._cli.datasets import dataset_from
 from idxmap._dataset.dataset import Dataset
-from idxmap._dataset.preview import picture_of
+from idxmap._dataset.preview import Variant, picture_of, text_of
+from idxmap._dataset.samples import Samples
 from idxmap._discover.lookalikes import settle_copies
 from idxmap._discover.pairs import find_pairs, scan
 from idxmap._display.png import contact_sheet
@@ -19,9 +22,8 @@ from idxmap._errors import IdxError, printable
 from idxmap._images_labels import could_be_images
 from idxmap._io.files import atomic_write
 from idxmap._load import load
-from idxmap._types import Array
 
-_SHEET_IMAGES = 32
+_SHEET_IMAGES, _SHEET_ROWS, _SHEET_EPOCHS = 32, 4, 7
 
 
 def _with_labels(path: Path, options: Namespace) -> Dataset | None:
@@ -55,22 +57,27 @@ def _choose(options: Namespace, count: int, dataset: Dataset | None) -> list[int
     if not pool:
         raise IdxError._about(options.source, "has no items.")
     if options.random:
-        return random.sample(pool, min(options.random, len(pool)))
+        return random.Random(options.seed).sample(pool, min(options.random, len(pool)))
     for index in options.indices:
         if not -len(pool) <= index < len(pool):
             raise IdxError._about(options.source, f"index {index} is outside 0 to {len(pool) - 1}.")
-    return [pool[index] for index in options.indices] or list(
-        pool[: _SHEET_IMAGES if options.png else 1]
-    )
+    shown = (_SHEET_ROWS if options.augment else _SHEET_IMAGES) if options.png else 1
+    return [pool[index] for index in options.indices] or list(pool[:shown])
 
 
-def _captioned(index: int, items: Array, dataset: Dataset | None) -> tuple[Array, str]:
-    if dataset is None:
-        return items[index], f"#{index}"
-    image, label = picture_of(dataset._samples, index)
-    text = dataset._samples.classes.describe(label)
-    # Pillow's font has no kana.
-    return image, f"#{index}\nlabel {text if text.isascii() else label}"
+def _sheet(samples: Samples, chosen: list[int], variant: Variant, labelled: bool) -> bytes:
+    """With steps, each image begins a row, and its draws in the first epochs follow."""
+    epochs = range(_SHEET_EPOCHS if variant.steps else 0)
+    tiles = []
+    for index in chosen:
+        image, label = picture_of(samples, index)
+        text = samples.describe(label)
+        text = text if text.isascii() else str(label)  # Pillow's font has no kana.
+        tiles.append((image, f"#{index}\nlabel {text}" if labelled else f"#{index}"))
+        for epoch in epochs:
+            image, _ = picture_of(samples, index, variant._replace(epoch=epoch))
+            tiles.append((image, f"epoch {epoch}"))
+    return contact_sheet(tiles, 1 + len(epochs) if epochs else None)
 
 
 def _is_png(path: str) -> bool:
@@ -91,24 +98,29 @@ def show(options: Namespace) -> None:
         dataset = dataset_from(options)
         items = dataset.images
     chosen = _choose(options, len(items), dataset)
-    drawable = dataset is not None or could_be_images(items.dtype, items.shape)
+    if dataset is None and not could_be_images(items.dtype, items.shape):
+        if options.png or options.augment:
+            flag = "--png" if options.png else "--augment"
+            raise IdxError._about(options.source, f"holds labels, not images. Leave out {flag}.")
+        for index in chosen:
+            print(f"#{index}: {items[index]}")
+        return
 
+    samples = (Dataset(items) if dataset is None else dataset)._samples
+    variant = Variant(tuple(options.augment), choose_seed(options.seed))
     if options.png:
-        if not drawable:
-            raise IdxError._about(options.source, "holds labels, not images. Leave out --png.")
         if os.path.lexists(options.png) and not _is_png(options.png):
             raise IdxError._about(options.png, "exists and is not a PNG. Choose another name.")
-        sheet = contact_sheet([_captioned(index, items, dataset) for index in chosen])
+        sheet = _sheet(samples, chosen, variant, dataset is not None)
         with atomic_write(options.png) as file:
             file.write(sheet)
         print(f"{printable(options.png)}: {len(chosen)} images")
         return
+    shown: Counter[int] = Counter()  # An image that is named again gets its next epoch's draws.
     for index in chosen:
-        if dataset is not None:
-            dataset.show(index)
+        drawn = variant._replace(epoch=shown[index])
+        shown[index] += 1
+        if dataset is None:
+            print(f"#{index}\n{text_picture(picture_of(samples, index, drawn)[0])}")
         else:
-            print(
-                f"#{index}\n{text_picture(items[index])}"
-                if drawable
-                else f"#{index}: {items[index]}"
-            )
+            print(text_of(samples, index, drawn))

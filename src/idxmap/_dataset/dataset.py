@@ -14,6 +14,7 @@ from idxmap._batch.samplers import Shuffle, choose_sampler
 from idxmap._batch.seeds import choose_seed
 from idxmap._batch.share import Share
 from idxmap._batch.spec import BatchSpec
+from idxmap._batch.steps import Step, as_steps
 from idxmap._dataset.join import join
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import open_segment
@@ -236,13 +237,14 @@ class Dataset:
         start: int = 0,
         weights: ArrayLike | None = None,
         positions: bool = False,
+        augment: Iterable[Step] = (),
     ) -> Batches:
         """Fresh `(images, labels)` arrays, batch by batch. Each pass is the next epoch.
 
         Args:
             batch_size: Samples in a batch, on each rank. The last batch may be short.
             shuffle: True, False, or "blocks" for a file that does not fit in memory.
-            seed: Fixes the order of every epoch. Required for shuffling on several ranks.
+            seed: Fixes every epoch's order and draws. Required for shuffling on several ranks.
             epoch: The epoch of the first pass.
             drop_last: Leave out the samples that do not fill a batch on every rank.
             normalize: Divide uint8 by 255, if `dtype` is a float.
@@ -257,6 +259,7 @@ class Dataset:
             weights: A number for each sample, or "balanced" to give each class the same chance.
                 An epoch is then `len(self)` draws with replacement.
             positions: Add a third array, with each sample's position in this dataset.
+            augment: Steps from `idxmap.augment`, which run in this order before any scaling.
         """
         spec = BatchSpec(
             dtype=dtype,
@@ -266,6 +269,7 @@ class Dataset:
             flatten=flatten,
             one_hot=one_hot,
             positions=positions,
+            augment=as_steps(augment),
         )
         sampler = choose_sampler(self._samples, shuffle, weights)
         share = Share(len(self), batch_size, rank, world_size, drop_last)
@@ -275,12 +279,18 @@ class Dataset:
         """Class counts and pixel statistics, from one pass in bounded memory."""
         return compute_stats(self._samples)
 
-    def show(self, index: SupportsIndex = 0) -> str:
-        """Print one image in shades of text under its label, and return that text."""
-        from idxmap._dataset.preview import text_of
+    def show(
+        self, index: SupportsIndex = 0, *, augment: Iterable[Step] = (), seed: int | None = None
+    ) -> str:
+        """Print one image in shades of text under its label, and return that text.
+
+        With `augment`, the image is as `batches(shuffle=False, seed=seed)` would first give it.
+        """
+        from idxmap._dataset.preview import Variant, text_of
         from idxmap._display.text import print_once
 
-        return print_once(text_of(self._samples, operator.index(index)))
+        variant = Variant(as_steps(augment), choose_seed(seed))
+        return print_once(text_of(self._samples, operator.index(index), variant))
 
     def __repr__(self) -> str:
         return f"<{self._samples.summary()}>"

@@ -123,10 +123,14 @@ class Samples:
             inside = (start <= rows) & (rows < start + len(segment.images))
             yield segment, inside, rows[inside] - start
 
-    def sample(self, position: int) -> tuple[Array, int]:
+    def checked(self, position: int) -> int:
+        """The position, counted from the front."""
         if not -len(self) <= position < len(self):
             raise IndexError(f"index {position} is outside the {len(self)} samples")
-        row = int(self.rows[position])
+        return position % len(self)
+
+    def sample(self, position: int) -> tuple[Array, int]:
+        row = int(self.rows[self.checked(position)])
         at = bisect.bisect_right(self.starts, row) - 1
         segment, row = self.segments[at], row - self.starts[at]
         label = segment.labels[row] if self.own_labels is None else self.own_labels[position]
@@ -152,6 +156,9 @@ class Samples:
             raise DatasetError._about("labels", cause)
         own = class_column("labels", given)
         return replace(self, own_labels=own, classes=Classes.of(own, classes, "labels"))
+
+    def describe(self, label: int) -> str:
+        return self.classes.describe(label)
 
     def summary(self) -> str:
         parts = [f"Dataset of {len(self)} images", describe_array(self.dtype, self.item_shape)]

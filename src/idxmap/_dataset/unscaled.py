@@ -27,6 +27,8 @@ def warn_if_unscaled(samples: Samples, assembler: Assembler) -> None:
     spec = assembler.spec
     if not spec.normalize or samples.dtype == np.uint8 or assembler.dtype.kind != "f":
         return
+    if isinstance(spec.dtype, str) and spec.dtype == "native":  # Asks for the stored values.
+        return
     moments = [moment for moment in (spec.mean, spec.std) if moment is not None]
     if any(np.max(np.abs(moment)) > 1 for moment in moments):  # Meant for such values.
         return

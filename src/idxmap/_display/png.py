@@ -40,13 +40,13 @@ def thumbnail(image: Array) -> bytes:
     return _png(_tile(image))
 
 
-def contact_sheet(items: Sequence[tuple[Array, str]]) -> bytes:
+def contact_sheet(items: Sequence[tuple[Array, str]], columns: int | None = None) -> bytes:
     """A PNG of images in a grid, each above a caption of up to two lines."""
     with require_extra("png"):
         from PIL import Image, ImageDraw, ImageFont
 
     gap, caption_height = 8, 32
-    columns = min(len(items), max(8, math.isqrt(len(items))))
+    columns = columns or min(len(items), max(8, math.isqrt(len(items))))
     width, height = _TILE + gap, _TILE + caption_height + gap
     size = columns * width + gap, math.ceil(len(items) / columns) * height + gap
     sheet = Image.new("RGB", size, "white")

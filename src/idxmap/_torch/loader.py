@@ -43,3 +43,6 @@ class Loader:
 
     def __repr__(self) -> str:
         return f"<Loader: {self._batches._summary()}>"
+
+    def _repr_html_(self) -> str:
+        return self._batches._repr_html_()

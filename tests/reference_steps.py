@@ -1,0 +1,148 @@
+"""Each step in a few lines of NumPy, on one image of height x width x channels.
+
+The draws follow docs/augmentation.md.
+"""
+
+import numpy as np
+
+from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize
+
+
+def branch(state, number):
+    state = (state + (number + 1) * 0x9E3779B97F4A7C15) % 2**64
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+    return state ^ state >> 31
+
+
+def uniform(stream, number, low=0, high=1):
+    return low + (high - low) * (branch(stream, number) >> 11) / 2**53
+
+
+def below(stream, number, count):
+    return (branch(stream, number) >> 24) * count >> 40
+
+
+def repeated(value, count):
+    return np.resize(value, count).tolist()
+
+
+def pad(image, padding, fill):
+    left, top, right, bottom = repeated(padding, 4)
+    margin = max(0, left, top, right, bottom)
+    height, width, channels = image.shape
+    canvas = np.full((height + 2 * margin, width + 2 * margin, channels), fill, image.dtype)
+    canvas[margin : margin + height, margin : margin + width] = image
+    return canvas[margin - top : margin + height + bottom, margin - left : margin + width + right]
+
+
+def crop(image, step, stream):
+    image, (height, width) = pad(image, step.padding, step.fill), repeated(step.size, 2)
+    spare = image.shape[0] - height, image.shape[1] - width
+    top, left = (
+        round(n / 2) if step.center else below(stream, at, n + 1) for at, n in enumerate(spare)
+    )
+    return image[top : top + height, left : left + width]
+
+
+def flip(image, step, stream):
+    return np.flip(image, 0 if step.vertical else 1) if uniform(stream, 0) < step.p else image
+
+
+def erase(image, step, stream):
+    image, (height, width) = image.copy(), image.shape[:2]
+    for attempt in range(10 * (uniform(stream, 0) < step.p)):
+        area = height * width * uniform(stream, 3 + 2 * attempt, *step.scale)
+        ratio = np.exp(uniform(stream, 4 + 2 * attempt, *np.log(step.ratio)))
+        rows, columns = round((area * ratio) ** 0.5), round((area / ratio) ** 0.5)
+        if rows < height and columns < width:
+            top, left = below(stream, 1, height - rows + 1), below(stream, 2, width - columns + 1)
+            image[top : top + rows, left : left + columns] = step.value
+            break
+    return image
+
+
+def tents(points, size, reach=1):
+    return (1 - abs(np.arange(size) - points[..., None]) / reach).clip(0)
+
+
+def resize(image, step, stream):
+    sides = image.shape[:2]
+    size = step.size if np.size(step.size) == 2 else [step.size * n // min(sides) for n in sides]
+    down, across = (
+        tents((np.arange(new) + 0.5) * old / new - 0.5, old, max(old / new, 1))
+        for old, new in zip(sides, size, strict=True)
+    )
+    down, across = down / down.sum(1, keepdims=True), across / across.sum(1, keepdims=True)
+    return np.einsum("yh,xw,hwc->yxc", down, across, image.astype("f8"), optimize=True)
+
+
+def read_at(image, xs, ys, fill):
+    down, across = tents(ys, image.shape[0]), tents(xs, image.shape[1])
+    lifted = image.astype("f8") - fill
+    return np.einsum("yxh,yxw,hwc->yxc", down, across, lifted, optimize=True) + fill
+
+
+def affine(image, step, stream):
+    def span(given):
+        return tuple(given) if np.ndim(given) else (-given, given)
+
+    sides, shifts = np.array(image.shape[1::-1]), step.translate or (0, 0)
+    shear = (*span(step.shear or 0), 0, 0)
+    turn = np.radians(uniform(stream, 0, *span(step.degrees)))
+    shift = [round(uniform(stream, 1 + at, *span(shifts[at] * sides[at]))) for at in (0, 1)]
+    sx, sy = (np.tan(np.radians(uniform(stream, 4 + at, *shear[2 * at :][:2]))) for at in (0, 1))
+    forward = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    forward = (
+        forward
+        @ [[1, 0], [-sy, 1]]
+        @ [[1, -sx], [0, 1]]
+        * uniform(stream, 3, *step.scale or (1, 1))
+    )
+    centre = (sides - 1) / 2
+    points = np.indices(image.shape[:2])[::-1].transpose(1, 2, 0) - centre - shift
+    points = points @ np.linalg.inv(forward).T + centre
+    points = points.round() if step.interpolation == "nearest" else points
+    return read_at(image, points[..., 0], points[..., 1], step.fill)
+
+
+def noise(key, count):
+    bits = np.uint32(key % 2**32) + np.arange(count, dtype="u4") * np.uint32(0x9E3779B9)
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B) + np.uint32(key >> 32)
+    return ((bits ^ bits >> 13) * np.uint32(0xC2B2AE35)).view("i4") / 2**31
+
+
+def elastic(image, step, stream):
+    (height, width), sigmas, moved = image.shape[:2], repeated(step.sigma, 2), []
+    for at, alpha in enumerate(repeated(step.alpha, 2)):
+        field = noise(branch(stream, at), height * width).reshape(width, height).T
+        radius = int(8 * sigmas[at] + 1) // 2
+        field = np.pad(field, radius, "reflect")
+        for axis, sigma in zip((1, 0), sigmas, strict=True):
+            bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / (sigma or 1e-9)) ** 2)
+            field = np.apply_along_axis(np.convolve, axis, field, bell / bell.sum(), "valid")
+        moved.append(np.indices((height, width))[1 - at] + field * alpha / 2)
+    return read_at(image, *moved, step.fill)
+
+
+_STEPS = {
+    Pad: lambda image, step, stream: pad(image, step.padding, step.fill),
+    Crop: crop,
+    Flip: flip,
+    Erase: erase,
+    Resize: resize,
+    Affine: affine,
+    Elastic: elastic,
+}
+
+
+def augmented(images, steps, seed, epoch=0):
+    """Images in the order of an epoch. What is interpolated comes back as float64, unrounded."""
+    key = int(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(2, epoch))).random_raw())
+    results = []
+    for place, image in enumerate(images):
+        image = np.atleast_3d(image)
+        for number, step in enumerate(steps):
+            image = _STEPS[type(step)](image, step, branch(branch(key, place), number))
+        results.append(image if images.ndim == 4 else image[..., 0])
+    return np.stack(results)
