@@ -145,7 +145,7 @@ def test_emnist_and_joined_views(tmp_path):
 def test_the_draws_of_a_seed_never_change(kernel):
     assert (
         hashlib.sha256(run(pixels(50, 20, 23), ALL, 7, epoch=1)).hexdigest()[:16]
-        == "fdcfc31004fdc8e8"
+        == "99b53c9611bcbe8d"
     )
 
 

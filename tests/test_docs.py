@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ def test_python_examples(page):
 def test_command_line_examples():
     (block,) = blocks(ROOT / "docs" / "cli.md", "sh")
     for line in block.splitlines():
-        assert main(line.split()[1:]) == 0, line
+        assert main(shlex.split(line)[1:]) == 0, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

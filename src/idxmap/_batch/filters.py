@@ -38,8 +38,8 @@ def gaussian(size: int, sigma: float, radius: int, gain: float = 1) -> Filter:
     offsets = np.arange(-radius, radius + 1)
     with np.errstate(over="ignore"):
         weights = np.exp(-0.5 * (offsets / (sigma or 1)) ** 2)
-    period = max(2 * size - 2, 1)
-    rows = (np.arange(size)[:, None] + offsets) % period
-    return _banded(
-        size, np.minimum(rows, period - rows), np.broadcast_to(weights, rows.shape), gain
-    )
+    # Rows get their bands in pairs, one tap wider, since two at once take little longer than one.
+    centres, period = np.arange(size)[:, None], max(2 * size - 2, 1)
+    rows = (centres // 2 * 2 + np.arange(-radius, radius + 2)) % period
+    weights = np.where(centres % 2, [0, *weights], [*weights, 0])
+    return _banded(size, np.minimum(rows, period - rows), weights, gain)

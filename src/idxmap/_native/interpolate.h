@@ -22,16 +22,6 @@
 #define IDX_LOOP(name, arguments, ...) static inline void name(int vector, __VA_ARGS__)
 #endif
 
-/* Where each pixel is read from, under the 2 x 3 matrix m. */
-IDX_LOOP(idx_place, (columns, rows, m, xs, ys, count), const float *__restrict columns,
-         const float *__restrict rows, const float *__restrict m, float *__restrict xs,
-         float *__restrict ys, ptrdiff_t count) {
-    for (ptrdiff_t at = 0; at < count; at++) {
-        xs[at] = columns[at] * m[0] + rows[at] * m[1] + m[2];
-        ys[at] = columns[at] * m[3] + rows[at] * m[4] + m[5];
-    }
-}
-
 IDX_LOOP(idx_add, (values, added, count), float *__restrict values,
          const float *__restrict added, ptrdiff_t count) {
     for (ptrdiff_t at = 0; at < count; at++) values[at] += added[at];
@@ -62,37 +52,36 @@ IDX_LOOP(idx_pair, (upper, lower, pairs, count), const uint8_t *__restrict upper
     }
 }
 
-/* Keeps any coordinate, even NaN, between the two borders: no read can leave the buffer. */
-static inline float idx_clamp(float value, float size) {
-    value = value > -1.0f ? value : -1.0f;
-    return value < size ? value : size;
-}
-
 #ifdef IDX_AVX2
-IDX_AVX2 __m256 idx_clamp8(const float *values, __m256 size) {
-    return _mm256_min_ps(_mm256_max_ps(_mm256_loadu_ps(values), _mm256_set1_ps(-1.0f)), size);
+/* What does not fit an int32 converts to 2**31, so one unsigned minimum covers both sides. */
+IDX_AVX2 __m256i idx_fixed8(__m256 xs, __m256 ys, const __m256 *m, __m256i border, int nearest) {
+    __m256 at = _mm256_add_ps(_mm256_add_ps(_mm256_mul_ps(xs, m[0]), _mm256_mul_ps(ys, m[1])), m[2]);
+    if (!nearest) return _mm256_min_epu32(_mm256_cvttps_epi32(at), border);
+    return _mm256_min_epu32(_mm256_add_epi32(_mm256_cvtps_epi32(at), _mm256_set1_epi32(1)), border);
 }
 
-IDX_AVX2 __m256i idx_fixed8(__m256 values, int nearest) {
-    if (nearest)
-        return _mm256_slli_epi32(
-            _mm256_add_epi32(_mm256_cvtps_epi32(values), _mm256_set1_epi32(1)), 12);
-    values = _mm256_mul_ps(values, _mm256_set1_ps(4096.0f));
-    return _mm256_cvttps_epi32(_mm256_add_ps(values, _mm256_set1_ps(4096.5f)));
-}
-
-IDX_AVX2 ptrdiff_t idx_find_avx2(const float *xs, const float *ys, int32_t height, int32_t width,
-                                 int nearest, uint32_t *cells, uint32_t *shares) {
-    const __m256 right = _mm256_set1_ps((float)width), bottom = _mm256_set1_ps((float)height);
+IDX_AVX2 ptrdiff_t idx_find_avx2(const float *xs, const float *ys, const float *matrix,
+                                 int32_t height, int32_t width, int nearest, uint32_t *cells,
+                                 uint32_t *shares) {
+    const int point = nearest ? 0 : 12;
+    const __m256i right = _mm256_set1_epi32((width + 1) << point);
+    const __m256i bottom = _mm256_set1_epi32((height + 1) << point);
     const __m256i stride = _mm256_set1_epi32(width + 2), fraction = _mm256_set1_epi16(4095);
+    __m256 m[6];
+    for (int k = 0; k < 6; k++) m[k] = _mm256_set1_ps(matrix[k]);
     ptrdiff_t at = 0;
     for (; at + 8 <= (ptrdiff_t)height * width; at += 8) {
-        __m256i x = idx_fixed8(idx_clamp8(xs + at, right), nearest);
-        __m256i y = idx_fixed8(idx_clamp8(ys + at, bottom), nearest);
-        __m256i row = _mm256_mullo_epi32(_mm256_srli_epi32(y, 12), stride);
-        __m256i both = _mm256_blend_epi16(x, _mm256_slli_epi32(y, 16), 0xAA);
-        _mm256_storeu_si256((__m256i *)(cells + at), _mm256_add_epi32(row, _mm256_srli_epi32(x, 12)));
-        _mm256_storeu_si256((__m256i *)(shares + at), _mm256_and_si256(both, fraction));
+        __m256 across = _mm256_loadu_ps(xs + at), down = _mm256_loadu_ps(ys + at);
+        __m256i x = idx_fixed8(across, down, m, right, nearest);
+        __m256i y = idx_fixed8(across, down, m + 3, bottom, nearest);
+        if (!nearest) {
+            __m256i both = _mm256_blend_epi16(x, _mm256_slli_epi32(y, 16), 0xAA);
+            _mm256_storeu_si256((__m256i *)(shares + at), _mm256_and_si256(both, fraction));
+            x = _mm256_srli_epi32(x, 12);
+            y = _mm256_srli_epi32(y, 12);
+        }
+        x = _mm256_add_epi32(x, _mm256_mullo_epi32(y, stride));
+        _mm256_storeu_si256((__m256i *)(cells + at), x);
     }
     return at;
 }
@@ -130,25 +119,41 @@ IDX_AVX2 ptrdiff_t idx_blend_avx2(const uint8_t *pairs, const uint32_t *cells,
     return at;
 }
 
-/* Four vectors of each target row at a time; past the row's end they overlap. */
+/* One or two target rows that share a band, at four places. */
+IDX_AVX2 void idx_mix(const float *line, ptrdiff_t width, const ptrdiff_t *at, const float *weights,
+                      int32_t count, const int rows, float *target) {
+    __m256 sums[2][4];
+    for (int k = 0; k < 4; k++)
+        for (int r = 0; r < rows; r++)
+            sums[r][k] = _mm256_mul_ps(_mm256_loadu_ps(line + at[k]), _mm256_set1_ps(weights[r * count]));
+    for (int32_t tap = 1; tap < count; tap++) {
+        line += width;
+        for (int k = 0; k < 4; k++) {
+            __m256 values = _mm256_loadu_ps(line + at[k]);
+            for (int r = 0; r < rows; r++) {
+                __m256 share = _mm256_mul_ps(values, _mm256_set1_ps(weights[r * count + tap]));
+                sums[r][k] = _mm256_add_ps(sums[r][k], share);
+            }
+        }
+    }
+    for (int r = 0; r < rows; r++)
+        for (int k = 0; k < 4; k++) _mm256_storeu_ps(target + r * width + at[k], sums[r][k]);
+}
+
 IDX_AVX2 int idx_mix_rows(const float *source, ptrdiff_t width, const int32_t *bands,
                           const float *weights, ptrdiff_t rows, float *target) {
     if (width < 8) return 0;
     for (ptrdiff_t start = 0; start < width; start += 32) {
-        ptrdiff_t at[4];
+        ptrdiff_t at[4]; /* Past the row's end, the four vectors overlap. */
         for (int k = 0; k < 4; k++) at[k] = start + 8 * k < width - 8 ? start + 8 * k : width - 8;
         const float *weight = weights;
-        for (ptrdiff_t row = 0; row < rows; row++) {
-            const float *line = source + bands[2 * row] * width;
-            __m256 sums[4], factor = _mm256_broadcast_ss(weight++);
-            for (int k = 0; k < 4; k++) sums[k] = _mm256_mul_ps(_mm256_loadu_ps(line + at[k]), factor);
-            for (int32_t left = bands[2 * row + 1]; --left;) {
-                line += width;
-                factor = _mm256_broadcast_ss(weight++);
-                for (int k = 0; k < 4; k++)
-                    sums[k] = _mm256_add_ps(sums[k], _mm256_mul_ps(_mm256_loadu_ps(line + at[k]), factor));
-            }
-            for (int k = 0; k < 4; k++) _mm256_storeu_ps(target + row * width + at[k], sums[k]);
+        for (ptrdiff_t row = 0, done; row < rows; row += done) {
+            const int32_t *band = bands + 2 * row;
+            const float *line = source + band[0] * width;
+            done = 1 + (row + 1 < rows && band[0] == band[2] && band[1] == band[3]);
+            if (done == 2) idx_mix(line, width, at, weight, band[1], 2, target + row * width);
+            else idx_mix(line, width, at, weight, band[1], 1, target + row * width);
+            weight += done * band[1];
         }
     }
     return 1;
@@ -178,26 +183,31 @@ IDX_AVX2 int idx_transpose(const float *source, ptrdiff_t height, ptrdiff_t widt
     return 1;
 }
 #else
-#define idx_find_avx2(xs, ys, height, width, nearest, cells, shares) 0
+#define idx_find_avx2(xs, ys, matrix, height, width, nearest, cells, shares) 0
 #define idx_blend_avx2(pairs, cells, shares, target, count) 0
 #define idx_mix_rows(source, width, bands, weights, rows, target) 0
 #define idx_transpose(source, height, width, target) 0
 #endif
 
-/* Counted from the border, with 12 bits after the point. Adding 1.5 * 2**23 rounds ties to even. */
-static inline uint32_t idx_fixed(float value, int nearest) {
-    if (nearest) return ((int32_t)(value + 12582912.0f) - 12582911) << 12;
-    return (int32_t)(value * 4096.0f + 4096.5f);
+/* Any point beyond the image, even NaN, lands on the border: no read can leave the buffer. */
+static inline uint32_t idx_fixed(float x, float y, const float *m, int32_t size, int nearest) {
+    float at = x * m[0] + y * m[1] + m[2];
+    if (nearest) /* Adding 1.5 * 2**23 rounds ties to even. */
+        return (at > -1 && at < size ? (int32_t)(at + 12582912.0f) - 12582911 : size + 1) << 12;
+    return at > -1 && at < (size + 1) << 12 ? (int32_t)at : (size + 1) << 12;
 }
 
-/* For each point, its cell in a plane with a border of one pixel, and how far it lies to the right
- * (low half) and down (high half) from there, out of 4096. */
-static inline void idx_find(int vector, const float *xs, const float *ys, int32_t height,
-                            int32_t width, int nearest, uint32_t *cells, uint32_t *shares) {
-    ptrdiff_t at = vector ? idx_find_avx2(xs, ys, height, width, nearest, cells, shares) : 0;
+/* Maps each point by a 2 x 3 matrix, and gives its cell in a plane with a border of one pixel.
+ * Unless `nearest`, also how far it lies to the right (low half) and down from there, of 4096. */
+static inline void idx_find(int vector, const float *xs, const float *ys, const double *matrix,
+                            int32_t height, int32_t width, int nearest, uint32_t *cells,
+                            uint32_t *shares) {
+    float m[6];
+    for (int k = 0; k < 6; k++) m[k] = (float)(nearest ? matrix[k] : (matrix[k] + (k % 3 == 2)) * 4096);
+    ptrdiff_t at = vector ? idx_find_avx2(xs, ys, m, height, width, nearest, cells, shares) : 0;
     for (; at < (ptrdiff_t)height * width; at++) {
-        uint32_t x = idx_fixed(idx_clamp(xs[at], (float)width), nearest);
-        uint32_t y = idx_fixed(idx_clamp(ys[at], (float)height), nearest);
+        uint32_t x = idx_fixed(xs[at], ys[at], m, width, nearest);
+        uint32_t y = idx_fixed(xs[at], ys[at], m + 3, height, nearest);
         cells[at] = (y >> 12) * (width + 2) + (x >> 12);
         shares[at] = (x & 4095) | (y & 4095) << 16;
     }

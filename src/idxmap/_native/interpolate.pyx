@@ -20,10 +20,6 @@ import numpy as np
 
 
 cdef extern from "interpolate.h" nogil:
-    void idx_place(
-        bint vector, const float *columns, const float *rows, const float *matrix,
-        float *xs, float *ys, Py_ssize_t count
-    )
     void idx_add(bint vector, float *values, const float *added, Py_ssize_t count)
     void idx_noise(bint vector, uint64_t key, float *values, int32_t count)
     void idx_round_to_bytes(bint vector, const float *values, uint8_t *target, Py_ssize_t count)
@@ -31,14 +27,13 @@ cdef extern from "interpolate.h" nogil:
         bint vector, const uint8_t *upper, const uint8_t *lower, uint8_t *pairs, Py_ssize_t count
     )
     void idx_find(
-        bint vector, const float *xs, const float *ys, int32_t height, int32_t width, bint nearest,
-        uint32_t *cells, uint32_t *shares
+        bint vector, const float *xs, const float *ys, const double *matrix, int32_t height,
+        int32_t width, bint nearest, uint32_t *cells, uint32_t *shares
     )
     void idx_blend(
         bint vector, const uint8_t *pairs, const uint32_t *cells, const uint32_t *shares,
         uint8_t *target, Py_ssize_t count
     )
-    float idx_clamp(float value, float size)
     bint idx_mix_rows(
         const float *source, Py_ssize_t width, const int32_t *bands, const float *weights,
         Py_ssize_t rows, float *target
@@ -227,8 +222,11 @@ cdef void pick(
     """Constant sizes make each copy one move."""
     cdef Py_ssize_t at
     if item == 1:
-        for at in range(count):
+        # Unrolled, which also keeps compilers from a slower vector form.
+        for at in range(0, count - 1, 2):
             target[at] = values[cells[at]]
+            target[at + 1] = values[cells[at + 1]]
+        target[count - 1] = values[cells[count - 1]]
     elif item == 4:
         for at in range(count):
             memcpy(target + at * 4, values + <size_t>cells[at] * 4, 4)
@@ -237,8 +235,21 @@ cdef void pick(
             memcpy(target + at * item, values + cells[at] * item, item)
 
 
+cdef struct Points:
+    # A pixel is read from its point, as the 2 x 3 matrix maps that.
+    const float *xs
+    const float *ys
+    double[6] matrix
+
+
+cdef inline double bordered_at(double x, double y, const double *row, double size) noexcept nogil:
+    """A coordinate, counted from the border. Beyond the image, even NaN lands on the border."""
+    cdef double at = x * row[0] + y * row[1] + row[2] + 1
+    return at if 0 <= at <= size + 1 else 0
+
+
 cdef class Warp(Operation):
-    """Reads each pixel from the point that `locate` gives; beyond the image there is the fill."""
+    """Reads each pixel from the point that `draw` gives; beyond the image there is the fill."""
 
     cdef bint nearest
     cdef Converter widen
@@ -264,23 +275,29 @@ cdef class Warp(Operation):
         self.scratch_bytes = 4 * self.map_room + self.bordered_room + work
         return 0
 
-    cdef void locate(self, float *xs, float *ys, uint8_t *work, uint64_t stream) noexcept nogil:
-        """Draw a point for each pixel. `work` has room for two more maps like `xs`."""
+    cdef void draw(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
+        """Move the points, which are each pixel's own.
+
+        `work` has room for four floats a pixel, of which the first two are left alone afterwards.
+        """
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
     ) noexcept nogil:
-        cdef float *xs = <float *>scratch
-        cdef float *ys = <float *>(scratch + self.map_room)
+        cdef Points points
         cdef uint32_t *cells = <uint32_t *>(scratch + 2 * self.map_room)
         cdef uint32_t *shares = <uint32_t *>(scratch + 3 * self.map_room)
         cdef uint8_t *bordered = scratch + 4 * self.map_room
         cdef uint8_t *work = bordered + self.bordered_room
         cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
         cdef Py_ssize_t channel, row, stride = width + 2
-        self.locate(xs, ys, <uint8_t *>cells, stream)
+        points.xs, points.ys, points.matrix = self.columns, self.rows, [1, 0, 0, 0, 1, 0]
+        self.draw(&points, scratch, stream)
         if self.nearest or is_bytes(self.given):
-            idx_find(convert.vector, xs, ys, height, width, self.nearest, cells, shares)
+            idx_find(
+                convert.vector, points.xs, points.ys, points.matrix, height, width, self.nearest,
+                cells, shares
+            )
         for channel in range(self.given.channels):
             fill_with(bordered, self.bordered_area, self.fill + channel * item, item)
             for row in range(1, height + 1):
@@ -295,20 +312,21 @@ cdef class Warp(Operation):
                 idx_blend(convert.vector, work, cells, shares, target, self.area)
             else:
                 self.widen.run(bordered, work, self.bordered_area)
-                self.interpolate(<double *>work, xs, ys, <double *>cells)
+                self.interpolate(<double *>work, &points, <double *>cells)
                 store(<double *>cells, target, self.area, self.given)
             target += self.area * item
         return True
 
     cdef void interpolate(
-        self, const double *bordered, const float *xs, const float *ys, double *results
+        self, const double *bordered, const Points *points, double *results
     ) noexcept nogil:
         cdef Py_ssize_t height = self.given.height, width = self.given.width, stride = width + 2
         cdef Py_ssize_t at, row, column
         cdef double x, y, upper
         cdef const double *square
         for at in range(self.area):
-            x, y = <double>idx_clamp(xs[at], width) + 1, <double>idx_clamp(ys[at], height) + 1
+            x = bordered_at(points.xs[at], points.ys[at], &points.matrix[0], width)
+            y = bordered_at(points.xs[at], points.ys[at], &points.matrix[3], height)
             column, row = <Py_ssize_t>x, <Py_ssize_t>y
             square, x = bordered + row * stride + column, x - column
             upper = blend(square[0], square[1], x)
@@ -327,7 +345,7 @@ cdef class AffineWarp(Warp):
         self.prepare(shape, dtype, nearest, fill)
         self.ranges = ranges
 
-    cdef void locate(self, float *xs, float *ys, uint8_t *work, uint64_t stream) noexcept nogil:
+    cdef void draw(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
         cdef double angle = between(stream, 0, self.ranges[0]) * (M_PI / 180)
         cdef double centre_x = (self.given.width - 1) / 2.0
         cdef double centre_y = (self.given.height - 1) / 2.0
@@ -339,11 +357,10 @@ cdef class AffineWarp(Warp):
         # The inverse map: turn back and shrink, then undo the shear in y, then the shear in x.
         cdef double xx = cos(angle) * shrink, xy = sin(angle) * shrink
         cdef double yx = slant_y * xx - xy, yy = slant_y * xy + xx
-        cdef float[6] matrix
+        cdef double *matrix = points.matrix
         xx, xy = xx + slant_x * yx, xy + slant_x * yy
         matrix[0], matrix[1], matrix[2] = xx, xy, centre_x - xx * moved_x - xy * moved_y
         matrix[3], matrix[4], matrix[5] = yx, yy, centre_y - yx * moved_x - yy * moved_y
-        idx_place(convert.vector, self.columns, self.rows, matrix, xs, ys, self.area)
 
 
 cdef class ElasticWarp(Warp):
@@ -359,9 +376,12 @@ cdef class ElasticWarp(Warp):
             if each is None or not each.given == each.made == size:
                 raise ValueError("the filters are for another size")
 
-    cdef void locate(self, float *xs, float *ys, uint8_t *work, uint64_t stream) noexcept nogil:
-        cdef float *noise = <float *>work  # Taken as transposed, which noise does not mind.
-        cdef float *spare = <float *>(work + self.map_room)
+    cdef void draw(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
+        cdef float *xs = <float *>work
+        cdef float *ys = <float *>(work + self.map_room)
+        cdef float *noise = <float *>(work + 2 * self.map_room)  # Taken as transposed.
+        cdef float *spare = <float *>(work + 3 * self.map_room)
+        points.xs, points.ys = xs, ys
         idx_noise(convert.vector, branch(stream, 0), noise, self.area)
         filter_both_ways(self.x_across, self.x_down, noise, spare, xs)
         idx_add(convert.vector, xs, self.columns, self.area)
