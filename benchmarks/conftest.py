@@ -36,7 +36,7 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.section("idxmap against its peers")
         terminalreporter.write_line(report.markdown())
         if config.getoption("write_docs"):
-            report.write_docs(config.rootpath / "docs", config.getoption("scale"))
+            report.write_docs(config.rootpath / "docs")
 
 
 @pytest.fixture(scope="session", params=list(sources()))

@@ -35,6 +35,10 @@ STEPS = {  # Name: (untimed, timed).
     "statistics": (OPEN, "rows = int(dataset.stats().class_counts.sum())"),
     "shuffled epoch": (OPEN, EPOCH.format(shuffle=True)),
     "block-shuffled epoch": (OPEN, EPOCH.format(shuffle="blocks")),
+    "augmented epoch": (
+        OPEN + "from idxmap.augment import *\nsteps = Affine(15, (0.1, 0.1)), Crop(28, 4), Flip()",
+        "rows = sum(len(y) for _, y in dataset.batches(256, seed=0, augment=steps))",
+    ),
     # An emptied page cache stands in for one that is too small. A full shuffle is only timed
     # while nearly every row still misses; blocks are read once an epoch in any case.
     "from disk: shuffled, 4 batches": (
