@@ -1,29 +1,26 @@
+"""Loader and TorchDataset."""
+
 import json
-import multiprocessing
-import pickle
 import sys
 import warnings
 
 import numpy as np
 import pytest
 from helpers import (
-    FASHION,
     assert_same,
-    files_in,
     finish,
-    linux_only,
-    needs_fashion,
     pixels,
     put,
-    put_pair,
-    read_fashion,
+    run_python,
     start_python,
 )
 
 import idxmap
+from idxmap.augment import Crop, Flip, Pad
 
 torch = pytest.importorskip("torch")
 adapter = pytest.importorskip("idxmap.torch")
+data = torch.utils.data
 
 
 def test_loader_gives_the_batches_channels_first():
@@ -49,75 +46,6 @@ def test_loader_gives_the_batches_channels_first():
             assert_same(x.numpy(), expected[rows])
 
 
-def test_mnist_downloads_into_torchvisions_folder(published_mnist, tmp_path):
-    with pytest.raises(RuntimeError, match="download=True"):
-        adapter.MNIST(tmp_path)
-    images, labels = published_mnist["test"]
-    with warnings.catch_warnings(action="error"):
-        dataset = adapter.MNIST(str(tmp_path), False, np.array, str, download=True)
-    assert len(files_in(tmp_path / "MNIST" / "raw")) == 2
-    assert_same(dataset.data.numpy(), images)
-    assert_same(dataset.targets.numpy(), labels.astype("i8"))
-    assert_same(dataset[3][0], images[3])
-    assert dataset[3][1] == str(labels[3])
-    assert dataset.class_to_idx["7 - seven"] == 7
-
-
-def test_a_subclass_reads_the_folder_of_its_name(tmp_path):
-    class Mine(adapter.MNIST):
-        resources = ()
-
-    put_pair(tmp_path / "MNIST" / "raw")
-    with pytest.raises(RuntimeError, match="not found"):
-        Mine(tmp_path)
-    images, _ = put_pair(tmp_path / "Mine" / "raw", seed=1)
-    assert_same(Mine(tmp_path).train_data.numpy(), images)
-
-
-def test_a_pickle_holds_data_only_if_the_program_altered_it(tmp_path):
-    images = pixels(2000, 28, 28)
-    path = put(tmp_path / "KMNIST/raw/train-images-idx3-ubyte", images)
-    put(tmp_path / "KMNIST/raw/train-labels-idx1-ubyte", pixels(2000) % 10)
-    dataset = adapter.KMNIST(tmp_path)
-    assert len(pickle.dumps(dataset)) < 30_000
-    dataset.data.numpy()[1500] = 0
-    assert not pickle.loads(pickle.dumps(dataset)).data[1500].any()
-    dataset.data, dataset.targets = dataset.data[:5], dataset.targets[:5]
-    assert len(pickle.loads(pickle.dumps(dataset))) == 5
-    assert_same(idxmap.load(path), images)
-
-
-def mapped_file(dataset):
-    address = dataset.data.data_ptr()
-    with open("/proc/self/maps") as maps:
-        for fields in map(str.split, maps):
-            start, end = (int(part, 16) for part in fields[0].split("-"))
-            if start <= address < end:
-                return fields[-1]
-
-
-def collate_with_origin(items):
-    origin = mapped_file(torch.utils.data.get_worker_info().dataset)
-    return np.stack([image for image, _ in items]), origin
-
-
-@linux_only
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_share_the_map(tmp_path, cache_dir, method):
-    images, _ = put_pair(tmp_path / "MNIST" / "raw", suffix=".gz")
-    loader = torch.utils.data.DataLoader(
-        adapter.MNIST(tmp_path),
-        batch_size=5,
-        num_workers=2,
-        collate_fn=collate_with_origin,
-        multiprocessing_context=multiprocessing.get_context(method),
-    )
-    batches, origins = zip(*loader, strict=True)
-    assert_same(np.concatenate(batches), images)
-    (origin,) = set(origins)
-    assert origin.startswith(str(cache_dir))
-
-
 def test_two_gloo_ranks_on_a_cold_cache(tmp_path, monkeypatch):
     put(tmp_path / "train-images.gz", pixels(33, 4, 4))
     put(tmp_path / "train-labels.gz", np.arange(33, dtype="u1"))
@@ -141,48 +69,104 @@ def test_two_gloo_ranks_on_a_cold_cache(tmp_path, monkeypatch):
     assert totals == (33, 33)
 
 
-def put_all_of_torchvisions(root):
-    """Small files for every dataset; the arguments of each class."""
-    for name in "MNIST", "KMNIST":
-        put_pair(root / name / "raw")
-        put_pair(root / name / "raw", "t10k", seed=1)
-    for split in adapter.EMNIST.splits:
-        put_pair(root / "EMNIST" / "raw", f"emnist-{split}-test", classes=range(1, 10))
-    put(root / "QMNIST/raw/qmnist-test-images-idx3-ubyte", pixels(10_003, 2, 3))
-    put(root / "QMNIST/raw/qmnist-test-labels-idx2-int", pixels(10_003, 8).astype("i4") % 10)
-    return [
-        ("MNIST", {}),
-        ("KMNIST", {"train": False}),
-        *(("EMNIST", {"split": split, "train": False}) for split in adapter.EMNIST.splits),
-        ("QMNIST", {"train": False}),
-        ("QMNIST", {"what": "test50k", "compat": False}),
-    ]
+def order(loader):
+    return torch.cat([labels for _, labels in loader]).tolist()
 
 
-def test_emnist_stays_as_stored_and_qmnist_keeps_its_table(tmp_path):
-    put_all_of_torchvisions(tmp_path)
-    images, labels = put_pair(tmp_path / "EMNIST/raw", "emnist-letters-train", classes=[1, 26])
-    letters = adapter.EMNIST(tmp_path, "letters")
-    assert_same(np.array(letters[0][0]), images[0])
-    assert (letters.targets.tolist(), letters.classes[:2]) == (labels.tolist(), ["N/A", "a"])
-    table = pixels(10_003, 8) % 10
-    assert adapter.QMNIST(tmp_path, "test50k", False)[1][1].tolist() == table[10_001].tolist()
-    assert adapter.QMNIST(tmp_path, train=False)[1][1] == table[1, 0]
+NUMBERED = idxmap.Dataset(pixels(40, 6, 6), np.arange(40))
 
 
-@needs_fashion
-def test_same_as_torchvision_item_by_item(tmp_path):
-    datasets = pytest.importorskip("torchvision.datasets")
-    for path in FASHION.iterdir():
-        put(tmp_path / "FashionMNIST" / "raw" / path.stem, read_fashion(path.name))
-    fashion = [("FashionMNIST", {"train": train}) for train in (True, False)]
-    for name, options in put_all_of_torchvisions(tmp_path) + fashion:
-        ours, theirs = (
-            getattr(module, name)(tmp_path, **options) for module in (adapter, datasets)
-        )
-        assert (ours.classes, ours.raw_folder) == (theirs.classes, theirs.raw_folder)
-        assert_same(ours.data.numpy(), theirs.data.numpy())
-        assert_same(ours.targets.numpy(), theirs.targets.numpy())
-        for (image, target), (their_image, their_target) in zip(ours, theirs, strict=True):
-            assert image == their_image
-            assert repr(target) == repr(their_target)
+def test_a_loader_without_a_seed_follows_torchs():
+    def seeded_before(seed):
+        torch.manual_seed(seed)
+        return order(adapter.Loader(NUMBERED, 8))
+
+    def seeded_after(seed):
+        torch.seed()
+        loader = adapter.Loader(NUMBERED, 8)
+        torch.manual_seed(seed)
+        return order(loader)
+
+    for seeded in seeded_before, seeded_after:
+        assert seeded(1) == seeded(1) != seeded(2)
+    assert order(adapter.Loader(NUMBERED)) != order(adapter.Loader(NUMBERED))
+    state = torch.get_rng_state()
+    for options in {"seed": 0}, {"shuffle": False}:
+        order(adapter.Loader(NUMBERED, **options))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_loader_options():
+    for dtype in torch.float32, torch.float64, torch.uint8:
+        assert next(iter(adapter.Loader(NUMBERED, dtype=dtype)))[0].dtype == dtype
+    for dtype in torch.float16, torch.bfloat16:
+        with pytest.raises(ValueError, match="dtype must be"):
+            adapter.Loader(NUMBERED, dtype=dtype)
+    with pytest.raises(TypeError, match=r"no num_workers, pin_memory.*TorchDataset"):
+        adapter.Loader(NUMBERED, pin_memory=True, num_workers=2)
+    x, y, at = next(iter(adapter.Loader(NUMBERED, 5, augment=[Pad(1)], positions=True)))
+    assert (x.shape, y.tolist()) == ((5, 1, 8, 8), at.tolist())
+
+
+def test_the_sampler_of_a_loader():
+    epochs = [order(adapter.Loader(NUMBERED, 8, seed=0, epoch=n)) for n in range(6)]
+    loader = adapter.Loader(NUMBERED, 8, seed=0)
+    assert (loader.batch_size, len(loader.sampler), list(loader.sampler)) == (8, 40, epochs[0])
+    first, second = iter(loader), iter(loader)
+    loader.set_epoch(5)
+    assert [order(second), order(first), order(loader)] == [epochs[1], epochs[0], epochs[5]]
+    waiting = iter(loader)
+    loader.sampler.set_epoch(3)
+    assert [order(waiting), order(loader)] == epochs[3:5]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"mean": 0.3, "std": 0.2, "flatten": True}, {"one_hot": True, "normalize": False}],
+    ids=str,
+)
+def test_torch_dataset_gives_what_a_loader_does(options):
+    colour = idxmap.Dataset(pixels(20, 5, 6, 3), np.arange(20) % 3)
+    for view in idxmap.concat([colour[::-2], colour]), NUMBERED:
+        dataset = adapter.TorchDataset(view, **options)
+        expected = list(adapter.Loader(view, 7, shuffle=False, **options))
+        for wrapped, collate in (
+            (dataset, None),
+            (dataset, lambda x: data.default_collate(x)),
+            (dataset + dataset, None),
+        ):
+            loader = data.DataLoader(wrapped, 7, sampler=range(len(view)), collate_fn=collate)
+            for found, batch in zip(loader, expected, strict=True):
+                for tensor, wanted in zip(found, batch, strict=True):
+                    assert_same(tensor.numpy(), wanted.numpy())
+    assert dataset[-1][1] == 39 if "one_hot" not in options else dataset[-1][1].argmax() == 39
+    with pytest.raises(IndexError, match="index 40 is outside"):
+        list(data.DataLoader(dataset, 2, sampler=[0, 40]))
+
+
+@pytest.mark.parametrize("context", [None, "spawn"])
+def test_torch_dataset_draws_from_torchs_generator(context):
+    dataset = adapter.TorchDataset(NUMBERED[[0] * 40], augment=[Crop(4, 1), Flip()])
+    workers = {"num_workers": 2, "multiprocessing_context": context} if context else {}
+    loader = data.DataLoader(dataset, 10, **workers)
+
+    def epoch(seed):
+        torch.manual_seed(seed)
+        return [x.numpy().tobytes() for x, _ in loader]
+
+    first = epoch(0)
+    assert first == epoch(0)
+    assert len({*first, *epoch(1)}) == 8
+
+
+def test_a_subclass_of_torch_dataset_keeps_its_samples():
+    class Indexed(adapter.TorchDataset):
+        def __getitem__(self, index):
+            return (*super().__getitem__(index), -index)
+
+    assert next(iter(data.DataLoader(Indexed(NUMBERED), 3)))[2].tolist() == [0, -1, -2]
+
+
+def test_torch_dataset_imports_no_torchvision():
+    code = "import sys; from idxmap.torch import TorchDataset, Loader; print(*sys.modules)"
+    assert "torchvision" not in run_python(code).split()

@@ -45,8 +45,8 @@ class DatasetError(IdxError):
     """Images and labels were not found, or do not belong together."""
 
 
-class DownloadError(IdxError):
-    """No mirror delivered a sound file."""
+class DownloadError(IdxError, RuntimeError):
+    """No mirror delivered a sound file. Programs written for torchvision catch a RuntimeError."""
 
 
 class IdxWarning(UserWarning):

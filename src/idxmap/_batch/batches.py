@@ -59,10 +59,27 @@ class Batches:
         with self._turn:
             self._epoch = at_least("epoch", epoch, 0)
 
+    def _uses_seed(self) -> bool:
+        return bool(self._assembler.spec.augment) or not isinstance(self._sampler, InOrder)
+
+    def _reseed(self, seed: int) -> None:
+        self._seed = seed
+
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
+        return self._pass(*self._claim())
+
+    def _claim(self) -> tuple[int, int]:
+        """The next pass's epoch and batches to skip, which no other pass will get."""
         with self._turn:
-            epoch, skip = self._epoch, self._skip
-            self._epoch, self._skip = epoch + 1, 0
+            claimed = self._epoch, self._skip
+            self._epoch, self._skip = self._epoch + 1, 0
+        return claimed
+
+    def _next_positions(self) -> Array:
+        order, _ = self._plan(self._epoch)
+        return order[: self._share.steps * self._share.batch_size]
+
+    def _pass(self, epoch: int, skip: int) -> Iterator[tuple[Array, ...]]:
         order, draws = self._plan(epoch)
         bounds = self._share.bounds(len(order), skip)
         if isinstance(self._sampler, Blocks):

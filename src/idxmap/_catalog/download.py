@@ -1,6 +1,5 @@
 """Downloads one file from the first mirror that delivers it soundly."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import BinaryIO
 import pooch
 import requests
 
-from idxmap._catalog.published import Published
 from idxmap._errors import DownloadError, printable
 from idxmap._io.files import atomic_write
 from idxmap._io.progress import progress_bar
@@ -21,16 +19,6 @@ _MAX_BYTES = 1 << 30  # Twice the largest published file.
 
 class _Rejected(Exception):
     """A mirror answered, but not with the file."""
-
-
-def mirror_urls(published: Published, file: str, mirror: str | None) -> list[str]:
-    """Where to look for a file. Mirrors that the user names replace the public ones."""
-    own = (mirror or os.environ.get("IDXMAP_MIRROR", "")).split()
-    if not own:
-        return [base + file for base in published.mirrors]
-    # Three datasets share their file names, so a mirror may have a folder for each.
-    paths = file, f"{published.folder}/{file}"
-    return [f"{base.rstrip('/')}/{path}" for base in own for path in paths]
 
 
 def _transfer(url: str, file: BinaryIO, name: str, progress: bool | None) -> None:
@@ -92,7 +80,7 @@ def _verify(path: str, checksum: str) -> None:
 
 
 def download_file(
-    path: Path, urls: Sequence[str], checksum: str, by_hand: str, progress: bool | None
+    path: Path, urls: Sequence[str], checksum: str | None, by_hand: str, progress: bool | None
 ) -> None:
     """The file gets its name only once its checksum is right."""
     failures = ""
@@ -100,7 +88,8 @@ def download_file(
         try:
             with atomic_write(str(path)) as file:
                 _transfer(url, file, path.name, progress)
-                _verify(file.name, checksum)
+                if checksum:
+                    _verify(file.name, checksum)
             return
         except _Rejected as reason:
             without_password = re.sub(r"//[^/]*@", "//", f"{url}: {reason}")

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,11 +28,16 @@ class NotDownloadedError(DatasetError, FileNotFoundError, RuntimeError):
     """Also a RuntimeError, since that is what programs written for torchvision catch."""
 
 
+Origins = Mapping[str, tuple[list[str], str | None]]  # Each file's addresses and checksum.
+
+
 class Download(NamedTuple):
     """The caller's leave to download, and how."""
 
     mirror: str | None = None
     progress: bool | None = None
+    origins: Origins | None = None
+    """In place of the catalog's."""
 
 
 def data_folders(published: Published, root: StrPath | None) -> list[Path]:
@@ -101,12 +106,28 @@ def _remove_partials(folder: Path) -> None:
             remove(str(path))
 
 
+def mirror_urls(published: Published, file: str, mirror: str | None) -> list[str]:
+    """Where to look for a file. Mirrors that the user names replace the public ones."""
+    own = (mirror or os.environ.get("IDXMAP_MIRROR", "")).split()
+    if not own:
+        return [base + file for base in published.mirrors]
+    # Three datasets share their file names, so a mirror may have a folder for each.
+    paths = file, f"{published.folder}/{file}"
+    return [f"{base.rstrip('/')}/{path}" for base in own for path in paths]
+
+
 def _fetch(published: Published, name: str, folder: Path, download: Download) -> None:
-    from idxmap._catalog.download import download_file, mirror_urls
+    from idxmap._catalog.download import download_file
 
     by_hand = f"Get it another way and put it in {printable(str(folder))}, or name another mirror."
-    urls = mirror_urls(published, name, download.mirror)
-    download_file(folder / name, urls, published.checksums[name], by_hand, download.progress)
+    if download.origins is None:
+        urls, checksum = (
+            mirror_urls(published, name, download.mirror),
+            published.checksums.get(name),
+        )
+    else:
+        urls, checksum = download.origins.get(name, ([], None))
+    download_file(folder / name, urls, checksum, by_hand, download.progress)
 
 
 def _download_command(published: Published, split: Split, root: StrPath | None) -> str:
@@ -128,7 +149,8 @@ def find_or_download(
 
     New files go in the first folder.
     """
-    folders = folders or data_folders(published, root)
+    usual = data_folders(published, root)
+    folders = folders or usual
     names, folder = (split.images, split.labels), folders[0]
     found = _locate(names, folders)
     archives = [place / published.archive for place in folders if published.archive]
@@ -154,7 +176,7 @@ def find_or_download(
     if missing := [name for name in names if name not in found]:
         advice = either(
             "" if download else passing(caller().download),
-            f"run `{_download_command(published, split, root)}`",
+            f"run `{_download_command(published, split, root)}`" if usual[0] in folders else "",
             f"put the files in {printable(str(folder))} by hand",
         )
         cause = f"{' and '.join(missing)} not found. {advice}"

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from idxmap._native cimport convert
 from idxmap._native.convert cimport Converter
 from idxmap._native.operation cimport (
-    Operation, Planes, between, branch, copy_row, fill_with, whole_lines
+    Operation, Planes, between, branch, copy_row, fill_with, pick, whole_lines
 )
 
 import numpy as np
@@ -214,25 +214,6 @@ cdef void resample(Resample by, cython.floating *values, cython.floating *spare)
 cdef inline double blend(double first, double second, double share) noexcept nogil:
     # A neighbour with no share has no effect, even if it is NaN.
     return first if share == 0 else first * (1 - share) + second * share
-
-
-cdef void pick(
-    const uint8_t *values, const uint32_t *cells, uint8_t *target, Py_ssize_t count, Py_ssize_t item
-) noexcept nogil:
-    """Constant sizes make each copy one move."""
-    cdef Py_ssize_t at
-    if item == 1:
-        # Unrolled, which also keeps compilers from a slower vector form.
-        for at in range(0, count - 1, 2):
-            target[at] = values[cells[at]]
-            target[at + 1] = values[cells[at + 1]]
-        target[count - 1] = values[cells[count - 1]]
-    elif item == 4:
-        for at in range(count):
-            memcpy(target + at * 4, values + <size_t>cells[at] * 4, 4)
-    else:
-        for at in range(count):
-            memcpy(target + at * item, values + cells[at] * item, item)
 
 
 cdef struct Points:

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 
@@ -61,6 +61,36 @@ cdef inline void fill_with(
         while done < size:
             memcpy(target + done, target, min(done, size - done))
             done *= 2
+
+
+ctypedef fused index:
+    uint8_t
+    uint32_t
+
+
+cdef inline void pick_sized(
+    const uint8_t *values, const index *places, uint8_t *target, Py_ssize_t count, size_t item
+) noexcept nogil:
+    cdef Py_ssize_t at, step
+    for at in range(0, count - 3, 4):
+        for step in range(4):
+            memcpy(target + (at + step) * item, values + places[at + step] * item, item)
+    for at in range(count - count % 4, count):
+        memcpy(target + at * item, values + places[at] * item, item)
+
+
+cdef inline void pick(
+    const uint8_t *values, const index *places, uint8_t *target, Py_ssize_t count, size_t item
+) noexcept nogil:
+    """NumPy's take. With a constant size, each copy is one move."""
+    if item == 1:
+        pick_sized(values, places, target, count, 1)
+    elif item == 2:
+        pick_sized(values, places, target, count, 2)
+    elif item == 4:
+        pick_sized(values, places, target, count, 4)
+    else:
+        pick_sized(values, places, target, count, 8)
 
 
 cdef class Operation:

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from idxmap._native.operation cimport (
-    Operation, below, between, bytes_of, copy_row, fill_with, uniform
+    Operation, below, between, bytes_of, copy_row, fill_with, pick, uniform
 )
 
 
@@ -148,6 +148,24 @@ cdef class Blot(Operation):
             for row in range(top, top + <Py_ssize_t>rows):
                 at = ((channel * height + row) * width + left) * item
                 fill_with(target + at, <Py_ssize_t>columns, self.fill + channel * item, item)
+        return True
+
+
+cdef class Lookup(Operation):
+    """Replaces each byte by its entry in a table of 256 values of another type."""
+
+    cdef uint64_t[256] table
+
+    def __cinit__(self, shape, dtype, bytes table, made_dtype):
+        self.declare(shape, dtype, shape, made_dtype)
+        if self.given.item != 1 or len(table) != 256 * self.made.item:
+            raise ValueError("the images must be bytes, and the table must have 256 values")
+        memcpy(self.table, <const char *>table, len(table))
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+    ) noexcept nogil:
+        pick(<const uint8_t *>self.table, source, target, bytes_of(self.given), self.made.item)
         return True
 
 

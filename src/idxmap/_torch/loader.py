@@ -1,20 +1,38 @@
-"""Native batches as tensors."""
+"""Native batches as tensors, without a DataLoader."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import distributed
+from torch.utils.data import DataLoader
 
+from idxmap._batch.batches import Batches
 from idxmap._dataset.dataset import Dataset
+from idxmap._errors import warn
+from idxmap._torch.handover import draws_from_torch
+
+_REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
+_OF_DATA_LOADER = (
+    inspect.signature(DataLoader.__init__).parameters.keys()
+    - inspect.signature(Dataset.batches).parameters.keys()
+)
+
+
+def _in_a_group() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
 
 
 class Loader:
     """Yields `(images, labels)` tensors, channels first, that share the batches' memory.
 
-    The options are those of `Dataset.batches`. Unless they name a rank or a world size, both
-    come from `torch.distributed` if that is initialised; shuffling then needs a seed.
+    The options are those of `Dataset.batches`. Without a seed, it takes one from torch's generator.
+    Unless the options name a rank or a world size, both come from `torch.distributed` if that is
+    initialised; shuffling then needs a seed.
     """
+
+    batch_sampler = None  # Lightning reads this of whatever has a sampler.
 
     def __init__(self, dataset: Dataset, batch_size: int = 64, **batch_options: Any) -> None:
         if not isinstance(dataset, Dataset):
@@ -22,13 +40,28 @@ class Loader:
                 f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
                 "idxmap.open_dataset, or a DataLoader for a dataset with transforms."
             )
-        placed = batch_options.keys() & {"rank", "world_size"}
-        if not placed and distributed.is_available() and distributed.is_initialized():
+        if foreign := sorted(batch_options.keys() & _OF_DATA_LOADER):
+            raise TypeError(f"a Loader has no {', '.join(foreign)}. For that, use {_REMEDY}.")
+        if isinstance(dtype := batch_options.get("dtype"), torch.dtype):
+            if dtype == torch.bfloat16:  # Which NumPy lacks.
+                raise ValueError(f"dtype must be float32, float64 or 'native', not {dtype}")
+            batch_options["dtype"] = str(dtype).removeprefix("torch.")
+        self._placed = bool(batch_options.keys() & {"rank", "world_size"})
+        if not self._placed and _in_a_group():
             batch_options.update(
                 rank=distributed.get_rank(), world_size=distributed.get_world_size()
             )
-        self.dataset = dataset
+            self._placed = True
+        self.dataset, self.batch_size = dataset, batch_size
         self._batches = dataset.batches(batch_size, **batch_options)._with_channels_first()
+        self._torch_seed: int | None = None  # The one that this loader's own came from.
+        if batch_options.get("seed") is None and self._batches._uses_seed():
+            self._draw_seed()
+        self.sampler = self._sampler = _Sampler(self._batches)
+
+    def _draw_seed(self) -> None:
+        self._torch_seed = torch.initial_seed()
+        self._batches._reseed(draws_from_torch().key)
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -38,11 +71,45 @@ class Loader:
         self._batches.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
+        if not self._placed and _in_a_group() and distributed.get_world_size() > 1:
+            self._placed = True
+            warn(
+                "Loader",
+                "it was made before the process group, so every rank gets all the data. To share "
+                f"the data out, use {_REMEDY}, or make the Loader once the group exists, with a "
+                "seed. To keep all data on each rank, pass rank=0, world_size=1.",
+            )
+        if self._torch_seed not in (None, torch.initial_seed()):  # torch.manual_seed came later.
+            self._draw_seed()
+        return self._pass(*self._batches._claim(), self._sampler.calls)
+
+    def _pass(self, epoch: int, skip: int, calls: int) -> Iterator[tuple[torch.Tensor, ...]]:
+        # On resuming, Lightning takes an iterator first and tells the sampler the epoch afterwards.
+        if self._sampler.calls != calls:
+            epoch, _ = self._batches._claim()
         share = torch.from_numpy
-        return ((*map(share, batch),) for batch in self._batches)
+        for batch in self._batches._pass(epoch, skip):
+            yield (*map(share, batch),)
 
     def __repr__(self) -> str:
         return f"<Loader: {self._batches._summary()}>"
 
     def _repr_html_(self) -> str:
         return self._batches._repr_html_()
+
+
+class _Sampler:
+    """What frameworks expect of `loader.sampler`: this rank's positions, and `set_epoch`."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._batches, self.calls = batches, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._batches.set_epoch(epoch)
+        self.calls += 1
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, self._batches._next_positions())
+
+    def __len__(self) -> int:
+        return len(self._batches._next_positions())

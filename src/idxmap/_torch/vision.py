@@ -1,36 +1,91 @@
-"""Datasets with the arguments, folders and items of torchvision's."""
+"""Datasets with the arguments, folders and items of torchvision's.
+
+Stored stand-ins name these classes by this module's path. Format 1 held `_origin` and `_rows`, and
+`data` only if that had been altered. Format 2 always holds `data`, and names nothing else of ours.
+"""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
+from multiprocessing.context import get_spawning_popen
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from idxmap._advice import Caller, called_by
-from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
-from idxmap._catalog.published import CATALOG
+from idxmap._advice import called_by
+from idxmap._catalog.local_files import (
+    Download,
+    NotDownloadedError,
+    data_folders,
+    find_or_download,
+    get_split,
+)
+from idxmap._catalog.published import CATALOG, Split
 from idxmap._dataset.segment import Segment, StampedFile, open_segment
-from idxmap._errors import IdxError
-from idxmap._format.target import request_for
+from idxmap._errors import DatasetError, DownloadError, warn
+from idxmap._format.stream import peek_header
 from idxmap._load import load
 from idxmap._options import DEFAULTS
-from idxmap._types import Array, MapMode, StrPath
+from idxmap._torch.fuse import Fused, Planner
+from idxmap._torch.handover import Batch, get_items
+from idxmap._torch.sources import (
+    STAND_IN,
+    Mapped,
+    origins,
+    published_resources,
+    qmnist_resources,
+    unpack,
+)
+from idxmap._torch.transforms import Unfusable
+from idxmap._types import Array, StrPath
 
 Transform = Callable[[Any], Any] | None
-_CALLER = Caller(download="download=True")
 _NUMBERS = "zero one two three four five six seven eight nine"
 
+try:
+    from torchvision import datasets as _theirs
+except Exception:  # It is optional, and beside the wrong torch it raises RuntimeError.
+    _theirs = None
 
-class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
-    """Like `torchvision.datasets.MNIST`, with `data` mapped copy-on-write."""
+
+def _counterpart(name: str) -> Any:
+    """A base class by which `isinstance` and torchvision's own functions know a stand-in."""
+    return getattr(_theirs, name) if _theirs else type(name, (torch.utils.data.Dataset,), {})
+
+
+if TYPE_CHECKING:
+    _MNIST = torch.utils.data.Dataset[tuple[Any, Any]]
+    _FashionMNIST = _MNIST
+    _KMNIST = _MNIST
+    _EMNIST = _MNIST
+    _QMNIST = _MNIST
+else:
+    _MNIST, _FashionMNIST, _KMNIST, _EMNIST, _QMNIST = map(
+        _counterpart, ["MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST"]
+    )
+
+
+class MNIST(_MNIST):
+    """Like `torchvision.datasets.MNIST`, but a `DataLoader` gets whole batches from native code.
+
+    Args:
+        fuse: None makes batches natively where that gives torchvision's bits. True does so with its
+            random geometric steps and `Resize` too, with other draws; any other step is then an
+            error. False never does. The `repr` says which is the case.
+    """
 
     _name = "mnist"
     _split: str | None = None
+    _fuse: bool | None = None
+    _mapped: Mapped | None = None
+    transforms: Any = None
     classes: list[str] = [f"{digit} - {word}" for digit, word in enumerate(_NUMBERS.split())]
+    mirrors = list(CATALOG[_name].mirrors)
+    resources: Any = published_resources(CATALOG[_name])
 
     def __init__(
         self,
@@ -39,37 +94,77 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
         transform: Transform = None,
         target_transform: Transform = None,
         download: bool = False,
+        *,
+        fuse: bool | None = None,
     ) -> None:
+        if fuse not in (None, True, False):
+            raise ValueError(f"fuse must be None, True or False, not {fuse!r}")
         self.root = os.path.expanduser(root) if isinstance(root, str) else root
         self.train, self.transform, self.target_transform = train, transform, target_transform
-        published = CATALOG[self._name]
-        split = get_split(published, self._split or ("train" if train else "test"))
-        folders = [Path(self.raw_folder)]
+        self._fuse = fuse
+        if _theirs and self.transforms is None and (transform, target_transform) != (None, None):
+            self.transforms = _theirs.vision.StandardTransform(transform, target_transform)
+        if download:
+            type(self).download(self)  # A subclass may keep the argument under this name.
+        self.data, self.targets = self._load_data()
+        if fuse and transform is not None:
+            self._plan_or_raise()
+
+    # The files.
+
+    def _files(self) -> Split:
+        return get_split(CATALOG[self._name], self._split or ("train" if self.train else "test"))
+
+    def _addresses(self) -> Iterable[tuple[str, str | None]]:
+        return [(mirror + name, md5) for name, md5 in self.resources for mirror in self.mirrors]
+
+    def _locate(self, split: Split, download: bool = False) -> tuple[Path, Path]:
+        published, folders = CATALOG[self._name], [Path(self.raw_folder)]
         # In torchvision, a subclass with sources of its own is another dataset.
-        if any(hasattr(self, source) for source in ("resources", "mirrors", "url")):
-            download = False
-        else:
+        own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(_LIBRARIES)]
+        if all(vars(owner).keys().isdisjoint(_SOURCES) for owner in (self, *own)):
             folders += data_folders(published, self.root)
-        with called_by(_CALLER):
-            wanted = Download() if download else None
-            paths = find_or_download(published, split, self.root, wanted, folders)
-            segment = open_segment(*paths, DEFAULTS)
+        wanted = Download(origins=origins(published, self._addresses())) if download else None
+        with called_by(STAND_IN):
+            return find_or_download(published, split, self.root, wanted, folders)
+
+    def _check_exists(self) -> bool:
+        with suppress(NotDownloadedError):
+            return all(map(peek_header, self._locate(self._files())))
+        return False
+
+    def download(self) -> None:
+        """Fetch the files if this split's are missing: as in torchvision, the other split's too."""
+        splits, files = CATALOG[self._name].splits, self._files()
+        if not self._check_exists():
+            self._locate(files, download=True)
+            for other in splits.values() if len(splits) == 2 else ():
+                try:
+                    self._locate(other, download=True)
+                except (DownloadError, NotDownloadedError) as error:
+                    warn(self.raw_folder, f"the other split could not be downloaded. {error}")
+        if type(self)._load_data is not MNIST._load_data:  # It may read them as torchvision does.
+            for split in splits.values() if len(splits) == 2 else [files]:
+                with suppress(NotDownloadedError):
+                    unpack(self._locate(split), split, Path(self.raw_folder))
+
+    def _load_data(self) -> tuple[Any, Any]:
+        split = self._files()
+        with called_by(STAND_IN):
+            segment = open_segment(*self._locate(split), DEFAULTS)
         assert segment.image_file
-        self._file, self._rows = segment.image_file, split.rows
-        self.data = torch.from_numpy(self._map("c"))
-        self.targets = torch.from_numpy(self._read_targets(segment)[split.rows].astype("i8"))
+        self._mapped = Mapped(segment.image_file, split.rows)
+        targets = self._read_targets(segment)[split.rows].astype("i8")
+        return torch.from_numpy(self._mapped.array("c")), torch.from_numpy(targets)
 
     def _read_targets(self, segment: Segment) -> Array:
         return segment.labels
 
-    def _map(self, mode: MapMode) -> Array:
-        file = self._file._replace(options=DEFAULTS._replace(mmap=mode))
-        with called_by(_CALLER):
-            return np.asarray(file.read(request_for("native")))[self._rows]
-
     @property
     def raw_folder(self) -> str:
         return os.path.join(self.root, type(self).__name__, "raw")
+
+    # The samples.
 
     @property
     def class_to_idx(self) -> dict[str, int]:
@@ -82,6 +177,10 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
     def __len__(self) -> int:
         return len(self.data)
 
+    def _class_column(self, targets: Array) -> Array | None:
+        """The int that `_target` gives for each sample, if it gives one."""
+        return targets if targets.ndim == 1 else None
+
     def _target(self, index: int) -> Any:
         return int(self.targets[index])
 
@@ -92,59 +191,130 @@ class MNIST(torch.utils.data.Dataset[tuple[Any, Any]]):
             target if self.target_transform is None else self.target_transform(target),
         )
 
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        return get_items(self, indices, self._batch)
+
+    def _plan(self) -> Fused | Unfusable | str:
+        """How batches are made as things stand now; a str or Unfusable says why not natively."""
+        cls = type(self)
+        if self._fuse is False:
+            return "fuse=False"
+        if cls.__getitem__ is not _GET_ITEM or hasattr(cls, "data") or hasattr(cls, "transform"):
+            return f"{cls.__name__} makes its samples itself"
+        return self._planner.plan(self.data, self.transform, bool(self._fuse))
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner()
+
+    def _plan_or_raise(self) -> Fused | None:
+        plan = self._plan()
+        if self._fuse and isinstance(plan, Unfusable):
+            raise ValueError(f"fuse=True, but {plan}. Change the transform, or leave out fuse.")
+        return plan if isinstance(plan, Fused) else None
+
+    def _batch(self, positions: Array) -> Batch | None:
+        if (fused := self._plan_or_raise()) is None:
+            return None
+        return Batch(fused(positions), self._targets_at(positions), type(fused.sample))
+
+    def _targets_at(self, positions: Array) -> torch.Tensor | list[Any]:
+        stored, transform = vars(self).get("targets"), self.target_transform
+        plain = type(stored) is torch.Tensor and stored.dtype == torch.int64 and stored.is_cpu
+        column = self._class_column(stored.numpy()) if stored is not None and plain else None
+        if column is not None and transform is None:
+            return torch.from_numpy(column[positions])
+        targets = (
+            map(self._target, positions.tolist()) if column is None else column[positions].tolist()
+        )
+        return list(targets if transform is None else map(transform, targets))
+
+    def extra_repr(self) -> str:
+        return f"Split: {self._split or ('Train' if self.train else 'Test')}"
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self)} images in {self.raw_folder}>"
+        plan = self._plan()
+        lines = [f"Number of datapoints: {len(self)}", f"Location: {self.raw_folder}"]
+        lines += self.extra_repr().splitlines()
+        for title, transform in (
+            ("Transform", self.transform),
+            ("Target transform", self.target_transform),
+        ):
+            lines += f"{title}: {transform!r}".splitlines() if transform is not None else []
+        lines.append(
+            f"Batches: {'native' if isinstance(plan, Fused) else f'image by image, since {plan}'}"
+        )
+        return "\n    ".join([f"Dataset {type(self).__name__}", *lines])
 
     def __getstate__(self) -> dict[str, Any]:
-        """Spawned workers map the file themselves, unless the program has altered `data`."""
-        state, data = dict(vars(self)), self.data
-        if isinstance(data, torch.Tensor) and data.dtype == torch.uint8 and data.is_cpu:
-            with suppress(IdxError, OSError):
-                ours, stored = data.numpy(), self._map(True)
-                parts = (slice(start, start + 1024) for start in range(0, len(stored), 1024))
-                if ours.shape == stored.shape and all((ours[p] == stored[p]).all() for p in parts):
-                    del state["data"]
+        """With the data, except for a worker that is being spawned and can map the same."""
+        state = {name: value for name, value in vars(self).items() if name not in _PASSING}
+        if get_spawning_popen() and self._mapped and self._mapped.holds(state.get("data")):
+            del state["data"]
+            state["_mapped"] = self._mapped
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if origin := vars(self).pop("_origin", None):  # Format 1.
-            self._file = StampedFile(origin.paths[0], origin.stamps[0], DEFAULTS)
-        if "data" not in state:
-            self.data = torch.from_numpy(self._map("c"))
+        own = vars(self)
+        own.update(state)
+        if origin := own.pop("_origin", None):  # Format 1.
+            file = StampedFile(origin.paths[0], origin.stamps[0], DEFAULTS)
+            self._mapped = Mapped(file, own.pop("_rows"))
+        if "data" not in state and self._mapped:
+            self.data = torch.from_numpy(self._mapped.array("c"))
 
 
-class FashionMNIST(MNIST):
+_GET_ITEM = MNIST.__getitem__
+_PASSING = "_mapped", "_planner"  # What is never stored.
+_SOURCES = "resources", "mirrors", "url"
+_LIBRARIES = "idxmap.", "torchvision."
+
+
+class FashionMNIST(MNIST, _FashionMNIST):
     """Like `torchvision.datasets.FashionMNIST`."""
 
     _name = "fashion-mnist"
     classes = list(CATALOG[_name].classes)
+    mirrors, resources = list(CATALOG[_name].mirrors), published_resources(CATALOG[_name])
 
 
-class KMNIST(MNIST):
+class KMNIST(MNIST, _KMNIST):
     """Like `torchvision.datasets.KMNIST`."""
 
     _name = "kmnist"
     classes = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]
+    mirrors, resources = list(CATALOG[_name].mirrors), published_resources(CATALOG[_name])
 
 
-class EMNIST(MNIST):
+class EMNIST(MNIST, _EMNIST):
     """Like `torchvision.datasets.EMNIST`: images are transposed, and letters count from 1."""
 
-    splits = tuple(name.removeprefix("emnist-") for name in CATALOG if name.startswith("emnist-"))
+    classes_split_dict = {
+        name.removeprefix("emnist-"): list(published.stored_classes)
+        for name, published in CATALOG.items()
+        if published.folder == "emnist"
+    }
+    splits = tuple(classes_split_dict)
+    ((url, md5),) = published_resources(CATALOG["emnist-mnist"])
+    url = CATALOG["emnist-mnist"].mirrors[0] + url
 
     def __init__(self, root: StrPath, split: str, **kwargs: Any) -> None:
         if split not in self.splits:
             raise ValueError(f"split must be one of {', '.join(self.splits)}, not {split!r}")
         self.split, self._name = split, f"emnist-{split}"
-        self.classes = list(CATALOG[self._name].stored_classes)
+        self.training_file, self.test_file = f"training_{split}.pt", f"test_{split}.pt"
+        self.classes = list(self.classes_split_dict[split])
         super().__init__(root, **kwargs)
 
+    def _addresses(self) -> Iterable[tuple[str, str | None]]:
+        return [(self.url, self.md5)]
 
-class QMNIST(MNIST):
+
+class QMNIST(MNIST, _QMNIST):
     """Like `torchvision.datasets.QMNIST`: `targets` has all eight columns."""
 
     _name = "qmnist"
+    resources = qmnist_resources()
 
     def __init__(
         self,
@@ -156,10 +326,27 @@ class QMNIST(MNIST):
     ) -> None:
         self.what = self._split = what or ("train" if train else "test")
         self.compat = compat
+        self.data_file = self.training_file = self.test_file = f"{self.what}.pt"
         super().__init__(root, train, **kwargs)
 
+    def _addresses(self) -> Iterable[tuple[str, str | None]]:
+        return [resource for pair in self.resources.values() for resource in pair]
+
     def _read_targets(self, segment: Segment) -> Array:
-        return load(segment.label_name, False)
+        table = load(segment.label_name, False, dtype="native")
+        if table.ndim == 1 and not self.compat:
+            cause = (
+                f"holds only the classes, and compat=False needs the table {self._files().labels}. "
+                "Put that in its place, or pass compat=True."
+            )
+            raise DatasetError._about(segment.label_name, cause)
+        return table
+
+    def _class_column(self, targets: Array) -> Array | None:
+        if not self.compat or targets.ndim > 2:
+            return None
+        return targets[:, 0] if targets.ndim == 2 else targets
 
     def _target(self, index: int) -> Any:
-        return int(self.targets[index, 0]) if self.compat else self.targets[index]
+        target = self.targets[index]
+        return int(target[0] if np.ndim(target) else target) if self.compat else target

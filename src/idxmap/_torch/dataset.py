@@ -1,0 +1,82 @@
+"""Any idxmap dataset as a PyTorch one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+import torch
+
+from idxmap._batch.seeds import NO_DRAWS
+from idxmap._batch.spec import BatchSpec
+from idxmap._batch.steps import Step, as_steps
+from idxmap._dataset.dataset import Dataset
+from idxmap._torch.handover import Batch, draws_from_torch, get_items
+from idxmap._types import Array
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
+    """A dataset for an ordinary `DataLoader`, whose batches are each one native call.
+
+    A sample is a float32 tensor, channels first, and an int. The options are those of
+    `Dataset.batches`. The draws of `augment` come from torch's generator, as a transform's do.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        augment: Iterable[Step] = (),
+        normalize: bool = True,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        flatten: bool = False,
+        one_hot: bool = False,
+    ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(
+                f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
+                "idxmap.open_dataset, or idxmap.Dataset(images, labels) for arrays."
+            )
+        spec = BatchSpec(
+            normalize=normalize,
+            mean=mean,
+            std=std,
+            flatten=flatten,
+            one_hot=one_hot,
+            augment=as_steps(augment),
+            channels_first=True,
+        )
+        self._dataset, self._assembler = dataset, dataset._assembler(spec)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def _batch(self, positions: Array) -> Batch:
+        draws = draws_from_torch() if self._assembler.spec.augment else NO_DRAWS
+        images, labels = self._assembler.batch(positions, draws)
+        return Batch(torch.from_numpy(images), torch.from_numpy(labels))
+
+    def __getitem__(self, index: SupportsIndex) -> tuple[torch.Tensor, Any]:
+        position = self._dataset._samples.checked(operator.index(index))
+        return self._batch(np.array([position], np.int64)).samples()[0]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        own = type(self).__getitem__ is _GET_ITEM
+        return get_items(self, indices, self._batch if own else lambda _: None)
+
+    def __repr__(self) -> str:
+        steps = "".join(f", {step!r}" for step in self._assembler.spec.augment)
+        return f"<TorchDataset: {self._dataset._samples.summary()}{steps}>"
+
+
+_GET_ITEM = TorchDataset.__getitem__
