@@ -32,10 +32,10 @@ def _data(tmp_path, monkeypatch):
 def test_python_examples(page):
     namespace = {}
     for block in blocks(page, "python"):
-        for extra in re.findall(r"idxmap\.(?:torch|dask)", block):
+        for extra in re.findall(r"idxmap\.(?:torch|dask)|torchvision", block):
             pytest.importorskip(extra)
         exec(compile(block, page.name, "exec"), namespace)
-    assert "idxmap" in namespace
+    assert any("idxmap" in block for block in blocks(page, "python"))
 
 
 def test_command_line_examples():

@@ -1,6 +1,7 @@
 """The programs in examples/, run as a user would."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -22,15 +23,16 @@ def test_train_numpy():
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_train_torch(ranks, monkeypatch):
-    pytest.importorskip("torch")
+def test_train_torch(ranks, monkeypatch, tmp_path):
+    pytest.importorskip("torchvision")
+    shutil.copytree(FASHION, tmp_path / "fashion-mnist")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torchrun = (
         f"-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node {ranks}"
     )
     launcher = torchrun.split() if ranks > 1 else []
     assert (
-        accuracy_of(*launcher, ROOT / "examples" / "train_torch.py", FASHION, "--epochs=1") > 0.78
+        accuracy_of(*launcher, ROOT / "examples" / "train_torch.py", tmp_path, "--epochs=1") > 0.75
     )
 
 

@@ -1,0 +1,331 @@
+"""Stand-ins in a DataLoader against torchvision's own classes in the same one."""
+
+import multiprocessing
+import re
+import warnings
+
+import numpy as np
+import pytest
+from helpers import pixels, put
+
+torch = pytest.importorskip("torch")
+vision = pytest.importorskip("torchvision")
+v2 = pytest.importorskip("torchvision.transforms.v2")
+adapter = pytest.importorskip("idxmap.torch")
+v1, data = vision.transforms, torch.utils.data
+BILINEAR = v1.InterpolationMode.BILINEAR
+
+with warnings.catch_warnings(action="ignore"):
+    DEPRECATED_TO_TENSOR = v2.ToTensor()
+
+
+def usual():
+    return v1.Compose([v1.ToTensor(), v1.Normalize([0.1307], torch.tensor([0.3081]))])
+
+
+@pytest.fixture
+def root(tmp_path):
+    for split in "train", "t10k":
+        put(tmp_path / f"MNIST/raw/{split}-images-idx3-ubyte", pixels(50, 17, 20))
+        put(tmp_path / f"MNIST/raw/{split}-labels-idx1-ubyte", pixels(50) % 10)
+    put(tmp_path / "QMNIST/raw/qmnist-train-images-idx3-ubyte", pixels(50, 17, 20))
+    put(tmp_path / "QMNIST/raw/qmnist-train-labels-idx2-int", pixels(50, 8).astype("i4"))
+    return tmp_path
+
+
+def described(value):
+    """Types, shapes and bits, all the way down."""
+    if isinstance(value, torch.Tensor):
+        bits = value.as_subclass(torch.Tensor).flatten().contiguous().view(torch.uint8)
+        return type(value), value.dtype, tuple(value.shape), bits.numpy().tobytes()
+    if isinstance(value, list | tuple):
+        return type(value), [*map(described, value)]
+    return type(value), value
+
+
+def assert_no_difference(program):
+    """`program(module)` gives batches, from torchvision's datasets or from ours."""
+    results = []
+    for module in adapter, vision.datasets:
+        torch.manual_seed(0)
+        results.append((described(list(program(module))), described(torch.get_rng_state())))
+    assert results[0] == results[1]
+
+
+@pytest.fixture
+def only_native(monkeypatch):
+    """Our classes fail if they make a single sample."""
+    monkeypatch.setattr(adapter.MNIST, "__getitem__", lambda *_: pytest.fail("image by image"))
+    monkeypatch.setattr("idxmap._torch.vision._GET_ITEM", adapter.MNIST.__getitem__)
+
+
+EXACT = [
+    [v1.ToTensor()],
+    [DEPRECATED_TO_TENSOR],
+    [v1.PILToTensor()],
+    [usual()],
+    [v2.ToImage()],
+    [v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5], [0.3], True)],
+    [v2.PILToTensor(), v2.ToDtype(torch.float64), v2.Pad(1, 0.25)],
+    [v2.ToImage(), v2.ToDtype(torch.bfloat16, scale=True), v2.Pad(2, 0.5), v2.ToPureTensor()],
+    [v1.PILToTensor(), v1.ConvertImageDtype(torch.float16)],
+    [v2.ToImage(), v2.ToDtype({vision.tv_tensors.Image: torch.int64}), v2.Pad([1], 7)],
+    [v1.Pad((1, 2, 3, 4), 9), v1.CenterCrop(15), v1.ToTensor(), v1.Pad(2, 1), v1.Normalize(0.2, 3)],
+    [usual(), v2.Pad((2, -1)), v1.Normalize(1, 2), v2.CenterCrop((20, 9))],
+    [v1.CenterCrop((22, 23)), v1.ToTensor()],
+]
+
+
+@pytest.mark.parametrize("steps", EXACT, ids=range(len(EXACT)))
+@pytest.mark.parametrize("collate", [None, lambda samples: samples], ids=["default", "own"])
+def test_known_steps_are_native_and_the_same(root, only_native, steps, collate):
+    for compose in v1.Compose, v2.Compose:
+        transform = compose(steps)
+        assert "Batches: native" in repr(adapter.MNIST(root, transform=transform))
+        assert_no_difference(
+            lambda m, t=transform: data.DataLoader(
+                m.MNIST(root, transform=t), 16, True, collate_fn=collate
+            )
+        )
+
+
+def test_the_default_loader_gets_the_batch_unsplit(root, monkeypatch):
+    monkeypatch.setattr(torch, "unbind_copy", lambda *_: pytest.fail("split"))
+    part, _ = data.random_split(
+        data.Subset(adapter.MNIST(root, transform=usual()), range(40)), [30, 10]
+    )
+    assert sum(len(y) for _, y in data.DataLoader(part, 8)) == 30
+
+
+class Inverted(v1.ToTensor):
+    def __call__(self, image):
+        return 1 - super().__call__(image)
+
+
+def hooked():
+    transform = v1.Normalize(0, 1)
+    transform.register_forward_hook(lambda module, given, made: made + torch.rand(1))
+    return transform
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        ([v1.RandomAffine(15), v1.ToTensor()], "RandomAffine needs fuse=True"),
+        ([v1.Resize(9), v1.ToTensor()], "Resize needs fuse=True"),
+        ([v1.ToTensor(), v1.Lambda(torch.flatten)], "Lambda is not a known step"),
+        ([v1.ToTensor(), torch.flatten], "flatten is not a known step"),
+        ([Inverted()], "Inverted is not a known step"),
+        ([v1.ToTensor(), hooked()], "Normalize is not a known step"),
+        ([v1.Pad(2, padding_mode="edge"), v1.ToTensor()], "Pad .*padding_mode=edge"),
+        ([v1.ToTensor(), v2.Normalize([0, 1, 2], [1, 1, 1])], "number of channels"),
+    ],
+    ids=range(8),
+)
+def test_other_steps_go_image_by_image(root, steps, reason):
+    transform = v1.Compose(steps)
+    assert re.search(
+        f"image by image, since .*{reason}", repr(adapter.MNIST(root, transform=transform))
+    )
+    assert_no_difference(lambda m: data.DataLoader(m.MNIST(root, transform=transform), 16, True))
+    if "fuse" not in reason:
+        with pytest.raises(ValueError, match=f"fuse=True, but .*{reason}"):
+            adapter.MNIST(root, transform=transform, fuse=True)
+
+
+def filtering(samples):
+    assert (type(samples), type(samples[0])) == (list, tuple)
+    samples.sort(key=lambda sample: sample[1])
+    samples[0][0].zero_()
+    return data.default_collate(samples[:1] + [sample for sample in samples[1:] if sample[1] % 2])
+
+
+class Forwarding(data.Dataset):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+    def __len__(self):
+        return len(self.inner)
+
+    def __getitem__(self, index):
+        return self.inner[index][0], index
+
+
+LOADERS = {
+    "random_split": lambda ds: data.DataLoader(data.random_split(ds, [0.7, 0.3])[0], 8, True),
+    "tensor indices": lambda ds: data.DataLoader(data.Subset(ds, torch.tensor([3, -1, 3, -50])), 3),
+    "concat": lambda ds: data.DataLoader(data.ConcatDataset([ds, ds]), 8, True),
+    "stack": lambda ds: data.DataLoader(data.StackDataset(ds, Forwarding(ds)), 8),
+    "weighted": lambda ds: data.DataLoader(
+        ds, 8, sampler=data.WeightedRandomSampler(range(50), 30)
+    ),
+    "batch_sampler": lambda ds: data.DataLoader(ds, batch_sampler=[np.array([4, 2]), (9,)]),
+    "unbatched": lambda ds: data.DataLoader(ds, None),
+    "filtering": lambda ds: data.DataLoader(ds, 8, collate_fn=filtering),
+    "forwarding": lambda ds: data.DataLoader(Forwarding(ds), 8),
+    "subset of forwarding": lambda ds: data.DataLoader(data.Subset(Forwarding(ds), [5, 1]), 8),
+}
+
+
+@pytest.mark.parametrize("loader", LOADERS.values(), ids=LOADERS)
+def test_any_way_of_loading(root, loader):
+    assert_no_difference(lambda m: loader(m.MNIST(root, transform=usual())))
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
+def test_workers(root, method):
+    options = {"num_workers": 1 + (method == "fork"), "multiprocessing_context": method}
+
+    def program(module):
+        dataset = module.MNIST(root, transform=usual())
+        next(iter(data.DataLoader(dataset)))
+        dataset.targets[3] = 77
+        return data.DataLoader(data.random_split(dataset, [49, 1])[0], 8, True, **options)
+
+    assert_no_difference(program)
+
+
+@pytest.mark.parametrize("index", [50, -51, 1.5])
+def test_a_wrong_index_fails_alike(root, index):
+    for module in adapter, vision.datasets:
+        with pytest.raises(IndexError):
+            list(data.DataLoader(module.MNIST(root, transform=usual()), 2, sampler=[0, index]))
+
+
+@pytest.mark.parametrize("compat", [True, False])
+def test_targets(root, only_native, compat):
+    for change in None, str, lambda y: y + torch.rand(1):
+        assert_no_difference(
+            lambda m, change=change: data.DataLoader(
+                m.QMNIST(root, compat=compat, transform=usual(), target_transform=change), 8
+            )
+        )
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "ds.data[9:] //= 2",
+        "ds.data.numpy()[9:] = 3",
+        "ds.data = ds.data.flip(2)",
+        "ds.data = ds.data.transpose(1, 2)",
+        "ds.data.transpose_(1, 2)",
+        "ds.data.share_memory_(); ds.data += 1",
+        "ds.targets[ds.targets > 4] = 0",
+        "ds.targets = [y % 2 for y in ds.targets.tolist()]",
+        "ds.targets = ds.targets.numpy()[::-1]",
+        "ds.targets = ds.targets / 2",
+        "ds.target_transform = float",
+        "ds.transform = v1.PILToTensor()",
+        "ds.transform.transforms.insert(0, v1.RandomRotation(30))",
+        "ds.transform.transforms.pop()",
+        "ds.transform.transforms[1].mean[0] = 5",
+        "ds.transform.transforms[1].std *= 2",
+        "ds.transform.transforms[1].forward = torch.neg",
+        "ds.transform.transforms[1].register_forward_pre_hook(lambda _, x: -x[0])",
+        "patch.setattr(v1.Normalize, 'forward', lambda _, x: x.flip(1))",
+        "torch.set_default_dtype(torch.float64)",
+    ],
+)
+def test_edits_in_the_middle_of_an_epoch(root, edit):
+    def program(module):
+        ds = module.MNIST(root, transform=usual())
+        with pytest.MonkeyPatch.context() as patch:
+            for step, batch in enumerate(data.DataLoader(ds, 8)):
+                yield batch
+                if step == 1:
+                    exec(edit, {"ds": ds, "patch": patch, "v1": v1, "torch": torch})
+        torch.set_default_dtype(torch.float32)
+
+    assert_no_difference(program)
+
+
+def test_tensor_subclasses_are_kept_when_torchvision_is_told_to(root, only_native):
+    with vision.tv_tensors.set_return_type("TVTensor"):
+        assert_no_difference(lambda m: data.DataLoader(m.MNIST(root, transform=v2.ToImage()), 8))
+
+
+def test_subclasses_of_the_dataset(root):
+    def program(module):
+        class MNIST(module.MNIST):
+            def __getitem__(self, index):
+                return (*super().__getitem__(index), index)
+
+        yield from data.DataLoader(MNIST(root, transform=usual()), 8)
+
+        class MNIST(module.MNIST):
+            def _load_data(self):
+                images, targets = super()._load_data()
+                return images[targets > 2], targets[targets > 2] - 3
+
+        yield from data.DataLoader(MNIST(root, transform=usual()), 8)
+
+    assert_no_difference(program)
+
+
+@pytest.mark.parametrize(
+    ("function", "changed", "outcome"),
+    [
+        ("normalize", lambda x, mean, std, _: (x - mean[0]) * (1 / std[0]), "native"),
+        ("normalize", lambda x, *_: x - x.mean(), "other values"),
+        ("normalize", lambda x, *_: x + 0 * torch.rand(1), "draws random numbers"),
+        ("center_crop", lambda x, size: x[..., : size[0], : size[1]], "other values"),
+    ],
+    ids=range(4),
+)
+def test_a_release_that_changes_a_step(root, monkeypatch, function, changed, outcome):
+    monkeypatch.setattr(v1.functional, function, changed)
+    transform = v1.Compose([usual(), v1.CenterCrop(9)])
+    assert outcome in repr(adapter.MNIST(root, transform=transform))
+    assert_no_difference(lambda m: data.DataLoader(m.MNIST(root, transform=transform), 8))
+
+
+def test_fuse_false_and_wrong_values(root):
+    assert "since fuse=False" in repr(adapter.MNIST(root, transform=usual(), fuse=False))
+    with pytest.raises(ValueError, match="None, True or False"):
+        adapter.MNIST(root, fuse="yes")
+    dataset = adapter.MNIST(root, transform=usual(), fuse=True)
+    dataset.transform.transforms.append(v1.RandomErasing(value="random"))
+    with pytest.raises(ValueError, match=r"RandomErasing .*value=random"):
+        next(iter(data.DataLoader(dataset)))
+
+
+def drawn(t):
+    to_tensor = [v2.ToImage(), v2.ToDtype(torch.float32, True)] if t is v2 else [v1.ToTensor()]
+    normalize = t.Normalize([0.6], [0.3])
+    return [
+        [t.RandomCrop((15, 18), (1, 4, 0, 2), fill=200), t.RandomHorizontalFlip(0.2), *to_tensor],
+        [t.RandomCrop(22, (1, 0), pad_if_needed=True), t.RandomVerticalFlip(0.8), *to_tensor],
+        [t.RandomRotation((20, 50), fill=99), *to_tensor, normalize],
+        [*to_tensor, t.RandomAffine((0, 40), (0.2, 0), (0.6, 0.9), 15, fill=1), normalize],
+        [t.RandomAffine((-40, 0), None, (1.5, 2), interpolation=BILINEAR), *to_tensor],
+        [*to_tensor, t.Pad(6), t.ElasticTransform(20.0, 2.0), t.CenterCrop(21)],
+        [*to_tensor, normalize, t.RandomErasing(0.9, value=3)],
+        [*to_tensor, t.RandomErasing(1), normalize],
+        [t.Resize(25), *to_tensor, t.Resize((9, 8))],
+    ]
+
+
+@pytest.mark.parametrize("number", range(9))
+@pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
+def test_fuse_true_has_the_same_distribution(root, only_native, version, number):
+    transform, count = version.Compose(drawn(version)[number]), 800
+    ours = adapter.MNIST(root, transform=transform, fuse=True)
+    theirs = vision.datasets.MNIST(root, transform=transform)
+    ramp = torch.arange(17)[:, None] * 5 + torch.arange(20) * 9  # No symmetry to hide a sign.
+    ours.data[0] = theirs.data[0] = ramp
+
+    def batch(dataset, seed):
+        torch.manual_seed(seed)
+        return next(iter(data.DataLoader(dataset, count, sampler=[0] * count)))[0]
+
+    found, expected = batch(ours, 0), batch(theirs, 0)
+    assert described(found)[:3] == described(expected)[:3]
+    error = ((found.var(0) + expected.var(0)) / count).sqrt()
+    assert (abs(found.mean(0) - expected.mean(0)) <= 5 * error + 0.01).all()
+    assert abs(found.std(0) - expected.std(0)).mean() <= 0.1 * expected.std(0).mean() + 1e-6
+    assert torch.equal(found, batch(ours, 0))
+    assert torch.equal(found, batch(ours, 1)) == (number == 8)
