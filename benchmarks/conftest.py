@@ -75,9 +75,10 @@ def race(benchmark, corpus):
 
     A shared machine changes speed from second to second, so only neighbouring runs compare.
     `prepare` and `prepare_baseline` do the untimed work of a round, and return what to time.
+    With `baseline_name`, the baseline gets its row from these rounds.
     """
 
-    def race(group, name, prepare, prepare_baseline):
+    def race(group, name, prepare, prepare_baseline, baseline_name=None):
         benchmark.group = f"{group} ({corpus.title})"
         if benchmark.disabled:
             benchmark(prepare())
@@ -95,6 +96,8 @@ def race(benchmark, corpus):
         own = benchmark.stats.stats.data
         ratio = statistics.median(map(operator.truediv, baseline, own))
         benchmark.extra_info["ratio_to_baseline"] = ratio
+        if baseline_name:
+            report.RESULTS[group][baseline_name][corpus.title] = statistics.median(baseline), 1
         report.RESULTS[group][name][corpus.title] = statistics.median(own), ratio
 
     return race

@@ -12,11 +12,22 @@ RESULTS = defaultdict(lambda: defaultdict(dict))  # Group, case, corpus: seconds
 FIGURES = defaultdict(lambda: defaultdict(dict))  # Table, row, column: text.
 _PACKAGES = "numpy zlib-ng isal deflate idx2numpy python-mnist mlxtend torch torchvision mlx-data"
 _PACKAGES += " kornia opencv-python-headless"
-_ORDER = ("first", "parse", "cached", "uncompressed", "epoch,", "tensor", "augmented,", "import")
+_ORDER = (
+    "first",
+    "parse",
+    "cached",
+    "uncompressed",
+    "epoch,",
+    "tensor",
+    "augmented,",
+    "DataLoader,",
+    "import",
+)
 _SECTIONS = {
     "epoch, joined": "views",
     "speed against": "revision",
     "augmented,": "augmentation",
+    "DataLoader,": "data loader",
     "time per row": "scale",
 }
 _CHARTED = ("first load", "cached load", "uncompressed load", "epoch, batch 256")
