@@ -90,7 +90,7 @@ def _by_hand(prepare):
 def fabric():
     from lightning import Fabric
 
-    (launched := Fabric("cpu", "ddp", 2)).launch()
+    (launched := Fabric(accelerator="cpu", strategy="ddp", devices=2)).launch()
     _by_hand(launched.setup_dataloaders)
 
 

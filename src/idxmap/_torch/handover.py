@@ -77,17 +77,16 @@ def _callers(dataset: object) -> tuple[Any, bool]:
     return dataset, direct and all(default_collate_fn_map.get(kind) is f for kind, f in _USUAL)
 
 
-def _positions(indices: Sequence[Any], count: int) -> Array | None:
-    """None if an index is not a whole number inside the dataset: its own error is the best."""
+def _try(make: Callable[[Array], Batch | None], indices: Sequence[Any]) -> Batch | None:
+    """None also for an index that is negative or wrong: single samples answer those best."""
     try:
-        positions = np.frombuffer(array.array("q", indices), np.int64)
+        positions = array.array("q", indices)
     except (TypeError, OverflowError):
         return None
-    if len(positions) and positions.view(np.uint64).max() < count:
-        return positions
-    if not len(positions) or positions.min() < -count or positions.max() >= count:
+    try:
+        return make(np.frombuffer(positions, np.int64)) if positions else None
+    except IndexError:
         return None
-    return positions % count
 
 
 def get_items(
@@ -99,8 +98,7 @@ def get_items(
     """
     # A wrapper whose __getattr__ forwards to the dataset must not lose its own __getitem__.
     asked, whole = _callers(dataset)
-    positions = _positions(indices, len(dataset)) if asked is dataset else None
-    batch = None if positions is None else make(positions)
+    batch = _try(make, indices) if asked is dataset else None
     if batch is None:
         return [asked[index] for index in indices]
     return [batch] if whole else batch.samples()
