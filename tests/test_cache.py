@@ -53,7 +53,7 @@ def boot(monkeypatch):
 @pytest.fixture
 def syncs(monkeypatch):
     calls = []
-    for module in "idxmap._io.files", "idxmap._cache.power_cut":
+    for module in "idxmap._io.atomic", "idxmap._cache.power_cut":
         monkeypatch.setattr(f"{module}.sync", calls.append)
     return calls
 

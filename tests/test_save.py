@@ -101,7 +101,7 @@ def test_an_interrupted_save_leaves_the_old_file(write, tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     path = write(b"before")
-    monkeypatch.setattr("idxmap._io.files.sync", interrupt)
+    monkeypatch.setattr("idxmap._io.atomic.sync", interrupt)
     with pytest.raises(KeyboardInterrupt):
         idxmap.save(path, pixels(5))
     assert (files_in(tmp_path), path.read_bytes()) == ([path.name], b"before")

@@ -15,7 +15,8 @@ from idxmap._format.decode import checked_size, decode_to_sink
 from idxmap._format.npy import npy_header
 from idxmap._format.stream import Stream, open_stream
 from idxmap._format.target import Request, Target
-from idxmap._io.files import atomic_write, free_bytes
+from idxmap._io.atomic import atomic_write
+from idxmap._io.files import free_bytes
 from idxmap._io.lock import locked
 from idxmap._io.source import Source
 from idxmap._options import ReadOptions

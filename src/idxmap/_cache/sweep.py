@@ -5,7 +5,8 @@ import re
 from contextlib import suppress
 
 from idxmap._cache.entry import TAG, lock_name
-from idxmap._io.files import PARTIAL_SUFFIX, remove
+from idxmap._io.atomic import PARTIAL_SUFFIX
+from idxmap._io.files import remove
 from idxmap._io.lock import locked
 
 _ENTRY = rf"([0-9a-f]{{16}})-[0-9a-f]{{16}}-[biuf]\d+b?n?\.{TAG}\.npy"

@@ -9,7 +9,7 @@ import pooch
 import requests
 
 from idxmap._errors import DownloadError, printable
-from idxmap._io.files import atomic_write
+from idxmap._io.atomic import atomic_write
 from idxmap._io.progress import progress_bar
 from idxmap._version import __version__
 

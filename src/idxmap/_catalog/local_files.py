@@ -19,7 +19,8 @@ from idxmap._errors import DatasetError, printable
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.reader import damaged
 from idxmap._format.stream import peek_header
-from idxmap._io.files import PARTIAL_SUFFIX, atomic_write, remove
+from idxmap._io.atomic import PARTIAL_SUFFIX, atomic_write
+from idxmap._io.files import remove
 from idxmap._io.lock import locked
 from idxmap._types import StrPath
 

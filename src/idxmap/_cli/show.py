@@ -20,7 +20,7 @@ from idxmap._display.png import contact_sheet
 from idxmap._display.text import text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._images_labels import could_be_images
-from idxmap._io.files import atomic_write
+from idxmap._io.atomic import atomic_write
 from idxmap._load import load
 
 _SHEET_IMAGES, _SHEET_ROWS, _SHEET_EPOCHS = 32, 4, 7

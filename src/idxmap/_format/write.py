@@ -12,7 +12,7 @@ import numpy as np
 
 from idxmap._errors import IdxError
 from idxmap._format.header import DTYPES, encode_header
-from idxmap._io.files import atomic_write
+from idxmap._io.atomic import atomic_write
 from idxmap._types import Array, DType, StrPath
 
 if TYPE_CHECKING:

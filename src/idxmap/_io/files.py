@@ -1,12 +1,11 @@
-"""File operations that differ between systems: reading, mapping and atomic writing."""
+"""File operations that differ between systems: reading, mapping, syncing, removing."""
 
 import errno
 import mmap
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from idxmap._errors import ChangedError, LimitError
 from idxmap._types import Array, DType
 
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-PARTIAL_SUFFIX = r"\.[0-9a-f]{12}\.part"  # How the names of atomic_write's unfinished files end.
 
 if sys.platform == "win32":
 
@@ -80,25 +78,3 @@ def remove(path: str) -> bool:
     except OSError:
         return False
     return True
-
-
-@contextmanager
-def atomic_write(path: str, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Write a file that gets its name only when whole.
-
-    Renaming also keeps maps of an older file alive, where truncating it would crash its readers.
-    """
-    folder, name = os.path.split(path)
-    partial = os.path.join(folder, f".{name[:56]}.{os.urandom(6).hex()}.part")
-    try:
-        with open(partial, "xb") as file:  # Unlike mkstemp, this follows the umask.
-            yield file
-            if durable:
-                file.flush()
-                sync(file.fileno())
-        os.replace(partial, path)
-    except BaseException as error:
-        remove(partial)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, partial):
-            raise OSError(error.errno, error.strerror, path) from error
-        raise
