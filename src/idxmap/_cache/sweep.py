@@ -13,10 +13,10 @@ _ENTRY = rf"([0-9a-f]{{16}})-[0-9a-f]{{16}}-[biuf]\d+b?n?\.{TAG}\.npy"
 _LEFTOVER = rf"\.{_ENTRY}{PARTIAL_SUFFIX}|\.([0-9a-f]{{16}})\.{TAG}\.lock"
 
 
-def _own_files(folder: str, pattern: str) -> list[tuple[str, str]]:
+def _own_files(folder: str, pattern: str, start: str = "") -> list[tuple[str, str]]:
     """Each matching file's path and source key."""
     try:
-        names = sorted(name for name in os.listdir(folder) if TAG in name)
+        names = sorted(name for name in os.listdir(folder) if name.startswith(start))
     except (FileNotFoundError, NotADirectoryError):
         return []
     matches = (re.fullmatch(pattern, name) for name in names)
@@ -24,8 +24,8 @@ def _own_files(folder: str, pattern: str) -> list[tuple[str, str]]:
     return [(path, key) for path, key in paths if os.path.isfile(path)]
 
 
-def entry_paths(folder: str) -> list[str]:
-    return [path for path, _ in _own_files(folder, _ENTRY)]
+def entry_paths(folder: str, key: str = "") -> list[str]:
+    return [path for path, _ in _own_files(folder, _ENTRY, key)]
 
 
 def remove_superseded(folder: str, key: str, version: str) -> None:

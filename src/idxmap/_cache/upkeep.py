@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from idxmap._cache.entry import Record, read_entry
+from idxmap._cache.entry import Record, read_entry, source_key
 from idxmap._cache.lookup import cache_folder
 from idxmap._cache.power_cut import data_is_intact
 from idxmap._cache.sweep import entry_paths, remove_leftovers
@@ -62,9 +62,9 @@ def _describe(path: str, read_data: bool) -> CacheEntry:
     return CacheEntry(Path(path), size, state, source, dtype, record.header.shape, scaled)
 
 
-def _scan(folder: StrPath | None, read_data: bool = False) -> list[CacheEntry]:
+def _scan(folder: StrPath | None, read_data: bool = False, key: str = "") -> list[CacheEntry]:
     found = []
-    for path in entry_paths(cache_folder(folder)):
+    for path in entry_paths(cache_folder(folder), key):
         with suppress(FileNotFoundError):  # Another process has just removed it.
             found.append(_describe(path, read_data))
     return found
@@ -83,6 +83,13 @@ def directory() -> Path:
 def entries(folder: StrPath | None = None) -> list[CacheEntry]:
     """List the entries, without reading their data."""
     return _scan(folder)
+
+
+def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[CacheEntry]:
+    """The entries of one source, fresh or not, without opening any other entry."""
+    source = os.path.realpath(source_path)
+    named_for_it = _scan(folder, key=source_key(source))
+    return [entry for entry in named_for_it if entry.source == Path(source)]
 
 
 def verify(folder: StrPath | None = None) -> list[CacheEntry]:
