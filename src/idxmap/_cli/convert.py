@@ -6,14 +6,15 @@ from argparse import Namespace
 
 import numpy as np
 
+from idxmap._cli.output import print_written
 from idxmap._errors import FormatError, IdxError, printable
 from idxmap._format.decode import decode_to_sink
 from idxmap._format.header import describe_array
 from idxmap._format.npy import npy_header
 from idxmap._format.pump import pump
-from idxmap._format.stream import open_stream, read_header
+from idxmap._format.stream import open_stream
 from idxmap._format.target import Target
-from idxmap._format.write import open_output, save
+from idxmap._format.write import open_output, save, stored_type
 from idxmap._options import ReadOptions
 from idxmap._types import Array
 
@@ -66,5 +67,5 @@ def convert(options: Namespace) -> None:
         raise IdxError._about(source, "is a .npy file already. Name an IDX file as OUT.")
     else:
         save(output, array)
-        written = describe_array(*read_header(output)[:2])
-    print(f"{printable(output)}: {written}")
+        written = describe_array(stored_type(output, array), array.shape)
+    print_written(output, written)

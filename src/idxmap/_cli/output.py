@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from idxmap._errors import printable
+from idxmap._io.output import is_standard_output
 
 FAILURES = (ValueError, OSError, IndexError, ImportError, MemoryError)
 
@@ -21,6 +22,11 @@ def explain(error: object) -> str:
 
 def report(error: object) -> None:
     print(f"idxmap: {explain(error)}", file=sys.stderr)
+
+
+def print_written(path: str, what: str) -> None:
+    """Say what was written, but never into the data itself."""
+    print(f"{printable(path)}: {what}", file=sys.stderr if is_standard_output(path) else sys.stdout)
 
 
 def human_size(size: float) -> str:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from idxmap._errors import IdxError
 from idxmap._format.header import DTYPES, encode_header
-from idxmap._io.atomic import atomic_write
+from idxmap._io.output import replacing
 from idxmap._types import Array, DType, StrPath
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def _compress(file: IO[bytes], name: str, cleanup: ExitStack) -> IO[bytes]:
         case ".zip":
             import zipfile
 
-            member = zipfile.ZipInfo(stem)
+            member = zipfile.ZipInfo(os.fsencode(stem).decode(errors="replace"))
             member.compress_type = zipfile.ZIP_DEFLATED
             archive = cleanup.enter_context(zipfile.ZipFile(file, "w"))
             inner = archive.open(member, "w", force_zip64=True)
@@ -53,22 +52,12 @@ def _compress(file: IO[bytes], name: str, cleanup: ExitStack) -> IO[bytes]:
 
 @contextmanager
 def open_output(path: StrPath) -> Iterator[IO[bytes]]:
-    """Replace a file atomically, compressed as its suffix says; links and its mode are kept."""
-    real = os.path.realpath(os.fsdecode(path))
-    mode = None
-    with suppress(FileNotFoundError):
-        mode = os.stat(real).st_mode
-    if mode is not None and not stat.S_ISREG(mode):
-        cause = "is a folder, a pipe or a device, which cannot be replaced. Name a regular file."
-        raise IdxError._about(os.fsdecode(path), cause)
-    with atomic_write(real) as file, ExitStack() as cleanup:
-        if mode is not None:
-            with suppress(PermissionError):  # Some file systems have no modes.
-                os.chmod(file.name, stat.S_IMODE(mode))
-        yield _compress(file, os.path.basename(os.fsdecode(path)), cleanup)
+    """Replace a file atomically, compressed as its suffix says."""
+    with replacing(name := os.fsdecode(path)) as file, ExitStack() as cleanup:
+        yield _compress(file, os.path.basename(name), cleanup)
 
 
-def _stored_type(name: str, array: Array) -> DType:
+def stored_type(name: str, array: Array) -> DType:
     if (same := array.dtype.newbyteorder(">")) in DTYPES.values():
         return same
     if array.dtype.char == "e":
@@ -100,7 +89,7 @@ def save(path: StrPath, array: ArrayLike) -> None:
         cause = f"the shape {values.shape} is too large: IDX sizes end at 2**32 - 1. Reshape it."
         raise IdxError._about(name, cause)
     values = np.asarray(values)
-    stored = _stored_type(name, values)
+    stored = stored_type(name, values)
     with open_output(name) as file:
         file.write(encode_header(stored, values.shape))
         pieces: Any = np.nditer(
