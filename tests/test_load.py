@@ -296,3 +296,12 @@ def test_fashion_mnist(write):
     labels = idxmap.load_labels(FASHION / "train-labels-idx1-ubyte.gz")
     assert np.bincount(labels).tolist() == [6000] * 10
     idxmap.cache.clear()
+
+
+def test_without_a_second_thread_one_decodes(write, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("idxmap._format.pump.start_new_thread", refuse)
+    values = pixels(3000, 28, 28)
+    assert_same(idxmap.load(write(values, "a.gz"), dtype="u1"), values)

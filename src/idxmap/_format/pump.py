@@ -16,8 +16,8 @@ def _wake(sleeper: LockType) -> None:
         sleeper.release()
 
 
-def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> None:
-    """Consume on a second thread. A failure on either side stops both and is raised here.
+def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> bool:
+    """Consume on a second thread, if there is one. A failure on either side is raised here.
 
     This uses bare locks. Thread, Queue and Semaphore are written in Python, and a Ctrl-C in the
     middle of one can leave it locked for good.
@@ -45,7 +45,10 @@ def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> Non
     # pages for each, and faulting those in slows a first load by a third.
     bytes(_QUEUED_CHUNKS * CHUNK)
     finished.acquire()
-    start_new_thread(work, ())
+    try:
+        start_new_thread(work, ())
+    except RuntimeError:  # No thread is to be had: under a limit, or as the interpreter ends.
+        return False
     try:
         for chunk in chunks:
             while len(waiting) >= _QUEUED_CHUNKS and not failures:
@@ -60,6 +63,7 @@ def _overlap(chunks: Iterable[bytes], consume: Callable[[bytes], object]) -> Non
         finished.acquire()
     if failures:
         raise failures.pop()
+    return True
 
 
 def pump(stream: Stream, consume: Callable[[bytes], object]) -> None:
@@ -73,8 +77,7 @@ def pump(stream: Stream, consume: Callable[[bytes], object]) -> None:
                 done += len(chunk)
                 report(done, stream.header.nbytes)
 
-        if stream.header.compression and stream.header.nbytes > CHUNK:
-            _overlap(counted(), consume)
-        else:
+        much = stream.header.compression and stream.header.nbytes > CHUNK
+        if not (much and _overlap(counted(), consume)):
             for chunk in counted():
                 consume(chunk)
