@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same, files_in, hard_values, pixels
+from helpers import assert_same, files_in, hard_values, pixels, run_python
 
 import idxmap
 
@@ -73,3 +73,22 @@ def test_each_worker_of_a_cluster_builds_its_own_entry(write, tmp_path, cache_di
             assert len(files_in(tmp_path / f"worker{number}")) == 1
         assert_same(array.compute(), VALUES.astype("f4"))
     assert not cache_dir.exists()
+
+
+def test_with_query_planning(write, monkeypatch):
+    monkeypatch.setenv("DASK_ARRAY__QUERY_PLANNING", "True")
+    code = """
+        import sys; from idxmap.dask import from_idx
+        for cache in True, False:
+            print(int(from_idx(sys.argv[1], 300, dtype="i8", cache=cache)[::2].sum().compute()))
+    """
+    assert run_python(code, write(VALUES, "a.gz")).split() == [str(VALUES[::2].sum())] * 2
+
+
+def test_without_a_cache_folder_the_file_is_decoded_once(write, monkeypatch, capsys):
+    monkeypatch.setenv("IDXMAP_CACHE_DIR", str(write(b"", "file") / "cache"))
+    with pytest.warns(idxmap.IdxWarning, match="decoded into memory"):
+        assert_same(
+            from_idx(write(VALUES, "a.gz"), 50, progress=True).compute(), VALUES.astype("f4")
+        )
+    assert capsys.readouterr().err.count("\n") == 1  # One bar.

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+import threading
+from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
-from dask.array.core import normalize_chunks, slices_from_chunks
+from dask.array.core import normalize_chunks
 from dask.base import tokenize
 
 from idxmap._format.decode import converter
 from idxmap._format.stream import open_stream
 from idxmap._format.target import Target, keep_type, request_for
-from idxmap._io.source import absolute, require_reopenable, require_stamp
-from idxmap._load import fetch
+from idxmap._io.identity import require_reopenable
+from idxmap._io.source import Source
+from idxmap._known_file import KnownFile
 from idxmap._options import ReadOptions
 from idxmap._types import Array, MapMode, StrPath
 
@@ -23,24 +23,41 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class _Reading(NamedTuple):
-    """All that a worker needs to open the file for itself."""
+class _Blocks:
+    """Like an array, to Dask. It pickles as a path, and each worker opens the file once."""
 
-    path: str
-    stamp: bytes
-    target: Target
-    options: ReadOptions
+    def __init__(self, file: KnownFile, target: Target, shape: tuple[int, ...]) -> None:
+        self._file, self._target = file, target
+        self.shape, self.dtype, self.ndim = shape, target.dtype, len(shape)
+        self._opened: tuple[bytes, Array] | None = None
+        self._opening = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Blocks, (self._file, self._target, self.shape)
 
-def _read_block(reading: _Reading, index: tuple[Any, ...]) -> Array:
-    # Converting block by block needs no entry for a plain file, and the smallest for others.
-    whole = fetch(reading.path, keep_type(), reading.options)
-    require_stamp(reading.path, reading.stamp, "the Dask array was made")
-    stored = np.asarray(whole[index])
-    block = np.empty(stored.shape, reading.target.dtype)
-    convert = converter(reading.path, stored.dtype, reading.target)
-    convert(stored.ravel().view(np.uint8).data, block.reshape(-1))
-    return block
+    def __dask_tokenize__(self) -> str:
+        return repr(self.__reduce__()[1])
+
+    def _whole(self) -> Array:
+        with self._opening:
+            with Source(self._file.path) as source:
+                stamp = source.quick_stamp()
+            if self._opened and self._opened[0] == stamp:
+                return self._opened[1]
+            # Converting block by block needs no entry for a plain file, and the smallest otherwise.
+            whole = self._file.read(keep_type(), "the Dask array was made")
+            if (
+                self._file.options.cache is not False
+            ):  # Else one task has it all, and Dask frees it.
+                self._opened = stamp, whole
+            return whole
+
+    def __getitem__(self, index: Any) -> Array:
+        stored = np.asarray(self._whole()[index])
+        block = np.empty(stored.shape, self.dtype)
+        convert = converter(self._file.path, stored.dtype, self._target)
+        convert(stored.ravel().view(np.uint8).data, block.reshape(-1))
+        return block
 
 
 def from_idx(
@@ -59,13 +76,12 @@ def from_idx(
     `chunks` is a number of rows, "auto" or a size such as "64MB" (all of which keep rows whole),
     or Dask's chunks for every axis. Blocks are plain, writable arrays whatever `mmap` says.
     """
-    name = absolute(path)
-    stamp = require_reopenable(name)
-    options = ReadOptions(True, cache, strict, progress)
-    with open_stream(name, options) as stream:
+    file = KnownFile.at(path, ReadOptions(True, cache, strict, progress))
+    require_reopenable(file.path)
+    with open_stream(file.path, file.options) as stream:
         stream.check_length()
         header = stream.header
-    target = request_for(dtype, bool(normalize)).resolve(name, header)
+    target = request_for(dtype, bool(normalize)).resolve(file.path, header)
     target = target._replace(dtype=target.dtype.newbyteorder("="))
     if isinstance(chunks, int | np.integer | str):
         rows = chunks if all(header.shape) else -1
@@ -75,12 +91,7 @@ def from_idx(
     at_once = cache is False and header.compression
     grid = tuple((size,) for size in header.shape) if at_once else wanted
 
-    reading = _Reading(name, stamp, target, options)
-    key = "from-idx-" + tokenize(repr(reading), grid)
-    places = itertools.product(*(range(len(sizes)) for sizes in grid))
-    graph = {
-        (key, *place): (partial(_read_block, reading, index),)
-        for place, index in zip(places, slices_from_chunks(grid), strict=True)
-    }
-    array: da.Array = da.Array(graph, key, grid, meta=np.empty((0,) * len(grid), target.dtype))
+    blocks, meta = _Blocks(file, target, header.shape), np.empty((0,) * len(grid), target.dtype)
+    name = "from-idx-" + tokenize(blocks, grid)
+    array: da.Array = da.from_array(blocks, grid, name=name, asarray=False, fancy=False, meta=meta)
     return array.rechunk(wanted) if at_once else array

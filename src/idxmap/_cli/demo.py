@@ -14,7 +14,7 @@ from idxmap._display.text import text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._format.stream import read_header
 from idxmap._images_labels import load_labels
-from idxmap._io.source import require_reopenable
+from idxmap._io.identity import require_reopenable
 from idxmap._load import load
 
 

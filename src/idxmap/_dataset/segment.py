@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import mmap
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from idxmap._errors import DatasetError, printable
 from idxmap._format.header import describe_array
-from idxmap._format.target import Request, keep_type, request_for
+from idxmap._format.target import keep_type, request_for
 from idxmap._images_labels import class_column, could_be_labels, require_labels
-from idxmap._io.source import absolute, current_stamp, require_stamp
-from idxmap._load import fetch
+from idxmap._known_file import KnownFile
 from idxmap._options import ReadOptions
 from idxmap._types import Array, StrPath
 
@@ -22,26 +21,6 @@ if TYPE_CHECKING:
 
 UNLABELLED = -1
 _READ_AHEAD_BYTES = 1 << 17  # By default, the most that Linux reads for one request.
-
-
-class StampedFile(NamedTuple):
-    """A file as it was when a dataset was opened, so that another process can open the same."""
-
-    path: str
-    stamp: bytes | None
-    """None for a pipe."""
-    options: ReadOptions
-
-    @classmethod
-    def at(cls, path: StrPath, options: ReadOptions) -> StampedFile:
-        if options.cache and not isinstance(options.cache, bool):
-            options = options._replace(cache=absolute(os.path.expanduser(options.cache)))
-        return cls(absolute(path), current_stamp(absolute(path)), options)
-
-    def read(self, request: Request) -> Array:
-        array = fetch(self.path, request, self.options)
-        require_stamp(self.path, self.stamp, "the dataset was opened")
-        return array
 
 
 def _are_swapped(images: Array, labels: Array) -> bool:
@@ -57,19 +36,19 @@ class Segment:
 
     def __init__(
         self,
-        images: StampedFile | Array,
-        labels: StampedFile | Array | None,
+        images: KnownFile | Array,
+        labels: KnownFile | Array | None,
         transposed: bool = False,
         first_label: int = 0,
     ) -> None:
-        self.image_file = images if isinstance(images, StampedFile) else None
-        self.label_file = labels if isinstance(labels, StampedFile) else None
+        self.image_file = images if isinstance(images, KnownFile) else None
+        self.label_file = labels if isinstance(labels, KnownFile) else None
         self.name = self.image_file.path if self.image_file else "images"
         self.label_name = self.label_file.path if self.label_file else "labels"
         self.first_label, self._transposed = first_label, transposed
-        if isinstance(images, StampedFile):
+        if isinstance(images, KnownFile):
             images = images.read(request_for("native"))
-        if isinstance(labels, StampedFile):
+        if isinstance(labels, KnownFile):
             labels = labels.read(keep_type())
         self._stored = images
         self._check_pair(images, labels)
@@ -86,8 +65,8 @@ class Segment:
         self.images.flags.writeable = self.labels.flags.writeable = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        def reopened(file: StampedFile | None) -> StampedFile | None:
-            return file if file and file.stamp else None
+        def reopened(file: KnownFile | None) -> KnownFile | None:
+            return file if file and file.identity else None
 
         images = reopened(self.image_file) or np.asarray(self._stored)
         labels = None
@@ -141,12 +120,12 @@ def open_segment(
     transposed: bool = False,
     first_label: int = 0,
 ) -> Segment:
-    def given(name: str, source: StrPath | ArrayLike) -> StampedFile | Array:
+    def given(name: str, source: StrPath | ArrayLike) -> KnownFile | Array:
         if isinstance(source, str | os.PathLike):
-            return StampedFile.at(source, options)
+            return KnownFile.at(source, options)
         return real_numbers(name, source)
 
     first, second = given("images", images), None if labels is None else given("labels", labels)
-    if isinstance(first, StampedFile) and isinstance(second, StampedFile) and first == second:
+    if isinstance(first, KnownFile) and isinstance(second, KnownFile) and first.path == second.path:
         raise DatasetError._about(first.path, "is given as both images and labels. Name two files.")
     return Segment(first, second, transposed, first_label)

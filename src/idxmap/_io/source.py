@@ -11,6 +11,7 @@ from typing import Self
 
 from idxmap._advice import either, in_python
 from idxmap._errors import ChangedError, CorruptError, FormatError, IdxError
+from idxmap._io.checksum import content_sum
 from idxmap._io.files import READ_ONLY, read_at
 from idxmap._native.header import fingerprint
 from idxmap._types import StrPath
@@ -79,18 +80,36 @@ class Source:
                 pass
         return os.path.realpath(self.name)
 
+    def has_own_times(self, status: os.stat_result | None = None) -> bool:
+        """Whether a write is sure to show in the timestamps.
+
+        Images such as squashfs, and some other file systems, give a chosen whole second for both.
+        """
+        status = status or self.status
+        whole = status.st_mtime_ns % 1_000_000_000 == 0
+        return not (whole and (sys.platform == "win32" or status.st_ctime_ns == status.st_mtime_ns))
+
+    def checksum(self) -> int:
+        return content_sum(self.read_at, self.size or 0)
+
     def stamp(self) -> bytes:
-        """What the file looked like when it was opened."""
+        """What the file looked like when opened; without own times, all its content counts."""
         return self._stamp(self.status, self.head)
 
-    def _stamp(self, status: os.stat_result, head: bytes) -> bytes:
-        tail = self.read_at(_END_BYTES, max(status.st_size - _END_BYTES, 0))
+    def quick_stamp(self) -> bytes:
+        """The stamp, but never of more content than the two ends."""
+        return self._stamp(self.status, self.head, quick=True)
+
+    def _stamp(self, status: os.stat_result, head: bytes, quick: bool = False) -> bytes:
+        content = head + self.read_at(_END_BYTES, max(status.st_size - _END_BYTES, 0))
+        if not (quick or self.has_own_times(status)):
+            content += self.checksum().to_bytes(8, "little")
         return STAMP.pack(
             status.st_size,
             status.st_mtime_ns & _MASK,
             status.st_ctime_ns & _MASK,
             status.st_ino & _MASK,
-            fingerprint(head + tail),
+            fingerprint(content),
         )
 
     def settle(self) -> None:
@@ -135,16 +154,3 @@ def current_stamp(path: str) -> bytes | None:
             return None
         source.settle()
         return source.stamp()
-
-
-def require_reopenable(path: str) -> bytes:
-    """The stamp of a file that is to be opened more than once."""
-    if (stamp := current_stamp(path)) is None:
-        raise IdxError._about(path, "is a pipe, which can be read only once. Save it as a file.")
-    return stamp
-
-
-def require_stamp(path: str, stamp: bytes | None, since: str) -> None:
-    """Raise ChangedError unless the file at `path` is the one that had this stamp."""
-    if current_stamp(path) != stamp:
-        raise ChangedError._about(path, f"has changed since {since}. Open it again.")

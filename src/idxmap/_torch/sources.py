@@ -12,10 +12,10 @@ import torch
 from idxmap._advice import Caller, called_by
 from idxmap._catalog.local_files import Origins, mirror_urls
 from idxmap._catalog.published import CATALOG, Published, Split
-from idxmap._dataset.segment import StampedFile
 from idxmap._errors import IdxError
 from idxmap._format.target import request_for
 from idxmap._format.write import save
+from idxmap._known_file import KnownFile
 from idxmap._load import load
 from idxmap._options import DEFAULTS
 from idxmap._types import Array, MapMode
@@ -82,7 +82,7 @@ def unpack(paths: Sequence[Path], split: Split, folder: Path) -> None:
 class Mapped(NamedTuple):
     """The file behind a stand-in's `data`."""
 
-    file: StampedFile
+    file: KnownFile
     rows: slice
 
     def array(self, mode: MapMode) -> Array:

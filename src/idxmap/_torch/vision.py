@@ -25,9 +25,11 @@ from idxmap._catalog.local_files import (
     get_split,
 )
 from idxmap._catalog.published import CATALOG, Split
-from idxmap._dataset.segment import Segment, StampedFile, open_segment
+from idxmap._dataset.segment import Segment, open_segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.stream import peek_header
+from idxmap._io.identity import Identity
+from idxmap._known_file import KnownFile
 from idxmap._load import load
 from idxmap._options import DEFAULTS
 from idxmap._torch.fuse import Fused, Planner
@@ -258,7 +260,7 @@ class MNIST(_MNIST):
         own = vars(self)
         own.update(state)
         if origin := own.pop("_origin", None):  # Format 1.
-            file = StampedFile(origin.paths[0], origin.stamps[0], DEFAULTS)
+            file = KnownFile(origin.paths[0], Identity(origin.stamps[0]), DEFAULTS)
             self._mapped = Mapped(file, own.pop("_rows"))
         if "data" not in state and self._mapped:
             self.data = torch.from_numpy(self._mapped.array("c"))
