@@ -209,6 +209,8 @@ NAN = float("nan")
         (Pad(1, (1, 2)), r"each channel \(1 here\)"),
         (Flip(NAN), "p must"),
         (Flip(1.5), "p must"),
+        (Flip(vertical=NAN), "vertical must"),
+        (Crop(2, center="no"), "center must"),
         (Resize(()), "size must"),
         (Resize(100_000), "outside the limits"),
         (Affine(NAN), "degrees must"),

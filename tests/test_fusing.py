@@ -154,7 +154,16 @@ class Forwarding(data.Dataset):
         return self.inner[index][0], index
 
 
+class OwnSubset(data.Subset):
+    def __getitems__(self, indices):
+        if hasattr(self.dataset, "__getitems__"):
+            return self.dataset.__getitems__([self.indices[i] for i in indices])
+        return [self[i] for i in indices]
+
+
 LOADERS = {
+    "own subset": lambda ds: data.DataLoader(OwnSubset(ds, [4, 2]), 8),
+    "own subset of forwarding": lambda ds: data.DataLoader(OwnSubset(Forwarding(ds), [4, 2]), 8),
     "random_split": lambda ds: data.DataLoader(data.random_split(ds, [0.7, 0.3])[0], 8, True),
     "tensor indices": lambda ds: data.DataLoader(data.Subset(ds, torch.tensor([3, -1, 3, -50])), 3),
     "concat": lambda ds: data.DataLoader(data.ConcatDataset([ds, ds]), 8, True),
@@ -211,6 +220,7 @@ def test_targets(root, only_native, compat):
         "ds.data[9:] //= 2",
         "ds.data.numpy()[9:] = 3",
         "ds.data = ds.data.flip(2)",
+        "patch.setitem(torch.nn.modules.module._global_forward_hooks, 0, lambda *_: torch.rand(1))",
         "ds.data = ds.data.transpose(1, 2)",
         "ds.data.transpose_(1, 2)",
         "ds.data.share_memory_(); ds.data += 1",
@@ -263,6 +273,13 @@ def test_subclasses_of_the_dataset(root):
 
         yield from data.DataLoader(MNIST(root, transform=usual()), 8)
 
+        class Own(module.MNIST):
+            def __init__(self):
+                super(module.MNIST, self).__init__(root / "nowhere", transform=usual())
+                self.data, self.targets = torch.from_numpy(pixels(5, 3, 3)), torch.arange(9)
+
+        yield from data.DataLoader(Own(), 2, sampler=[0, 1, -1, -2])
+
     assert_no_difference(program)
 
 
@@ -284,7 +301,8 @@ def test_a_release_that_changes_a_step(root, monkeypatch, function, changed, out
 
 
 def test_fuse_false_and_wrong_values(root):
-    assert "since fuse=False" in repr(adapter.MNIST(root, transform=usual(), fuse=False))
+    for off in False, 0:
+        assert "since fuse=False" in repr(adapter.MNIST(root, transform=usual(), fuse=off))
     with pytest.raises(ValueError, match="None, True or False"):
         adapter.MNIST(root, fuse="yes")
     dataset = adapter.MNIST(root, transform=usual(), fuse=True)

@@ -16,6 +16,7 @@ from helpers import (
     ROOT,
     assert_same,
     files_in,
+    gz,
     linux_only,
     needs_fashion,
     pixels,
@@ -81,6 +82,24 @@ def test_a_subclass_downloads_its_own_resources(mirror, tmp_path):
     assert "idxmap download" not in str(caught.value)
     with pytest.warns(idxmap.IdxWarning, match="other split"):
         assert_same(Mine(tmp_path, download=True).data.numpy(), images)
+
+
+def test_a_subclass_downloads_files_of_other_names(mirror, tmp_path):
+    pytest.importorskip("torchvision")
+    mirror.files["own.gz"] = gz(bytes(range(8)))
+
+    class Own(adapter.MNIST):
+        mirrors, resources = [mirror.url("good")], [("own.gz", None)]
+
+        def _load_data(self):
+            return torch.from_numpy(np.fromfile(f"{self.raw_folder}/own", "u1")).view(2, 2, 2), [
+                0,
+                1,
+            ]
+
+    for _ in range(2):
+        assert Own(tmp_path, download=True).data.flatten().tolist() == list(range(8))
+    assert len(mirror.requests) == 1
 
 
 def test_the_advised_command_downloads_where_the_class_looks(published_mnist, tmp_path):

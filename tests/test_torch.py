@@ -1,6 +1,7 @@
 """Loader and TorchDataset."""
 
 import json
+import pickle
 import sys
 import warnings
 
@@ -82,7 +83,6 @@ def test_a_loader_without_a_seed_follows_torchs():
         return order(adapter.Loader(NUMBERED, 8))
 
     def seeded_after(seed):
-        torch.seed()
         loader = adapter.Loader(NUMBERED, 8)
         torch.manual_seed(seed)
         return order(loader)
@@ -93,6 +93,7 @@ def test_a_loader_without_a_seed_follows_torchs():
     state = torch.get_rng_state()
     for options in {"seed": 0}, {"shuffle": False}:
         order(adapter.Loader(NUMBERED, **options))
+    adapter.Loader(NUMBERED)
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -157,6 +158,12 @@ def test_torch_dataset_draws_from_torchs_generator(context):
     first = epoch(0)
     assert first == epoch(0)
     assert len({*first, *epoch(1)}) == 8
+
+
+def test_a_later_edit_of_the_mean_reaches_no_worker():
+    dataset = adapter.TorchDataset(NUMBERED, mean=(mean := np.array([0.5])))
+    mean[0] = 0
+    assert torch.equal(pickle.loads(pickle.dumps(dataset))[0][0], dataset[0][0])
 
 
 def test_a_subclass_of_torch_dataset_keeps_its_samples():

@@ -250,6 +250,10 @@ def test_channels_first_are_drawn_as_images(capsys):
     assert Dataset(IMAGES[:, None], LABELS).show(3) == Dataset(IMAGES, LABELS).show(3)
     with pytest.raises(ValueError, match="'first', 'last' or None"):
         Dataset(IMAGES, channels=1)
+    with pytest.raises(ValueError, match="a third axis"):
+        Dataset(pixels(4, 3, 100), channels="first")
+    with pytest.raises(ValueError, match="channels='last'"):
+        Dataset(pixels(4, 1, 100, 13)).batches(mean=np.zeros(13))
 
 
 @pytest.mark.parametrize("kind", ["f4", "i8"])

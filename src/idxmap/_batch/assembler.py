@@ -94,9 +94,12 @@ class Assembler:
         channels = 1 if channel_axis is None else shape[channel_axis]
         values: Array = np.asarray(int(name == "std") if given is None else given, self.dtype)
         if values.shape not in ((), (1,), (channels,)) or not np.isfinite(values).all():
+            stored = self.dataset.arrays[0].shape[1:]
+            last = self.dataset.channels_first and values.shape == stored[-1:]
+            advice = ". If the last axis is the channels, give Dataset channels='last'." * last
             raise ValueError(
                 f"{name} must be a finite number, or one for each channel ({channels} here), "
-                f"not {given!r}"
+                f"not {given!r}{advice}"
             )
         if name == "std" and (values <= 0).any():
             raise ValueError(f"std must be above zero, not {given!r}")

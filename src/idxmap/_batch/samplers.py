@@ -107,7 +107,7 @@ def _checked_weights(weights: ArrayLike, labels: Array) -> Array:
         found = repr(weights) if values.ndim == 0 else f"{values.dtype} of shape {values.shape}"
         raise ValueError(
             f"weights must be 'balanced', or one number for each of the {len(labels)} samples, "
-            f"not {found}. For a weight per class, pass np.take(weights, ds.labels)."
+            f"not {found}. For a weight per class, pass np.append(weights, 0)[ds.labels]."
         )
     values = values.astype(np.float64, copy=False)
     if not (sound := np.isfinite(values) & (values >= 0)).all():

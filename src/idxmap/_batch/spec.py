@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,3 +26,7 @@ class BatchSpec:
     augment: tuple[Step, ...] = ()
     channels_first: bool = False
     """As PyTorch has images, even grey ones. Otherwise they keep their axes."""
+
+    def __post_init__(self) -> None:
+        for name in "mean", "std":  # The caller's array may change later.
+            object.__setattr__(self, name, copy.deepcopy(getattr(self, name)))

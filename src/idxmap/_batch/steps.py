@@ -63,6 +63,12 @@ def _chance(p: float) -> float:
     return float(numbers("p", p, (0,), "a number from 0 to 1", 0, 1)[0])
 
 
+def _switch(name: str, given: bool) -> bool:
+    if given not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {given!r}")
+    return bool(given)
+
+
 def _size(given: Sizes) -> list[int]:
     return whole_numbers("size", given, (0, 1, 2), "a whole number or (height, width)", 1, MAX_SIDE)
 
@@ -129,7 +135,7 @@ class Crop(Step):
 
         def corners(before: int, spare: int) -> range:
             places = range(-before, spare + 1 - before)
-            return places[round(spare / 2) :][:1] if self.center else places
+            return places[round(spare / 2) :][:1] if _switch("center", self.center) else places
 
         tops, lefts = corners(top, padded[0] - height), corners(left, padded[1] - width)
         fill = _fill("fill", self.fill, shape, dtype)
@@ -144,7 +150,7 @@ class Flip(Step):
     vertical: bool = False
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        return Mirror(shape, dtype, _chance(self.p), self.vertical)
+        return Mirror(shape, dtype, _chance(self.p), _switch("vertical", self.vertical))
 
 
 @dataclass(frozen=True, repr=False)

@@ -35,6 +35,13 @@ def read_only(array: Array) -> Array:
 def _has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
     if channels not in (None, "first", "last"):
         raise ValueError(f"channels must be 'first', 'last' or None, not {channels!r}")
+    if channels and len(shape) == 2:
+        named, other = shape if channels == "first" else shape[::-1]
+        if named <= _MAX_CHANNELS < other:
+            raise ValueError(
+                f"items of shape {shape} are taken as height x width, without channels. To make "
+                f"the axis of {named} the channels, give them a third axis, of length 1."
+            )
     if channels is None and len(shape) == 3:
         return shape[0] <= _MAX_CHANNELS < shape[2] and shape[0] != shape[1]
     return channels == "first" and len(shape) > 2

@@ -16,7 +16,7 @@ def part_sizes(ratio: float | Sequence[float], samples: int) -> list[int]:
     given = np.asarray(ratio)
     if given.ndim == 0:
         fraction: Any = ratio
-        if not 0 < fraction < 1:
+        if fraction is None or isinstance(fraction, str) or not 0 < fraction < 1:
             raise ValueError(
                 f"ratio must lie between 0 and 1, or be a list of counts or fractions, not {ratio}"
             )

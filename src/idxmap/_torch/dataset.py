@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
@@ -13,7 +13,7 @@ from idxmap._batch.seeds import NO_DRAWS
 from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Step, as_steps
 from idxmap._dataset.dataset import Dataset
-from idxmap._torch.handover import Batch, draws_from_torch, get_items
+from idxmap._torch.handover import Batch, GetItems, draws_from_torch
 from idxmap._types import Array
 
 if TYPE_CHECKING:
@@ -61,18 +61,18 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def _batch(self, positions: Array) -> Batch:
+    def _native_batch(self, positions: Array) -> Batch:
         draws = draws_from_torch() if self._assembler.spec.augment else NO_DRAWS
         images, labels = self._assembler.batch(positions, draws)
         return Batch(torch.from_numpy(images), torch.from_numpy(labels))
 
     def __getitem__(self, index: SupportsIndex) -> tuple[torch.Tensor, Any]:
         position = self._dataset._samples.checked(operator.index(index))
-        return self._batch(np.array([position], np.int64)).samples()[0]
+        return self._native_batch(np.array([position], np.int64)).samples()[0]
 
-    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
-        own = type(self).__getitem__ is _GET_ITEM
-        return get_items(self, indices, self._batch if own else lambda _: None)
+    @GetItems
+    def __getitems__(self, positions: Array) -> Batch | None:
+        return self._native_batch(positions) if type(self).__getitem__ is _GET_ITEM else None
 
     def __repr__(self) -> str:
         steps = "".join(f", {step!r}" for step in self._assembler.spec.augment)

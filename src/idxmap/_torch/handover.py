@@ -8,11 +8,12 @@ that collates by default does it pass the batch on whole; anyone else gets ordin
 import array
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import StackDataset, Subset, default_collate
+from torch.utils.data import Subset, default_collate
 from torch.utils.data._utils.collate import default_collate_fn_map
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
@@ -20,7 +21,6 @@ from idxmap._batch.seeds import Draws
 from idxmap._types import Array
 
 _FETCH, _SUBSET = _MapDatasetFetcher.fetch.__code__, Subset.__getitems__.__code__
-_STACK = StackDataset.__getitems__.__code__
 
 
 def _rows(batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -64,17 +64,11 @@ def draws_from_torch() -> Draws:
     return Draws(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
 
 
-def _callers(dataset: object) -> tuple[Any, bool]:
-    """Whom `dataset.__getitems__` was asked of, and whether its result goes to default_collate."""
-    frame: Any = sys._getframe(3)  # Above this function, get_items and __getitems__.
-    if frame.f_code is _STACK:
-        return frame.f_locals.get("dataset", dataset), False
-    if frame.f_code is _FETCH or frame.f_code is _SUBSET:
-        dataset = frame.f_locals["self"].dataset
+def _goes_to_default_collate(frame: Any) -> bool:
     while frame.f_code is _SUBSET and frame.f_back:
         frame = frame.f_back
     direct = frame.f_code is _FETCH and frame.f_locals["self"].collate_fn is default_collate
-    return dataset, direct and all(default_collate_fn_map.get(kind) is f for kind, f in _USUAL)
+    return direct and all(default_collate_fn_map.get(kind) is usual for kind, usual in _USUAL)
 
 
 def _try(make: Callable[[Array], Batch | None], indices: Sequence[Any]) -> Batch | None:
@@ -89,16 +83,27 @@ def _try(make: Callable[[Array], Batch | None], indices: Sequence[Any]) -> Batch
         return None
 
 
-def get_items(
-    dataset: Any, indices: Sequence[Any], make: Callable[[Array], Batch | None]
-) -> list[Any]:
-    """What `dataset.__getitems__` returns, which must call this directly.
+class GetItems:
+    """A `__getitems__`, from a method that gives the batch at some positions, or else None.
 
-    `make` gives the batch at some positions, or None to go image by image.
+    A wrapper that forwards attributes to a dataset must not find it: its own `__getitem__` would
+    be passed over.
     """
-    # A wrapper whose __getattr__ forwards to the dataset must not lose its own __getitem__.
-    asked, whole = _callers(dataset)
-    batch = _try(make, indices) if asked is dataset else None
-    if batch is None:
-        return [asked[index] for index in indices]
-    return [batch] if whole else batch.samples()
+
+    def __init__(self, make: Callable[[Any, Array], Batch | None]) -> None:
+        self._make = make
+
+    def __get__(self, dataset: Any, owner: type) -> Callable[..., list[Any]]:
+        if sys._getframe(1).f_code.co_name in ("__getattr__", "__getattribute__"):
+            raise AttributeError("__getitems__")
+        return self.get_items if dataset is None else partial(self.get_items, dataset)
+
+    def get_items(self, dataset: Any, indices: Sequence[Any]) -> list[Any]:
+        caller = sys._getframe(1)
+        # A proxy that is written in C forwards without a frame.
+        by_torch = caller.f_code is _FETCH or caller.f_code is _SUBSET
+        asked = caller.f_locals["self"].dataset if by_torch else dataset
+        batch = _try(partial(self._make, dataset), indices) if asked is dataset else None
+        if batch is None:
+            return [asked[index] for index in indices]
+        return [batch] if _goes_to_default_collate(caller) else batch.samples()

@@ -27,7 +27,7 @@ def _in_a_group() -> bool:
 class Loader:
     """Yields `(images, labels)` tensors, channels first, that share the batches' memory.
 
-    The options are those of `Dataset.batches`. Without a seed, it takes one from torch's generator.
+    The options are those of `Dataset.batches`. Without a seed, its first pass draws one from torch.
     Unless the options name a rank or a world size, both come from `torch.distributed` if that is
     initialised; shuffling then needs a seed.
     """
@@ -54,14 +54,8 @@ class Loader:
             self._placed = True
         self.dataset, self.batch_size = dataset, batch_size
         self._batches = dataset.batches(batch_size, **batch_options)._with_channels_first()
-        self._torch_seed: int | None = None  # The one that this loader's own came from.
-        if batch_options.get("seed") is None and self._batches._uses_seed():
-            self._draw_seed()
+        self._needs_seed = batch_options.get("seed") is None and self._batches._uses_seed()
         self.sampler = self._sampler = _Sampler(self._batches)
-
-    def _draw_seed(self) -> None:
-        self._torch_seed = torch.initial_seed()
-        self._batches._reseed(draws_from_torch().key)
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -79,8 +73,9 @@ class Loader:
                 f"the data out, use {_REMEDY}, or make the Loader once the group exists, with a "
                 "seed. To keep all data on each rank, pass rank=0, world_size=1.",
             )
-        if self._torch_seed not in (None, torch.initial_seed()):  # torch.manual_seed came later.
-            self._draw_seed()
+        if self._needs_seed:  # Only now, as a DataLoader does: making one draws nothing.
+            self._needs_seed = False
+            self._batches._reseed(draws_from_torch().key)
         return self._pass(*self._batches._claim(), self._sampler.calls)
 
     def _pass(self, epoch: int, skip: int, calls: int) -> Iterator[tuple[torch.Tensor, ...]]:

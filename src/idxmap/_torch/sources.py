@@ -71,6 +71,19 @@ def qmnist_resources() -> dict[str, list[tuple[str, str]]]:
     }
 
 
+def fetch_extra(path: Path, urls: list[str], checksum: str | None) -> None:
+    """A resource that a subclass has added. Like torchvision, unpack it if it is an archive."""
+    from idxmap._catalog.download import download_file
+
+    if not (path.exists() or path.with_suffix("").is_file()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        download_file(path, urls, checksum, "Check the class's mirrors and resources.", None)
+        if path.suffix in (".gz", ".xz", ".bz2", ".zip", ".tar", ".tgz"):
+            from torchvision.datasets.utils import extract_archive
+
+            extract_archive(path)
+
+
 def unpack(paths: Sequence[Path], split: Split, folder: Path) -> None:
     """Lay a split's files out as torchvision's own code reads them."""
     folder.mkdir(parents=True, exist_ok=True)

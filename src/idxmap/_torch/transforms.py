@@ -94,6 +94,8 @@ def _drawn(attributes: str, step: Callable[[Any, Shape, float], Step]) -> Known:
     return Known(attributes, step, exact=False)
 
 
+_METHODS = {"forward", "transform", "_transform", "make_params", "get_params"}
+_MODULES = torch.nn.modules.module
 _COMPOSE = Known()
 _BY_NAME = {
     "Compose": _COMPOSE,
@@ -136,10 +138,9 @@ def known(transform: Any) -> Known | None:
         return None
     own = vars(transform)
     hooked = own.get("_forward_hooks") or own.get("_forward_pre_hooks")
+    if isinstance(transform, torch.nn.Module):
+        hooked = hooked or _MODULES._global_forward_hooks or _MODULES._global_forward_pre_hooks
     return None if hooked or not _METHODS.isdisjoint(own) else found
-
-
-_METHODS = {"forward", "transform", "_transform", "make_params", "get_params"}
 
 
 def leaves(transform: Any) -> Iterator[tuple[Any, Known | None]]:
@@ -177,11 +178,7 @@ def _frozen(value: Any) -> Any:
 
 def settings(transform: Any) -> list[Any]:
     """Compares equal for as long as the transform does the same, however it is edited."""
-    hooks = torch.nn.modules.module
-    found: list[Any] = [
-        torch.get_default_dtype(),
-        bool(hooks._global_forward_hooks or hooks._global_forward_pre_hooks),
-    ]
+    found: list[Any] = [torch.get_default_dtype()]
     for leaf, kind in leaves(transform):
         cls, own = type(leaf), vars(leaf) if kind else {}
         found += cls, kind, cls.__call__, getattr(cls, "forward", None)

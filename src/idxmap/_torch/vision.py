@@ -5,7 +5,7 @@ Stored stand-ins name these classes by this module's path. Format 1 held `_origi
 """
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from multiprocessing.context import get_spawning_popen
@@ -33,10 +33,11 @@ from idxmap._known_file import KnownFile
 from idxmap._load import load
 from idxmap._options import DEFAULTS
 from idxmap._torch.fuse import Fused, Planner
-from idxmap._torch.handover import Batch, get_items
+from idxmap._torch.handover import Batch, GetItems
 from idxmap._torch.sources import (
     STAND_IN,
     Mapped,
+    fetch_extra,
     origins,
     published_resources,
     qmnist_resources,
@@ -71,7 +72,27 @@ else:
     )
 
 
-class MNIST(_MNIST):
+class _Base(_MNIST):
+    """Stands where VisionDataset does, for a subclass that calls `super(MNIST, self).__init__`."""
+
+    transforms: Any = None
+
+    def __init__(
+        self,
+        root: Any = None,
+        transforms: Any = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
+    ) -> None:
+        self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        self.transform, self.target_transform = transform, target_transform
+        if _theirs and (transform is not None or target_transform is not None):
+            transforms = _theirs.vision.StandardTransform(transform, target_transform)
+        if self.transforms is None:
+            self.transforms = transforms
+
+
+class MNIST(_Base):
     """Like `torchvision.datasets.MNIST`, but a `DataLoader` gets whole batches from native code.
 
     Args:
@@ -84,7 +105,6 @@ class MNIST(_MNIST):
     _split: str | None = None
     _fuse: bool | None = None
     _mapped: Mapped | None = None
-    transforms: Any = None
     classes: list[str] = [f"{digit} - {word}" for digit, word in enumerate(_NUMBERS.split())]
     mirrors = list(CATALOG[_name].mirrors)
     resources: Any = published_resources(CATALOG[_name])
@@ -101,11 +121,8 @@ class MNIST(_MNIST):
     ) -> None:
         if fuse not in (None, True, False):
             raise ValueError(f"fuse must be None, True or False, not {fuse!r}")
-        self.root = os.path.expanduser(root) if isinstance(root, str) else root
-        self.train, self.transform, self.target_transform = train, transform, target_transform
-        self._fuse = fuse
-        if _theirs and self.transforms is None and (transform, target_transform) != (None, None):
-            self.transforms = _theirs.vision.StandardTransform(transform, target_transform)
+        _Base.__init__(self, root, None, transform, target_transform)
+        self.train, self._fuse = train, None if fuse is None else bool(fuse)
         if download:
             type(self).download(self)  # A subclass may keep the argument under this name.
         self.data, self.targets = self._load_data()
@@ -114,13 +131,13 @@ class MNIST(_MNIST):
 
     # The files.
 
-    def _files(self) -> Split:
+    def _split_files(self) -> Split:
         return get_split(CATALOG[self._name], self._split or ("train" if self.train else "test"))
 
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
         return [(mirror + name, md5) for name, md5 in self.resources for mirror in self.mirrors]
 
-    def _locate(self, split: Split, download: bool = False) -> tuple[Path, Path]:
+    def _locate_files(self, split: Split, download: bool = False) -> tuple[Path, Path]:
         published, folders = CATALOG[self._name], [Path(self.raw_folder)]
         # In torchvision, a subclass with sources of its own is another dataset.
         own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(_LIBRARIES)]
@@ -132,28 +149,32 @@ class MNIST(_MNIST):
 
     def _check_exists(self) -> bool:
         with suppress(NotDownloadedError):
-            return all(map(peek_header, self._locate(self._files())))
+            return all(map(peek_header, self._locate_files(self._split_files())))
         return False
 
     def download(self) -> None:
         """Fetch the files if this split's are missing: as in torchvision, the other split's too."""
-        splits, files = CATALOG[self._name].splits, self._files()
-        if not self._check_exists():
-            self._locate(files, download=True)
+        splits, files = CATALOG[self._name].splits, self._split_files()
+        listed = origins(CATALOG[self._name], self._addresses())
+        for name in listed.keys() - CATALOG[self._name].checksums.keys():
+            fetch_extra(Path(self.raw_folder, name), *listed[name])
+        known = not listed.keys().isdisjoint(CATALOG[self._name].checksums)
+        if known and not self._check_exists():
+            self._locate_files(files, download=True)
             for other in splits.values() if len(splits) == 2 else ():
                 try:
-                    self._locate(other, download=True)
+                    self._locate_files(other, download=True)
                 except (DownloadError, NotDownloadedError) as error:
                     warn(self.raw_folder, f"the other split could not be downloaded. {error}")
         if type(self)._load_data is not MNIST._load_data:  # It may read them as torchvision does.
             for split in splits.values() if len(splits) == 2 else [files]:
                 with suppress(NotDownloadedError):
-                    unpack(self._locate(split), split, Path(self.raw_folder))
+                    unpack(self._locate_files(split), split, Path(self.raw_folder))
 
     def _load_data(self) -> tuple[Any, Any]:
-        split = self._files()
+        split = self._split_files()
         with called_by(STAND_IN):
-            segment = open_segment(*self._locate(split), DEFAULTS)
+            segment = open_segment(*self._locate_files(split), DEFAULTS)
         assert segment.image_file
         self._mapped = Mapped(segment.image_file, split.rows)
         targets = self._read_targets(segment)[split.rows].astype("i8")
@@ -193,10 +214,7 @@ class MNIST(_MNIST):
             target if self.target_transform is None else self.target_transform(target),
         )
 
-    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
-        return get_items(self, indices, self._batch)
-
-    def _plan(self) -> Fused | Unfusable | str:
+    def _native_plan(self) -> Fused | Unfusable | str:
         """How batches are made as things stand now; a str or Unfusable says why not natively."""
         cls = type(self)
         if self._fuse is False:
@@ -210,12 +228,13 @@ class MNIST(_MNIST):
         return Planner()
 
     def _plan_or_raise(self) -> Fused | None:
-        plan = self._plan()
+        plan = self._native_plan()
         if self._fuse and isinstance(plan, Unfusable):
             raise ValueError(f"fuse=True, but {plan}. Change the transform, or leave out fuse.")
         return plan if isinstance(plan, Fused) else None
 
-    def _batch(self, positions: Array) -> Batch | None:
+    @GetItems
+    def __getitems__(self, positions: Array) -> Batch | None:
         if (fused := self._plan_or_raise()) is None:
             return None
         return Batch(fused(positions), self._targets_at(positions), type(fused.sample))
@@ -235,7 +254,7 @@ class MNIST(_MNIST):
         return f"Split: {self._split or ('Train' if self.train else 'Test')}"
 
     def __repr__(self) -> str:
-        plan = self._plan()
+        plan = self._native_plan()
         lines = [f"Number of datapoints: {len(self)}", f"Location: {self.raw_folder}"]
         lines += self.extra_repr().splitlines()
         for title, transform in (
@@ -338,7 +357,7 @@ class QMNIST(MNIST, _QMNIST):
         table = load(segment.label_name, False, dtype="native")
         if table.ndim == 1 and not self.compat:
             cause = (
-                f"holds only the classes, and compat=False needs the table {self._files().labels}. "
+                f"holds only the classes, and compat=False needs {self._split_files().labels}. "
                 "Put that in its place, or pass compat=True."
             )
             raise DatasetError._about(segment.label_name, cause)
