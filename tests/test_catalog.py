@@ -65,6 +65,7 @@ def test_load_splits_does_not_train_on_any_part_of_the_test_split(tmp_path, name
 
 def test_each_failure_moves_on_and_all_are_listed(published_mnist, mirror, tmp_path, monkeypatch):
     monkeypatch.setattr("idxmap._catalog.download._TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("idxmap._catalog.download._PAUSES", [0])
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         bad = mirror.url("404", "503", "page", "wrong", "cut", "stall")

@@ -1,82 +1,66 @@
 """Downloads one file from the first mirror that delivers it soundly."""
 
-import re
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
-import pooch
-import requests
-
+from idxmap._catalog.download_check import check_download
+from idxmap._catalog.download_failures import BadRange, Failure, Transient, without_secrets
+from idxmap._catalog.http_client import Client, host_of
+from idxmap._catalog.transfer import Transfer
 from idxmap._errors import DownloadError, printable
 from idxmap._io.atomic import atomic_write
 from idxmap._io.progress import progress_bar
-from idxmap._version import __version__
 
 _TIMEOUT_SECONDS = 30
+_PAUSES = (1, 2, 4)  # Seconds before each further attempt.
+_LONGEST_PAUSE = 60
 _MAX_BYTES = 1 << 30  # Twice the largest published file.
+_SAME_CALL_SECONDS = 60
+
+# By folder and mirrors: when the last file arrived, and the hosts that had timed out by then.
+_recent: dict[tuple[Path, frozenset[str]], tuple[float, set[str]]] = {}
 
 
-class _Rejected(Exception):
-    """A mirror answered, but not with the file."""
+@contextmanager
+def _timed_out_hosts(folder: Path, urls: Sequence[str]) -> Iterator[set[str]]:
+    """The hosts that have timed out in the user's call, which may fetch several files and splits.
+
+    Its files follow one another closely, from the same mirrors to the same folder. An error ends
+    it, so whoever tries again starts afresh.
+    """
+    key = folder, frozenset(map(host_of, urls))
+    arrived, hosts = _recent.pop(key, (0.0, set()))
+    if time.monotonic() - arrived >= _SAME_CALL_SECONDS:
+        hosts = set()
+    yield hosts
+    if hosts:
+        _recent[key] = time.monotonic(), hosts
 
 
-def _transfer(url: str, file: BinaryIO, name: str, progress: bool | None) -> None:
-    head = requests.Response()
+def _persist(transfer: Transfer, name: str, checksum: str | None) -> None:
+    """Try one address until the file is sound or the attempts stop gaining ground.
 
-    def keep(response: requests.Response, **_: object) -> None:
-        nonlocal head
-        head = response
-        # Some servers label a .gz file as gzip-encoded; the checksum is of the bytes as they are.
-        response.raw.headers.pop("Content-Encoding", None)
-
-    with progress_bar(name, progress) as report:
-
-        class Counted:
-            flush = file.flush
-
-            def write(self, data: bytes) -> None:
-                file.write(data)
-                if file.tell() > _MAX_BYTES:
-                    raise _Rejected(f"it sent more than {_MAX_BYTES:,} bytes")
-                report(file.tell(), int(head.headers.get("Content-Length", 0)))
-
-        download = pooch.HTTPDownloader(
-            chunk_size=1 << 16,
-            timeout=_TIMEOUT_SECONDS,
-            headers={"User-Agent": f"idxmap/{__version__}", "Accept-Encoding": "identity"},
-            hooks={"response": keep},
-        )
+    urllib3's own retries do not serve: they end with the headers, and read error bodies to the end.
+    """
+    pauses = iter(_PAUSES)
+    while True:
         try:
-            download(url, Counted(), None)
-        except (requests.RequestException, ValueError) as error:
-            raise _Rejected(_reason(error)) from error
-        finally:
-            if head.raw is not None:
-                head.close()
-    file.flush()
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"HTTP {error.response.status_code} {error.response.reason}"
-    if isinstance(error, requests.Timeout) or "timed out" in str(error):
-        return f"timed out: nothing came for {_TIMEOUT_SECONDS} seconds"
-    if isinstance(error, requests.exceptions.ChunkedEncodingError):
-        return "the connection was cut before the end of the file"
-    cause: BaseException = error
-    while cause.__context__:
-        cause = cause.__context__
-    return f"the request failed ({cause})"
-
-
-def _verify(path: str, checksum: str) -> None:
-    algorithm, expected = checksum.split(":")
-    if (found := pooch.file_hash(path, algorithm)) != expected:
-        with open(path, "rb") as file:
-            page = file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-        what = "it sent a web page, so the checksum is wrong" if page else "wrong checksum"
-        raise _Rejected(f"{what} ({algorithm}: expected {expected}, found {found})")
+            transfer.attempt()
+            check_download(transfer, name, checksum)
+            return
+        except BadRange:
+            transfer.start_again()
+        except Transient as failure:
+            if failure.wait > _LONGEST_PAUSE:
+                wait = f"it asks for a wait of more than {_LONGEST_PAUSE} seconds"
+                raise Failure(f"{failure}, and {wait}") from None
+            if transfer.gained_ground():
+                pauses = iter(_PAUSES)
+            if (pause := next(pauses, None)) is None:
+                raise Failure(f"{failure}, after {transfer.attempts} attempts") from None
+            time.sleep(max(pause, failure.wait))
 
 
 def download_file(
@@ -84,14 +68,20 @@ def download_file(
 ) -> None:
     """The file gets its name only once its checksum is right."""
     failures = ""
-    for url in urls:
-        try:
-            with atomic_write(str(path)) as file:
-                _transfer(url, file, path.name, progress)
-                if checksum:
-                    _verify(file.name, checksum)
-            return
-        except _Rejected as reason:
-            without_password = re.sub(r"//[^/]*@", "//", f"{url}: {reason}")
-            failures += f"\n  {printable(without_password)}"
-    raise DownloadError._about(path.name, f"no mirror delivered it:{failures}\n{by_hand}")
+    with _timed_out_hosts(path.parent, urls) as timed_out:
+        for url in urls:
+            client = Client(url, _TIMEOUT_SECONDS, timed_out)
+            try:
+                with (
+                    closing(client),
+                    atomic_write(str(path)) as file,
+                    progress_bar(path.name, progress) as report,
+                ):
+                    # Only a checksum can show that the parts of a resumed file belong together.
+                    transfer = Transfer(client, file, report, _MAX_BYTES, resume=bool(checksum))
+                    _persist(transfer, path.name, checksum)
+                return
+            except Failure as failure:
+                where = f" (redirected to {client.host})" if client.host != host_of(url) else ""
+                failures += "\n  " + printable(f"{without_secrets(url)}: {failure}{where}")
+        raise DownloadError._about(path.name, f"no mirror delivered it:{failures}\n{by_hand}")
