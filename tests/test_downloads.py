@@ -235,6 +235,10 @@ def test_a_file_that_changes_between_attempts(fetch, mirror, tag, asked):
     assert ranges(mirror) == asked
 
 
+def test_nothing_is_left_of_a_longer_version(fetch):
+    fetch(serve(bytes(5000), cut=4000), good)
+
+
 def test_a_wrong_file_is_fetched_whole_only_once_more(refusal, mirror):
     wrong = mirror.files[IMAGES][::-1]
     assert refusal(serve(wrong, cut=100), serve(wrong)).startswith("wrong checksum")
@@ -258,6 +262,10 @@ def test_the_body_of_a_redirect_or_an_error_is_not_read(fetch, mirror, status, f
 
     fetch(endless, url=mirror.url("script", "good"))
     assert not mirror.swallowed
+
+
+def test_the_body_of_a_redirect_is_not_waited_for(fetch, impatient):
+    fetch(lambda h: (h.reply(302, Location=f"/good/{IMAGES}"), silence(h)))
 
 
 def test_a_loop_of_redirects(refusal, mirror):
@@ -395,8 +403,9 @@ def test_gzip_as_a_label_or_as_a_layer(fetch, mirror, request, answer, checksum)
     assert ranges(mirror) == [0, 100 * checksum]
 
 
-def test_a_layer_that_was_cut_unseen(fetch, mirror):
-    fetch(lambda h: second_layer(h, cut=300, Content_Length=None), second_layer)
+def test_a_layer_that_was_cut_unseen(fetch, publish, mirror):
+    publish("mnist", {IMAGES: gz(encode(pixels(20, 100, 100)))})
+    fetch(lambda h: second_layer(h, cut=150_000, Content_Length=None), second_layer)
     assert ranges(mirror) == [0, 0]
 
 
