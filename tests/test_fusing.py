@@ -154,6 +154,13 @@ class Forwarding(data.Dataset):
         return self.inner[index][0], index
 
 
+def forwarding_without_a_frame(inner):
+    """As a proxy that is written in C does."""
+    wrapper = Forwarding(inner)
+    wrapper.__getitems__ = getattr(inner, "__getitems__", None)
+    return wrapper
+
+
 class OwnSubset(data.Subset):
     def __getitems__(self, indices):
         if hasattr(self.dataset, "__getitems__"):
@@ -162,6 +169,7 @@ class OwnSubset(data.Subset):
 
 
 LOADERS = {
+    "proxy": lambda ds: data.DataLoader(forwarding_without_a_frame(ds), 8),
     "own subset": lambda ds: data.DataLoader(OwnSubset(ds, [4, 2]), 8),
     "own subset of forwarding": lambda ds: data.DataLoader(OwnSubset(Forwarding(ds), [4, 2]), 8),
     "random_split": lambda ds: data.DataLoader(data.random_split(ds, [0.7, 0.3])[0], 8, True),

@@ -271,7 +271,7 @@ def test_load_imports_nothing_heavy(write):
     code = "import sys, idxmap; idxmap.load(sys.argv[1]); print(*sys.modules)"
     imported = set(run_python(code, write(IMAGES, "a.gz")).split())
     assert "idxmap._native.convert" in imported
-    assert not imported & {"torch", "dask", "pooch", "tqdm", "PIL", "platformdirs"}
+    assert not imported & {"torch", "dask", "requests", "tqdm", "PIL", "platformdirs"}
 
 
 @linux_only

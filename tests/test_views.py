@@ -168,6 +168,12 @@ def test_unlabelled_samples(write, capsys):
     assert partly.show(1).startswith("#1: label none\n")
 
 
+def test_a_zero_among_emnists_letters_is_no_mark_for_unlabelled(tmp_path):
+    put_pair(tmp_path / "emnist", "emnist-letters-train", classes=[0, 1])
+    with pytest.raises(DatasetError, match="is 0, outside the classes, which are 1 to 26"):
+        idxmap.open_dataset("emnist-letters", root=tmp_path)
+
+
 def test_a_path_and_an_array_make_a_pair(write):
     for pair in (write(IMAGES, "x.gz"), LABELS), (IMAGES, write(LABELS.astype("u1"), "y")):
         assert_holds(pickle.loads(pickle.dumps(Dataset(*pair))), IMAGES, LABELS)
