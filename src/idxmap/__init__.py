@@ -16,6 +16,7 @@ from idxmap._errors import (
     TruncatedError,
 )
 from idxmap._format.header import Header
+from idxmap._io.fork import guard_imports as _guard_imports
 from idxmap._load import load
 from idxmap._version import __version__ as __version__
 
@@ -71,6 +72,8 @@ else:
         "read_header": "_format.stream",
         "save": "_format.write",
     }
+
+    _guard_imports()
 
     def __getattr__(name):
         if name not in _LAZY:

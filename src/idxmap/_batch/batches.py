@@ -1,10 +1,10 @@
 """Epochs of batches: a sampler's order, one rank's share of it, and an assembler."""
 
 import itertools
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from idxmap._batch.arguments import at_least
 from idxmap._batch.assembler import Assembler, drawable
@@ -15,6 +15,12 @@ from idxmap._format.header import describe_array
 from idxmap._types import Array
 
 _GALLERY_IMAGES = 32
+_turns: dict[int, threading.Lock] = {}
+
+
+def _turn() -> threading.Lock:
+    """The lock on the count of epochs. A forked child has its own: the parent's may be held."""
+    return _turns.setdefault(os.getpid(), threading.Lock())
 
 
 class Batches:
@@ -35,14 +41,7 @@ class Batches:
             raise ValueError(f"start is {start}, but an epoch has {share.steps} batches")
         self._assembler, self._sampler, self._share = assembler, sampler, share
         self._seed, self._skip = choose_seed(seed), int(start)
-        self._turn = threading.Lock()
         self.set_epoch(epoch)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_turn": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _turn=threading.Lock())
 
     def _with_channels_first(self) -> "Batches":
         """The same batches, with the axes that PyTorch expects."""
@@ -56,7 +55,7 @@ class Batches:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass."""
-        with self._turn:
+        with _turn():
             self._epoch = at_least("epoch", epoch, 0)
 
     def _uses_seed(self) -> bool:
@@ -70,7 +69,7 @@ class Batches:
 
     def _claim(self) -> tuple[int, int]:
         """The next pass's epoch and batches to skip, which no other pass will get."""
-        with self._turn:
+        with _turn():
             claimed = self._epoch, self._skip
             self._epoch, self._skip = self._epoch + 1, 0
         return claimed

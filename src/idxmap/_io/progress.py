@@ -3,12 +3,29 @@
 import os
 import sys
 import time
+from _thread import RLock
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from idxmap._errors import printable
 
 _QUIET_SECONDS = 1.0
+_FIRST_PROCESS = os.getpid()
+_forked_classes: dict[int, Any] = {}
+
+
+def _bar_class() -> Any:
+    """tqdm; in a forked child with a new lock, since a thread of the parent may hold the old."""
+    from tqdm.auto import tqdm
+
+    if (process := os.getpid()) == _FIRST_PROCESS:
+        return tqdm
+    if process not in _forked_classes:
+        forked: Any = type("tqdm", (tqdm,), {"monitor_interval": 0})
+        forked.set_lock(RLock())
+        _forked_classes.setdefault(process, forked)
+    return _forked_classes[process]
 
 
 def _is_watched() -> bool:
@@ -32,10 +49,8 @@ def progress_bar(name: str, wanted: bool | None) -> Iterator[Callable[[int, int]
         if bar is not None:
             bar.update(done - bar.n)
         elif time.monotonic() >= due and (_is_watched() if wanted is None else wanted):
-            from tqdm.auto import tqdm
-
             title = printable(os.path.basename(name))
-            bar = tqdm(desc=title, total=total, initial=done, unit="B", unit_scale=True)
+            bar = _bar_class()(desc=title, total=total, initial=done, unit="B", unit_scale=True)
 
     try:
         yield report

@@ -7,7 +7,6 @@ Stored stand-ins name these classes by this module's path. Format 1 held `_origi
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
 from multiprocessing.context import get_spawning_popen
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +24,7 @@ from idxmap._catalog.local_files import (
     get_split,
 )
 from idxmap._catalog.published import CATALOG, Split
+from idxmap._dataset.cached_property import cached_property
 from idxmap._dataset.segment import Segment, open_segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.stream import peek_header
