@@ -6,20 +6,96 @@ Written here because importing filelock would add 50 ms to a first load.
 import errno
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
+from io import FileIO
 
 from idxmap._io.files import remove
 
-_NO_LOCKING = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
-_open_locks: set[int] = set()
+_NO_LOCKING = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EBADF)
+
+
+class _LockFile(FileIO):
+    """A file object, because its `__exit__` is written in C and closes it whatever happens.
+
+    Ctrl-C can stop an `__exit__` written in Python before its first line. The lock would then be
+    held for as long as the traceback is kept, which in a notebook is until the next error.
+    """
+
+    def __init__(self, path: str, wait: bool) -> None:
+        self._path, self._wait = path, wait
+        self._deletes = False
+
+    def __enter__(self) -> bool:  # type: ignore[override]
+        try:
+            _in_use.add(self)
+            return self._acquire()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> bool:
+        """Open the file that now bears the name, and close any earlier one."""
+        try:
+            super().__init__(self._path, "a+")
+        except PermissionError:
+            try:
+                super().__init__(self._path, "r")  # Another user's.
+            except (PermissionError, FileNotFoundError):
+                return False  # If the folder cannot be written, the caller's own write says so.
+        return True
+
+    def _acquire(self) -> bool:
+        while self._open():
+            taken = _lock(self.fileno(), self._wait, shared=False)
+            # NFS locks a read-only descriptor only as shared, which does to outwait a holder.
+            outwaiting = taken is None and not self.writable()
+            if outwaiting:
+                taken = _lock(self.fileno(), self._wait, shared=True)
+            if not taken:
+                self._deletes = taken is None and self.writable()
+                break
+            if not self._bears_the_name():
+                continue
+            if not outwaiting:
+                self._deletes = True
+                return True
+            if not remove(self._path):  # Its holder died: make way for a file of our own.
+                break
+        return False
+
+    def _bears_the_name(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self.fileno()), os.stat(self._path))
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ESTALE):
+                raise
+            return False
+
+    def flush(self) -> None:
+        """Delete the file. `close` calls this first, and goes on even if it is interrupted."""
+        _in_use.discard(self)
+        if self._deletes:
+            self._deletes = False
+            if sys.platform == "win32":
+                self.close()
+                remove(self._path)  # This fails, as it should, while a waiter has it open.
+            else:
+                remove(self._path)
+                with suppress(OSError):  # A child forked during the open has a copy of it.
+                    fcntl.flock(self, fcntl.LOCK_UN)
+
+    def disown(self) -> None:
+        self._deletes = False
+        self.close()
+
+
+_in_use: set[_LockFile] = set()
 
 if sys.platform == "win32":
     import msvcrt
     import time
-    from contextlib import suppress
 
-    def _acquire(fd: int, wait: bool) -> bool | None:
+    def _lock(fd: int, wait: bool, shared: bool) -> bool | None:
         while True:
             with suppress(PermissionError):
                 msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
@@ -31,12 +107,16 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _acquire(fd: int, wait: bool) -> bool | None:
+    def _lock(fd: int, wait: bool, shared: bool) -> bool | None:
+        """Whether the lock was free; None if the file system has no such lock."""
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(fd, kind if wait else kind | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         except OSError as error:
+            if error.errno == errno.ESTALE:  # NFS: its holder has deleted it, as the caller finds.
+                return True
             if error.errno not in _NO_LOCKING:
                 raise
             return None
@@ -44,49 +124,19 @@ else:
 
     def _disown_in_child() -> None:
         # A forked worker would otherwise hold the lock for as long as it lives.
-        while _open_locks:
-            os.close(_open_locks.pop())
+        while _in_use:
+            _in_use.pop().disown()
 
     os.register_at_fork(after_in_child=_disown_in_child)
 
 
-def _open(path: str) -> int:
-    try:
-        return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    except PermissionError:
-        # Another user's lock file, which can be locked all the same.
-        return os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
-
-
-def _still_named(fd: int, path: str) -> bool:
-    try:
-        return os.path.samestat(os.fstat(fd), os.stat(path))
-    except FileNotFoundError:
-        return False
-
-
-@contextmanager
-def locked(path: str, *, wait: bool = True) -> Iterator[bool]:
+def locked(path: str, *, wait: bool = True) -> AbstractContextManager[bool]:
     """Hold the lock at `path`; without `wait`, give False if someone else does.
 
-    On a file system without locks it gives False too: work may then be done twice.
+    Where no lock can be had it gives False too: work may then be done twice. Use it in a `with`
+    statement of its own, since an ExitStack or a generator would undo its safety from Ctrl-C.
 
     Only the holder deletes the file, as it leaves. A waiter therefore checks that what it has
     locked still bears the name, and starts again if not.
     """
-    while True:
-        fd, ours = _open(path), False
-        _open_locks.add(fd)
-        try:
-            acquired = _acquire(fd, wait)
-            ours = acquired is not False and _still_named(fd, path)
-            if ours or not acquired:
-                yield bool(acquired)
-                return
-        finally:
-            if ours and sys.platform != "win32":
-                remove(path)
-            _open_locks.discard(fd)
-            os.close(fd)
-            if ours and sys.platform == "win32":
-                remove(path)  # This fails, as it should, while a waiter has it open.
+    return _LockFile(path, wait)
