@@ -30,6 +30,7 @@ def cache_dir(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("IDXMAP_DATA_DIR", str(home / "data"))
     monkeypatch.setenv("IDXMAP_MIRROR", "unset://")
     monkeypatch.delenv("IDXMAP_MAX_BYTES", raising=False)
+    monkeypatch.delenv("IDXMAP_CACHE_MAX_BYTES", raising=False)
     return home / "cache"
 
 

@@ -199,7 +199,7 @@ def test_an_unwritable_cache(write, monkeypatch):
 
 def test_a_claim_beyond_the_free_disk_reserves_nothing(write, cache_dir, monkeypatch):
     monkeypatch.setattr(build, "free_bytes", lambda folder: 1000)
-    monkeypatch.setattr(build, "_reserve", lambda *args: pytest.fail("reserved"))
+    monkeypatch.setattr(build, "reserve", lambda *args: pytest.fail("reserved"))
     with pytest.raises(idxmap.CacheError, match="11,520 bytes, 1,000 free") as caught:
         load(write(OLD, "a.gz"), cache=cache_dir)
     assert caught.value.__cause__.errno == errno.ENOSPC

@@ -88,7 +88,7 @@ def test_eight_threads_and_one_does_the_work(source, monkeypatch):
 def test_sigkill_at_every_step(source, cache_dir):
     code = """
         import os, sys, idxmap, idxmap._cache.build
-        steps = "mkdir flock listdir open posix_fallocate write replace unlink".split()
+        steps = "mkdir flock listdir open write replace unlink".split()
         seen, last = [], int(sys.argv[2])
         def watch(frame, event, function):
             if event == "c_return" and function.__name__ in steps:
@@ -224,9 +224,9 @@ def test_without_locks_each_builds_and_none_disturbs_another(source, cache_dir, 
 def test_a_disk_that_fills_up(source, cache_dir, reserving):
     # A size limit makes real writes fail; without the reservation, on the second thread.
     code = f"""
-        import os, resource, sys, idxmap
+        import resource, sys, idxmap._cache.build
         if not {reserving}:
-            vars(os).pop("posix_fallocate", None)
+            idxmap._cache.build.reserve = lambda fd, size: None
         resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, 5_000_000))
         try:
             idxmap.load(sys.argv[1], cache=sys.argv[2])

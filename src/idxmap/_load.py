@@ -5,16 +5,17 @@ Whatever a map does not need is imported when it is first used.
 
 from __future__ import annotations
 
+import errno
 import os
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idxmap._cache.lookup import Slot, cache_folder
+from idxmap._cache.lookup import Slot, UnmappableError, cache_folder
 from idxmap._errors import ChangedError, IdxError, report_surplus
 from idxmap._format.header import Header, parse_header
 from idxmap._format.target import Request, request_for
-from idxmap._io.files import map_array
+from idxmap._io.files import map_array, no_descriptors
 from idxmap._io.source import Source, absolute
 from idxmap._native.header import HeaderFault
 from idxmap._options import DEFAULTS, ReadOptions
@@ -71,14 +72,19 @@ def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> A
         return _decode(path, request, options)
     attempts = _ATTEMPTS
     while True:
-        source = Source(path)
         try:
-            return _fetch_source(source, request, options)
+            source = Source(path)
+            try:
+                return _fetch_source(source, request, options)
+            finally:
+                os.close(source.fd)
         except ChangedError:
             if not (attempts := attempts - 1):
                 raise
-        finally:
-            os.close(source.fd)
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                raise no_descriptors(os.fsdecode(path), error) from error
+            raise
 
 
 def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Array:
@@ -97,12 +103,15 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
         elif target.dtype == header.dtype:
             if surplus:
                 report_surplus(source.name, surplus, options.strict)
-            path = absolute(source.name)
-            return map_array(source.fd, path, header.dtype, header.shape, header.offset, private)
+            path, shape = absolute(source.name), header.shape
+            return map_array(source.fd, path, header.dtype, shape, header.offset, private, path)
 
     if cache is not False:
         slot = Slot(cache_folder(None if cache is True else cache), source)
-        found = slot.open(target, private) if target else slot.find(request, private)
+        try:
+            found = slot.open(target, private) if target else slot.find(request, private)
+        except UnmappableError:
+            found = None  # The build meets it too, before it writes, and reports it.
         if found is None:
             from idxmap._cache.build import build
 

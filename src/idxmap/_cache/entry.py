@@ -65,6 +65,14 @@ def entry_name(version: str, target: Target) -> str:
     return f"{version}-{code[1:]}{'b' * (code[0] == '>')}{'n' * target.scaled}.{TAG}.npy"
 
 
+def possible_names(version: str) -> set[str]:
+    """Every name that an entry for one state of one source can have."""
+    codes = "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
+    dtypes = [np.dtype(code) for code in codes]
+    dtypes += [dtype.newbyteorder() for dtype in dtypes]
+    return {entry_name(version, Target(t, scaled)) for t in dtypes for scaled in (False, True)}
+
+
 def lock_name(key: str) -> str:
     return f".{key}.{TAG}.lock"
 

@@ -6,13 +6,18 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from idxmap._cache.entry import Record, entry_name, read_entry, version_key
+from idxmap._cache.last_use import note_hit
 from idxmap._cache.power_cut import is_trusted
 from idxmap._format.target import Request, Target
-from idxmap._io.files import READ_ONLY, map_array
+from idxmap._io.files import EXHAUSTED, READ_ONLY, map_array
 from idxmap._io.source import Source, absolute
 from idxmap._types import Array, StrPath
 
 Found: TypeAlias = tuple[Array, Record]
+
+
+class UnmappableError(OSError):
+    """An entry is sound, but its file system will not map it. Building it again is of no use."""
 
 
 def cache_folder(cache: StrPath | None = None) -> str:
@@ -55,8 +60,19 @@ class Slot:
         path = self.entry_path(target)
         try:
             fd = os.open(path, READ_ONLY)
-        except OSError:
+        except OSError as error:
+            if error.errno in EXHAUSTED:
+                raise
             return None
+        try:
+            if found := self.map(fd, path, target, private):
+                note_hit(fd, path)
+            return found
+        finally:
+            os.close(fd)
+
+    def map(self, fd: int, path: str, target: Target, private: bool) -> Found | None:
+        """Like `open`, for a file that is open already."""
         try:
             entry = read_entry(fd)
             if entry is None:
@@ -65,12 +81,17 @@ class Slot:
             ours = record.stamp == self.stamp and record.source == self.path
             if not (ours and record.target == target and is_trusted(fd, path, entry)):
                 return None
-            array = map_array(fd, path, target.dtype, record.header.shape, entry.start, private)
-            return array, record
-        except OSError:
+        except OSError as error:
+            if error.errno in EXHAUSTED:
+                raise
             return None
-        finally:
-            os.close(fd)
+        try:
+            shape = record.header.shape
+            return map_array(fd, path, target.dtype, shape, entry.start, private, self.path), record
+        except OSError as error:
+            if error.errno in EXHAUSTED:
+                raise
+            raise UnmappableError(error.errno, error.strerror, path) from None
 
     def find(self, request: Request, private: bool) -> Found | None:
         """Map the entry for a compressed source without decompressing any of it.

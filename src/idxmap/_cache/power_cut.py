@@ -6,11 +6,10 @@ other boot it is checked once against its checksum. Without a boot identity it i
 """
 
 import os
-from contextlib import suppress
 from functools import cache
 
 from idxmap._cache.entry import BOOT_FROM_END, SYNCED, Entry
-from idxmap._io.files import read_at, sync
+from idxmap._io.files import EXHAUSTED, read_at, sync
 
 _READ_BYTES = 1 << 18
 _checked: set[tuple[str, int, int]] = set()  # For entries that this process may not mark.
@@ -19,10 +18,14 @@ _checked: set[tuple[str, int, int]] = set()  # For entries that this process may
 @cache
 def boot_identity() -> bytes | None:
     """What tells this boot from every other, where the system has such a thing."""
-    with suppress(OSError), open("/proc/sys/kernel/random/boot_id", "rb") as file:
-        if len(identity := file.read().strip()) == len(SYNCED):
-            return identity
-    return None
+    try:
+        with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+            identity = file.read().strip()
+    except OSError as error:
+        if error.errno in EXHAUSTED:  # That passes, and the answer is kept.
+            raise
+        return None
+    return identity if len(identity) == len(SYNCED) else None
 
 
 def data_is_intact(fd: int, entry: Entry) -> bool:
@@ -41,7 +44,7 @@ def is_trusted(fd: int, path: str, entry: Entry) -> bool:
     if entry.boot == SYNCED or entry.boot == boot_identity():
         return True
     status = os.fstat(fd)
-    seen = (path, status.st_ino, status.st_ctime_ns)
+    seen = (path, status.st_ino, status.st_mtime_ns)  # Not the change time, which a use moves.
     if seen in _checked:
         return True
     if not data_is_intact(fd, entry):

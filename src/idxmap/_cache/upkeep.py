@@ -1,18 +1,20 @@
 """Lists, verifies and removes cache entries, for idxmap.cache."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from idxmap._cache.entry import Record, read_entry, source_key
+from idxmap._cache.entry import Record, possible_names, read_entry, source_key, version_key
+from idxmap._cache.index import remove_index
+from idxmap._cache.inventory import indexed_names
 from idxmap._cache.lookup import cache_folder
 from idxmap._cache.power_cut import data_is_intact
-from idxmap._cache.sweep import entry_paths, remove_leftovers
+from idxmap._cache.sweep import list_names, remove_leftovers, stat_entries
 from idxmap._errors import IdxError
-from idxmap._io.files import remove
+from idxmap._io.files import EXHAUSTED, remove
 from idxmap._io.source import current_stamp
 from idxmap._types import DType, StrPath
 
@@ -39,14 +41,15 @@ def _state(record: Record) -> State:
         return "fresh" if current_stamp(record.source) == record.stamp else "stale"
     except (FileNotFoundError, NotADirectoryError):
         return "orphaned"
-    except OSError:
+    except OSError as error:
+        if error.errno in EXHAUSTED:
+            raise
         return "unknown"
     except IdxError:
         return "stale"
 
 
-def _describe(path: str, read_data: bool) -> CacheEntry:
-    size = os.path.getsize(path)
+def _describe(path: str, size: int, read_data: bool) -> CacheEntry:
     try:
         with open(path, "rb", buffering=0) as file:
             entry = read_entry(file.fileno())
@@ -62,17 +65,25 @@ def _describe(path: str, read_data: bool) -> CacheEntry:
     return CacheEntry(Path(path), size, state, source, dtype, record.header.shape, scaled)
 
 
-def _scan(folder: StrPath | None, read_data: bool = False, key: str = "") -> list[CacheEntry]:
+def _describe_all(folder: str, names: Iterable[str], read_data: bool = False) -> list[CacheEntry]:
     found = []
-    for path in entry_paths(cache_folder(folder), key):
+    for name, status in stat_entries(folder, sorted(names)):
         with suppress(FileNotFoundError):  # Another process has just removed it.
-            found.append(_describe(path, read_data))
+            found.append(_describe(os.path.join(folder, name), status.st_size, read_data))
     return found
 
 
+def _scan(folder: StrPath | None, read_data: bool = False) -> list[CacheEntry]:
+    folder = cache_folder(folder)
+    return _describe_all(folder, list_names(folder), read_data)
+
+
 def _remove(folder: StrPath | None, doomed: Callable[[CacheEntry], bool]) -> list[CacheEntry]:
-    remove_leftovers(cache_folder(folder))
-    return [entry for entry in _scan(folder) if doomed(entry) and remove(str(entry.path))]
+    folder = cache_folder(folder)
+    remove_leftovers(folder, list_names(folder))
+    removed = [entry for entry in _scan(folder) if doomed(entry) and remove(str(entry.path))]
+    remove_index(folder)
+    return removed
 
 
 def directory() -> Path:
@@ -87,9 +98,15 @@ def entries(folder: StrPath | None = None) -> list[CacheEntry]:
 
 def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[CacheEntry]:
     """The entries of one source, fresh or not, without opening any other entry."""
-    source = os.path.realpath(source_path)
-    named_for_it = _scan(folder, key=source_key(source))
-    return [entry for entry in named_for_it if entry.source == Path(source)]
+    source, folder = os.path.realpath(source_path), cache_folder(folder)
+    key = source_key(source)
+    if (names := indexed_names(folder, key)) is None:
+        names = [name for name in list_names(folder) if name.startswith(key)]
+    else:  # The index can miss an entry, but one that a load would be served must be found.
+        with suppress(OSError, IdxError):
+            if stamp := current_stamp(source):
+                names += possible_names(version_key(source, stamp))
+    return [entry for entry in _describe_all(folder, set(names)) if entry.source == Path(source)]
 
 
 def verify(folder: StrPath | None = None) -> list[CacheEntry]:

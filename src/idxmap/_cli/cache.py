@@ -1,6 +1,5 @@
 """idxmap cache."""
 
-import os
 import re
 from argparse import Namespace
 from dataclasses import asdict
@@ -13,6 +12,7 @@ from idxmap._cli.output import FAILURES, human_size, print_json, print_table, re
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
 from idxmap._io.identity import require_reopenable
+from idxmap._io.source import absolute
 from idxmap._load import load
 
 
@@ -60,8 +60,8 @@ def build(options: Namespace) -> int:
             report(error)
             status = 1
             continue
-        entry = getattr(array, "filename", path)
-        print(printable(f"{path}: {'needs no entry' if os.path.samefile(entry, path) else entry}"))
+        entry = getattr(array, "filename", absolute(path))
+        print(printable(f"{path}: {'needs no entry' if entry == absolute(path) else entry}"))
     return status
 
 

@@ -13,6 +13,8 @@ from idxmap._errors import ChangedError, LimitError
 from idxmap._types import Array, DType
 
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+"""What the process or the system has run out of, through no fault of a file or the cache."""
 
 if sys.platform == "win32":
 
@@ -24,10 +26,45 @@ else:
     read_at = os.pread
 
 
+class ExhaustedError(LimitError, OSError):
+    """No descriptor or no address space is left. It has the `errno` of the call that failed."""
+
+
+def _exhausted(path: str, error: OSError, cause: str) -> ExhaustedError:
+    explained = ExhaustedError._about(path, cause)
+    explained.errno = error.errno
+    return explained
+
+
+def no_descriptors(path: str, error: OSError) -> ExhaustedError:
+    """The error to raise for EMFILE or ENFILE."""
+    who, hint = "the system", ""
+    if error.errno == errno.EMFILE:
+        who, hint = "this process", "" if sys.platform == "win32" else ", or raise `ulimit -n`"
+    cause = (
+        f"too many open files: {who} has no file descriptor left. Each mapped array holds one. "
+        f"Let go of arrays and files that are no longer needed{hint}."
+    )
+    return _exhausted(path, error, cause)
+
+
+def _no_room_to_map(fd: int, path: str, private: bool, error: OSError) -> LimitError:
+    if private:  # Only such a map is counted against memory, so see whether that is the cause.
+        with suppress(OSError), mmap.mmap(fd, 0, access=mmap.ACCESS_READ):
+            cause = "too large to map copy-on-write in this machine's memory. Use mmap=True."
+            return LimitError._about(path, cause)
+    hint = ", or raise `ulimit -v` or vm.max_map_count" if sys.platform == "linux" else ""
+    cause = (
+        f"this process has no address space left for a map of {os.fstat(fd).st_size:,} bytes. "
+        f"Let go of arrays that are no longer needed{hint}."
+    )
+    return _exhausted(path, error, cause)
+
+
 def map_array(
-    fd: int, path: str, dtype: DType, shape: tuple[int, ...], offset: int, private: bool
+    fd: int, path: str, dtype: DType, shape: tuple[int, ...], offset: int, private: bool, name: str
 ) -> Array:
-    """Map an open file, read-only or copy-on-write.
+    """Map an open file, read-only or copy-on-write. `name` is the file that was asked for.
 
     np.memmap's constructor would check again what the caller has, in more time than all the
     rest of a load takes. This fills in the same attributes.
@@ -39,9 +76,8 @@ def map_array(
         cause = "shrank while it was being mapped. Try again once it is completely written."
         raise ChangedError._about(path, cause) from error
     except OSError as error:
-        if private and error.errno == errno.ENOMEM:
-            cause = "too large to map copy-on-write in this machine's memory. Use mmap=True."
-            raise LimitError._about(path, cause) from error
+        if error.errno == errno.ENOMEM:
+            raise _no_room_to_map(fd, name, private, error) from error
         raise OSError(error.errno, error.strerror, path) from None
     array._mmap, array.filename = memory, path
     array.offset, array.mode = offset, "c" if private else "r"
@@ -57,18 +93,6 @@ def sync(fd: int) -> None:
             fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
             return
     os.fsync(fd)
-
-
-def free_bytes(folder: str) -> int:
-    """The room left on the folder's disk."""
-    if sys.platform == "win32":
-        import shutil
-
-        return shutil.disk_usage(folder).free
-    else:
-        disk = os.statvfs(folder)
-        # Some network file systems report no size at all.
-        return disk.f_bavail * disk.f_frsize if disk.f_blocks else sys.maxsize
 
 
 def remove(path: str) -> bool:
