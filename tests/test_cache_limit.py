@@ -11,7 +11,7 @@ from helpers import assert_same, files_in, pixels, posix_only, run_python, run_t
 
 import idxmap
 from idxmap._cache import build
-from idxmap._cli import main
+from idxmap._cache.upkeep import entries_of
 
 VALUES = pixels(10, 25, 10)
 ENTRY_BYTES = 10_500  # A little more than an entry of VALUES takes.
@@ -205,39 +205,32 @@ def test_processes_that_evict_each_others_entries(sources, room_for, cache_dir):
     assert len(files_in(cache_dir)) <= 2
 
 
-def test_in_a_crowd_builds_and_info_do_not_look_at_the_others(
-    clock, crowd, sources, load, looks, capsys
-):
+def test_in_a_crowd_builds_and_info_do_not_look_at_the_others(clock, crowd, sources, load, looks):
     for name in "abc":
         clock(60)
         load(name)
-        assert main(["info", str(sources[name])]) == 0
-    assert capsys.readouterr().out.count(".npy") == 3
+        assert [entry.state for entry in entries_of(sources[name])] == ["fresh"]
     assert len(looks) < CROWD / 2
 
 
-def test_in_a_crowd_a_changed_source_is_stale_and_then_superseded(
-    clock, crowd, write, cache_dir, capsys
-):
+def test_in_a_crowd_a_changed_source_is_stale_and_then_superseded(clock, crowd, write, cache_dir):
     for name in "x.gz", "y.gz":  # One that was listed, and one that was added since.
         path = write(VALUES[:5], name)
-        main(["info", str(path)])
-        assert "stale" in capsys.readouterr().out.split()
+        assert [entry.state for entry in entries_of(path)] == ["stale"]
         assert_same(idxmap.load(path), VALUES[:5].astype("f4"))
     assert len(list(cache_dir.glob("*.npy"))) == CROWD + 2
 
 
 @pytest.mark.parametrize("unnoticed", [False, True])
 def test_in_a_crowd_entries_that_others_add_are_found_and_counted(
-    clock, crowd, sources, load, cache_dir, tmp_path, monkeypatch, capsys, unnoticed
+    clock, crowd, sources, load, cache_dir, tmp_path, monkeypatch, unnoticed
 ):
     before = cache_dir.stat().st_mtime_ns
     shutil.copy(idxmap.load(sources["a"], cache=tmp_path / "other").filename, cache_dir)
     limit = total(cache_dir) + 5 * ENTRY_BYTES
     add_copies(crowd, range(CROWD, CROWD + 10))
     os.utime(cache_dir, ns=(0, before if unnoticed else before + 10**9))
-    main(["info", str(sources["a"])])
-    assert ".npy" in capsys.readouterr().out
+    assert [entry.state for entry in entries_of(sources["a"])] == ["fresh"]
     monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", str(limit))
     clock(4000 if unnoticed else 1)
     load("b")

@@ -1,6 +1,7 @@
 """Neither Ctrl-C nor a fork leaves a lock held."""
 
 import itertools
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -149,7 +150,6 @@ def test_a_fork_while_another_thread_holds_a_lock(write, call, inside):
 def test_a_copy_of_the_locks_descriptor_does_not_keep_it(write, cache_dir, monkeypatch):
     # A child gets one that it does not know of if it is forked while the file is being opened.
     import fcntl
-    import os
 
     real, copies = fcntl.flock, []
 
