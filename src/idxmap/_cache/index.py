@@ -10,7 +10,6 @@ It is only a hint. It has no lock, and one that is lost or damaged is made again
 import os
 import struct
 import time
-from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -45,6 +44,8 @@ class Index:
 
     def names(self, key: str) -> list[str]:
         """The names that begin with a source's key. Some may be gone."""
+        from bisect import bisect_left  # A millisecond that most first loads can save.
+
         start, stop = (
             bisect_left(range(self.listed), [(bound, 0)], key=lambda at: self._rows(at, at + 1))
             for bound in (key, f"{key}~")
