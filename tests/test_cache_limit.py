@@ -92,11 +92,14 @@ def test_a_use_by_another_process_counts_and_a_look_or_a_chmod_does_not(
     room_for(3)
     paths = [array.filename for array in load("abc")]
     built = [os.stat(path).st_mtime_ns for path in paths]
+    os.utime(paths[1], ns=(time.time_ns() + 10**12, built[1]))  # As a later read would leave it.
+    time.sleep(0.02)
+    load("c")
     run_python(LOAD, sources["a"])
     assert [os.stat(path).st_mtime_ns for path in paths] == built
-    Path(paths[1]).read_bytes()
     load("d")
     assert files_in(cache_dir) == sorted(Path(a.filename).name for a in load("cad"))
+    time.sleep(0.02)
     os.utime(paths[2], ns=(0, built[2]))  # Like a chmod, this moves the change time.
     load("e")
     assert cached() == "ade"

@@ -52,9 +52,9 @@ def test_ctrl_c_around_a_lock_releases_it(write, tmp_path, published_mnist, job)
                 raise KeyboardInterrupt
 
     path, folder, kept = write(pixels(9), "a.gz"), tmp_path / "locked", []
-    for step in itertools.count(1):
+    for step in itertools.count():  # The first run is left alone, to do the imports.
         shutil.rmtree(folder, ignore_errors=True)
-        countdown = step
+        countdown = step or -1
         try:
             sys.setprofile(interrupt)
             if job == "build":
