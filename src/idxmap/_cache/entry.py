@@ -26,7 +26,7 @@ _MAGIC = b"IDXMAP\0\1"
 _FIXED = struct.Struct(f"<{STAMP.size}sI?4s")  # Stamp, CRC-32 of the data, scaled, dtype.
 _FOOTER = struct.Struct("<IQ36s8s")  # Length and hash of the record, boot identity, magic.
 BOOT_FROM_END = len(SYNCED) + len(_MAGIC)
-_USUAL_BYTES = 1024
+_USUAL_BYTES = 512
 _MAX_RECORD_BYTES = 1 << 17
 
 
@@ -91,7 +91,6 @@ def encode_trailer(record: Record, boot: bytes) -> bytes:
     return body + _FOOTER.pack(len(body), fingerprint(body), boot, _MAGIC)
 
 
-@lru_cache(maxsize=64)
 def _decode_record(body: bytes, digest: int) -> tuple[Record, bytes, int] | None:
     """The record, with the .npy header and the data size that it implies."""
     if fingerprint(body) != digest:
@@ -108,21 +107,32 @@ def _decode_record(body: bytes, digest: int) -> tuple[Record, bytes, int] | None
     return record, npy_header(dtype, header.shape), math.prod(header.shape) * dtype.itemsize
 
 
-def read_entry(fd: int) -> Entry | None:
-    """Read an entry's two ends; None if either is cut or damaged."""
-    size = os.lseek(fd, 0, os.SEEK_END)
-    tail = read_at(fd, _USUAL_BYTES, max(size - _USUAL_BYTES, 0))
+@lru_cache(maxsize=64)
+def _decode_end(tail: bytes, size: int) -> tuple[Entry, bytes] | int | None:
+    """The entry, and the .npy header that it must start with; or how long `tail` has to be."""
     if len(tail) < _FOOTER.size:
         return None
     length, digest, boot, magic = _FOOTER.unpack(tail[-_FOOTER.size :])
     end = size - _FOOTER.size - length
     if magic != _MAGIC or end < 0 or length > _MAX_RECORD_BYTES:
         return None
-    in_tail = size - end <= len(tail)
-    body = tail[end - size : -_FOOTER.size] if in_tail else read_at(fd, length, end)
-    if not (decoded := _decode_record(body, digest)):
+    if size - end > len(tail):
+        return int(size - end)
+    if not (decoded := _decode_record(tail[end - size : -_FOOTER.size], digest)):
         return None
     record, prefix, data_bytes = decoded
-    if len(prefix) + data_bytes != end or read_at(fd, len(prefix), 0) != prefix:
+    return (
+        (Entry(record, len(prefix), end, boot), prefix) if len(prefix) + data_bytes == end else None
+    )
+
+
+def read_entry(fd: int) -> Entry | None:
+    """Read an entry's two ends; None if either is cut or damaged."""
+    size = os.lseek(fd, 0, os.SEEK_END)
+    found = _decode_end(read_at(fd, _USUAL_BYTES, max(size - _USUAL_BYTES, 0)), size)
+    if isinstance(found, int):
+        found = _decode_end(read_at(fd, found, size - found), size)
+    if not isinstance(found, tuple):
         return None
-    return Entry(record, len(prefix), end, boot)
+    entry, prefix = found
+    return entry if read_at(fd, entry.start, 0) == prefix else None

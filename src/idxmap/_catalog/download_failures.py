@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import requests
 import urllib3
+from requests.exceptions import ProxyError
 
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 _CUTS = (
@@ -67,7 +68,7 @@ def from_error(error: Exception, timeout: float, answered_before: bool) -> Failu
     """Word an error of requests or urllib3, whose own messages quote addresses and passwords."""
     errors = [*_wrapped(error)]
     root = errors[-1]
-    proxy = " at the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
+    proxy = " at the proxy" if isinstance(error, ProxyError) else ""
     if isinstance(root, TimeoutError):
         what = root if isinstance(root, TooSlow) else f"nothing came for {timeout} seconds"
         return TimedOut(f"timed out{proxy}: {what}")
