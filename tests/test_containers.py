@@ -4,11 +4,14 @@ import bz2
 import gzip
 import io
 import itertools
+import lzma
 import os
+import struct
 import subprocess
 import sys
 import threading
 import zipfile
+import zlib
 
 import pytest
 from helpers import (
@@ -19,12 +22,15 @@ from helpers import (
     encode,
     gz,
     hard_values,
+    linux_only,
     pixels,
     posix_only,
+    run_python,
     zipped,
 )
 
 import idxmap
+from idxmap._format.stream import peek_header
 
 VALUES = hard_values("f8")[:3]
 RAW = encode(VALUES)
@@ -121,6 +127,108 @@ def test_zip_with_one_real_file(write, method):
     clutter = dict.fromkeys(["d/", "d/.DS_Store", "__MACOSX/d/._a", "d/._a", "Thumbs.db"], b"")
     path = write(zipped({**clutter, "d/a": encode(values)}, method))
     assert_same(idxmap.load(path, dtype="native"), values)
+
+
+@pytest.mark.parametrize("mark", [b"PK\7\x08", b"PK00"])
+def test_a_split_zip_of_one_part(write, mark):
+    file = io.BytesIO()
+    file.write(mark)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a", RAW)
+    assert_same(idxmap.load(write(file.getvalue())), VALUES)
+
+
+def renamed(members, name):
+    """A zip with other bytes for the name "éé", which it goes on calling UTF-8."""
+    return zipped(members).replace("éé".encode(), name)
+
+
+def test_a_zip_member_may_have_any_name(write):
+    second = zipfile.ZipInfo("a")
+    second.extra = b"up" + struct.pack("<HBI", 9, 1, zlib.crc32(b"a")) + b"caf\xe9"
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(second, RAW)
+    ends_in_backslash = zipped({"abcd": RAW}).replace(b"abcd", "図表".encode("shift-jis"))
+    for data in renamed({"d/": b"", "éé": RAW}, b"caf\xe9"), file.getvalue(), ends_in_backslash:
+        assert_same(idxmap.load(write(data)), VALUES)
+    with pytest.raises(idxmap.FormatError, match=r"2 files \(caf., b\)"):
+        idxmap.load(write(renamed({"éé": RAW, "b": RAW}, b"caf\xe9")))
+
+
+@pytest.mark.parametrize("method", [8, 12, 14, 93, 99])
+def test_a_zip_member_that_no_codec_can_read(write, method):
+    """93 is Zstandard, which Python reads from 3.14 on, and 99 is unknown."""
+    data = bytearray(zipped({"a": b"\x28\xb5\x2f\xfd" + b"\xff" * 70_000}, zipfile.ZIP_STORED))
+    data[8] = data[data.rindex(b"PK\1\2") + 10] = method
+    data[31] = 0xFF if method == 8 else data[31]
+    path = write(bytes(data))
+    with pytest.raises(idxmap.IdxError, match=r"corrupt: the zip|cannot unpack"):
+        idxmap.load(path)
+    assert peek_header(path) is None
+
+
+def xz_with_dictionary(size_code):
+    data = bytearray(lzma.compress(RAW, preset=0))
+    end = 8 + (data[12] + 1) * 4
+    data[data.index(b"\x21\1", 12) + 2] = size_code
+    data[end : end + 4] = struct.pack("<I", zlib.crc32(data[12:end]))
+    return bytes(data)
+
+
+def test_a_dictionary_beyond_the_limit_is_not_corruption(write):
+    with pytest.raises(idxmap.LimitError, match="more memory"):
+        idxmap.load(write(xz_with_dictionary(40)))
+
+
+@linux_only
+def test_a_dictionary_that_does_not_fit_in_memory(write):
+    in_zip = bytearray(zipped({"a": RAW}, zipfile.ZIP_LZMA))
+    in_zip[36:40] = struct.pack("<I", 3 << 29)
+    code = """
+        import resource, sys, idxmap
+        from idxmap._format.stream import peek_header
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (500 << 20),) * 2)
+        for path in sys.argv[1:]:
+            assert peek_header(path) is None
+            try:
+                idxmap.load(path)
+            except idxmap.LimitError as error:
+                print(error)
+    """
+    paths = write(xz_with_dictionary(37), "a.xz"), write(bytes(in_zip), "a.zip")
+    assert run_python(code, *paths).count("more memory") == 2
+
+
+def test_a_python_without_a_codec(write):
+    code = """
+        import sys; sys.modules["lzma"] = None
+        import idxmap
+        for path in sys.argv[1:]:
+            try:
+                print(idxmap.load(path).shape)
+            except idxmap.FormatError as error:
+                print(error)
+    """
+    files = lzma.compress(RAW), zipped({"a": RAW}, zipfile.ZIP_LZMA), zipped({"a": RAW})
+    lines = run_python(code, *(write(data, str(at)) for at, data in enumerate(files))).splitlines()
+    assert "built without xz" in lines[0]
+    assert "cannot unpack" in lines[1]
+    assert lines[2] == str(VALUES.shape)
+
+
+def test_empty_members_have_a_limit():
+    assert_same(idxmap.load(io.BytesIO(gz(b"") * 1000 + gz(RAW))), VALUES)
+    with pytest.raises(idxmap.FormatError, match="empty members"):
+        idxmap.load(io.BytesIO(gz(b"") * 5000 + gz(RAW)))
+
+
+def test_a_look_at_a_zip_does_not_list_a_long_directory(write, monkeypatch):
+    path = write(zipped({f"{number:0200}": b"" for number in range(5000)}))
+    listed, init = [], zipfile.ZipInfo.__init__
+    monkeypatch.setattr(zipfile.ZipInfo, "__init__", lambda *args: listed.append(init(*args)))
+    assert peek_header(path) is None
+    assert 0 < len(listed) < 2500
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)

@@ -1,30 +1,50 @@
 """Opens the one real file in a zip, and lists what is in other archives."""
 
-import lzma
+import importlib
 import struct
 import tarfile
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from typing import IO, Any
 
 from idxmap._errors import FormatError, IdxError, LimitError, TruncatedError, printable
-from idxmap._format.reader import CHUNK, REDOWNLOAD, Read, Reader, cut_short, damaged
+from idxmap._format.reader import (
+    CHUNK,
+    REDOWNLOAD,
+    Read,
+    Reader,
+    ZipFault,
+    cut_short,
+    damaged,
+)
 from idxmap._io.source import Source
 
-ZIP_FAULTS = (
+
+def _codec_errors() -> Iterator[type[Exception]]:
+    """Those of the codecs that zipfile uses, and that this Python has."""
+    for module, error in (
+        ("zlib", "error"),
+        ("lzma", "LZMAError"),
+        ("compression.zstd", "ZstdError"),
+    ):
+        with suppress(ImportError):
+            yield getattr(importlib.import_module(module), error)
+
+
+ZIP_FAULTS: Any = (
     zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
     struct.error,
     OSError,
     OverflowError,
     ValueError,
+    *_codec_errors(),
 )
 _CLUTTER = {".ds_store", "thumbs.db", "desktop.ini"}
 _MAX_SPOOL_BYTES = 1 << 30
 _MAX_LISTED = 20
+_MAX_PEEKED_DIRECTORY = 1 << 18  # Some thousands of members, which are not all clutter.
 _MAX_TAR_BYTES = 256 << 20
 
 
@@ -34,6 +54,8 @@ class _Cursor:
     def __init__(self, read_at: Callable[[int, int], bytes], size: int) -> None:
         self._read_at, self._size, self._position = read_at, size, 0
         self.most = size
+        self.plain_names = False
+        """Whether records are changed as they are read, so that no name is taken for UTF-8."""
 
     def seekable(self) -> bool:
         return True
@@ -52,7 +74,27 @@ class _Cursor:
         size = min(self._size if size < 0 else size, self._size - self._position, self.most)
         data = self._read_at(size, self._position) if size > 0 else b""
         self._position += len(data)
-        return data
+        return _with_plain_names(data) if self.plain_names else data
+
+
+def _with_plain_names(data: bytes) -> bytes:
+    """A member's header or a directory, without its claims that names are UTF-8.
+
+    zipfile refuses the whole archive if such a claim is false, and has no way to overrule it.
+    """
+    records, at = bytearray(data), 0
+    if data.startswith(b"PK\3\4") and len(data) == 30:
+        records[7] &= ~8
+    while data.startswith(b"PK\1\2", at) and at + 46 <= len(data):
+        records[at + 9] &= ~8
+        name, extra, comment = struct.unpack_from("<3H", data, at + 28)
+        field, end = at + 46 + name, min(at + 46 + name + extra, len(data))
+        while field + 4 <= end:
+            if data.startswith(b"up", field):  # The field that holds a second name, in UTF-8.
+                records[field : field + 2] = b"\xff\xff"
+            field += 4 + int.from_bytes(data[field + 2 : field + 4], "little")
+        at = end + comment
+    return bytes(records)
 
 
 def _is_real(member: str) -> bool:
@@ -61,7 +103,7 @@ def _is_real(member: str) -> bool:
     return bool(base) and not clutter
 
 
-def _listing(members: Sequence[str]) -> str:
+def listing(members: Sequence[str]) -> str:
     shown = ", ".join(printable(member[:200]) for member in members[:_MAX_LISTED])
     return shown + (", ..." if len(members) > _MAX_LISTED else "")
 
@@ -85,40 +127,55 @@ def _spool(reader: Reader, name: str, cleanup: ExitStack) -> _Cursor:
     return _Cursor(read_at, copy.tell())
 
 
-def _only_member(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    members = [member for member in archive.infolist() if _is_real(member.filename)]
-    names = [member.filename for member in members]
-    if len(names) > 1 and all(member.endswith(".npy") for member in names):
-        cause = f"a NumPy .npz archive ({_listing(names)}), not IDX. Open it with np.load."
-    elif len(members) > 1:
-        cause = f"a zip of {len(names)} files ({_listing(names)}). Unpack it and load one of them."
-    elif not members:
-        cause = f"an empty zip: expected one file in it, found none. {REDOWNLOAD}"
-    elif members[0].flag_bits & 1:
-        cause = "an encrypted zip. Unpack it with its password first."
-    else:
-        return members[0]
-    raise FormatError._about(name, cause)
+def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    # The last byte of a name in Shift JIS or GBK can be a backslash, as if it were a folder's.
+    members = [
+        member
+        for member in archive.infolist()
+        if _is_real(member.filename.rstrip("\\/") if member.file_size else member.filename)
+    ]
+    if len(members) != 1:
+        raise ZipFault("several" if members else "empty", *(item.filename for item in members))
+    if members[0].flag_bits & 1:
+        raise ZipFault("encrypted")
+    return members[0]
+
+
+def _open_member(file: _Cursor, cleanup: ExitStack) -> tuple[zipfile.ZipInfo, IO[bytes]]:
+    try:
+        archive = cleanup.enter_context(zipfile.ZipFile(file))
+        member = _only_member(archive)
+        return member, cleanup.enter_context(archive.open(member))
+    except (UnicodeDecodeError, zipfile.BadZipFile):
+        if file.plain_names:
+            raise
+        file.plain_names = True
+        return _open_member(file, cleanup)
+    finally:
+        file.plain_names = False
 
 
 def open_zip(
-    reader: Reader, source: Source | None, name: str, cleanup: ExitStack
+    reader: Reader, source: Source | None, name: str, cleanup: ExitStack, peeking: bool = False
 ) -> tuple[Read, int]:
     """Give a reader of the zip's one real file, and the size that the directory lists for it.
 
-    `source` is the zip itself, if it is a regular file.
+    `source` is the zip itself, if it is a regular file. `peeking` gives up on a long directory.
     """
+    split = reader.peek(4) == b"PK\7\x08"
     file = _Cursor(source.read_at, source.size or 0) if source else _spool(reader, name, cleanup)
+    if peeking:
+        file.most = _MAX_PEEKED_DIRECTORY
     try:
         if not zipfile.is_zipfile(file):
+            if split:
+                raise ZipFault("split")
             cause = "truncated: expected a directory at the end of the zip, found none."
             raise TruncatedError._about(name, f"{cause} {REDOWNLOAD}")
-        archive = cleanup.enter_context(zipfile.ZipFile(file))
-        member = _only_member(archive, name)
-        opened = cleanup.enter_context(archive.open(member))
+        member, opened = _open_member(file, cleanup)
     except IdxError:
         raise
-    except NotImplementedError as error:
+    except RuntimeError as error:  # An unknown method, or one that this Python was built without.
         cause = f"a zip that Python cannot unpack ({error}). Unpack it with another program."
         raise FormatError._about(name, cause) from error
     except ZIP_FAULTS as error:
@@ -165,4 +222,4 @@ def list_tar(reader: Reader) -> str:
                 names.append(member.name)
             if len(names) > _MAX_LISTED:
                 break
-    return _listing(names if file.left else [*names, "..."])
+    return listing(names if file.left else [*names, "..."])

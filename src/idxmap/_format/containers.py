@@ -6,18 +6,20 @@ from typing import Any
 from idxmap._errors import FormatError
 from idxmap._format.reader import Reader, cut_short, damaged
 
-MAGIC_BYTES = 4
+MAGIC_BYTES = 8
 _MAGIC = {
     "gzip": (b"\x1f\x8b",),
     "xz": (b"\xfd7zX",),
     "bzip2": tuple(b"BZh%d" % level for level in range(1, 10)),
-    "zip": (b"PK\x03\x04", b"PK\x05\x06"),
+    # A member, an empty zip, and the two marks of a zip that was meant to be split.
+    "zip": (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00PK\x03\x04"),
 }
 # The most that one byte can decompress to, rounded up.
 MAX_RATIO = {"gzip": 1032, "xz": 8000, "bzip2": 5_000_000}
 
 _INPUT_BYTES = 1 << 18
 _MAX_IDLE_BYTES = 64 << 20
+_MEMBER_COST = 16 << 10  # Starting a member takes as long as passing over so many bytes.
 
 
 def recognize(head: bytes) -> str | None:
@@ -66,7 +68,11 @@ class Decompressor:
         self.foreign_tail = False
         """Whether the last member was followed by something other than zeros."""
         self._inner, self._name = inner, name
-        self._decoder, self._failure = _new_decoder(kind)
+        try:
+            self._decoder, self._failure = _new_decoder(kind)
+        except ImportError as error:
+            cause = f"this Python was built without {kind} ({error}). Unpack it first."
+            raise FormatError._about(name, cause) from error
         self._idle_bytes = 0
 
     def read(self, size: int) -> bytes:
@@ -94,8 +100,8 @@ class Decompressor:
     def _take(self) -> bytes:
         if self._idle_bytes > _MAX_IDLE_BYTES:
             cause = (
-                f"its {self.kind} stream runs on for more than {_MAX_IDLE_BYTES:,} bytes that "
-                "hold no data. Unpack it and compress it again."
+                f"its {self.kind} stream runs on with padding or empty members, and holds no more "
+                "data so far. Unpack it and compress it again."
             )
             raise FormatError._about(self._name, cause)
         data = self._inner.read(_INPUT_BYTES)
@@ -112,6 +118,7 @@ class Decompressor:
                 self._put_back(data)
                 if recognize(self._inner.peek(MAGIC_BYTES)) == self.kind:
                     self._decoder, _ = _new_decoder(self.kind)
+                    self._idle_bytes += _MEMBER_COST
                     return True
                 self.foreign_tail = True
         return False

@@ -1,29 +1,29 @@
 """The one streaming path: through any containers to a checked header and checked data."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from idxmap._errors import IdxError, LimitError, TruncatedError, report_surplus
+from idxmap._errors import CorruptError, IdxError, LimitError, TruncatedError, report_surplus
 from idxmap._format.containers import MAGIC_BYTES, MAX_RATIO, Decompressor, recognize
 from idxmap._format.header import Header, describe_array, parse_header
-from idxmap._format.reader import (
-    CHUNK,
-    Reader,
-    bytes_left,
-    damaged,
-    file_read,
-    name_of,
-    source_read,
-)
+from idxmap._format.reader import CHUNK, Origin, Reader, ZipFault, damaged, out_of_memory
 from idxmap._io.source import Source
 from idxmap._native.header import HeaderFault
 from idxmap._options import DEFAULTS, ReadOptions
 from idxmap._types import Readable, StrPath
 
+if TYPE_CHECKING:
+    from idxmap._format.diagnose import Diagnosis
+
 MAX_NESTING = 4
 _DEFAULT_MAX_BYTES = 64 << 30
+_SURPLUS_SAMPLE = 1 << 16
 
 
 def _max_bytes() -> int:
@@ -35,78 +35,110 @@ def _max_bytes() -> int:
     return int(match[1]) << 10 * " KMGT".index(match[2] or " ")
 
 
+class _Unpacked:
+    """The bytes inside all of a file's containers."""
+
+    def __init__(
+        self, origin: Origin, stored: Reader, cleanup: ExitStack, peeking: bool = False
+    ) -> None:
+        self.reader = stored
+        self.capacity = origin.size
+        """The most that there can be, if that is known."""
+        self._layers: list[Decompressor] = []
+        kinds: list[str] = []
+        name, source = origin.name, origin.source
+        while kind := recognize(self.reader.peek(MAGIC_BYTES)):
+            kinds.append(kind)
+            if len(kinds) > MAX_NESTING:
+                cause = f"containers are nested beyond the limit of {MAX_NESTING} deep"
+                raise LimitError._about(name, f"{cause} ({'+'.join(kinds)}). Unpack it first.")
+            if kind == "zip":
+                from idxmap._format.archives import open_zip
+
+                read, self.capacity = open_zip(self.reader, source, name, cleanup, peeking)
+            else:
+                self._layers.append(Decompressor(kind, self.reader, name))
+                read = self._layers[-1].read
+                self.capacity = self.capacity and self.capacity * MAX_RATIO[kind]
+            self.reader, source = Reader(read), None
+        self.compression = "+".join(kinds) or None
+
+    def foreign_tail(self) -> str | None:
+        """The container that was followed by foreign bytes, if any."""
+        return next((layer.kind for layer in self._layers if layer.foreign_tail), None)
+
+
+def _read_again(origin: Origin, unpack: bool, offset: int) -> Iterator[bytes]:
+    """The bytes from an offset, as far as they can be had."""
+    with ExitStack() as cleanup, suppress(IdxError, ZipFault):
+        if unpack:
+            reader = _Unpacked(origin, origin.read_again(), cleanup).reader
+            reader.skip(offset)
+        else:
+            reader = origin.read_again(offset)
+        yield from iter(partial(reader.read, CHUNK // 8), b"")
+
+
+def _diagnose(symptom: str, origin: Origin, reader: Reader, **known: Any) -> Diagnosis | None:
+    """`symptom` names a Symptom, and `known` holds fields of Evidence; neither is imported yet."""
+    from idxmap._format.diagnose import find_cause
+    from idxmap._format.evidence import Evidence, Symptom
+
+    pieces = partial(_read_again, origin, bool(known.get("compression")))
+    return find_cause(Evidence(Symptom[symptom], reader, pieces, **known))
+
+
 class Stream:
     """An IDX file being read from front to back. Opening it reads the header and no more."""
 
     def __init__(
-        self, origin: Source | Readable, options: ReadOptions, cleanup: ExitStack, explain: bool
+        self, origin: Origin, options: ReadOptions, cleanup: ExitStack, explain: bool
     ) -> None:
-        self.options = options
+        self.name, self.options = origin.name, options
         self.surplus = ""
         """What was found after the data, once that is known."""
-        self._layers: list[Decompressor] = []
-        self._capacity: int | None = None  # The most that the IDX file can be, if known.
-        if isinstance(origin, Source):
-            self.name, self._capacity = origin.name, origin.size
-            self._reader = Reader(source_read(origin))
-            source = None if origin.size is None else origin
-        else:
-            self.name, self._capacity = name_of(origin), bytes_left(origin)
-            self._reader, source = Reader(file_read(origin, self.name)), None
-        compression = self._unwrap(source, cleanup)
-        self._size = source.size if source and not compression else None
-        self.head, self.header = self._read_header(compression, explain)
+        self._origin = origin
+        self._inside = inside = _Unpacked(origin, Reader(origin.read), cleanup, peeking=not explain)
+        self._reader = inside.reader
+        self._length = None if inside.compression else origin.size
+        self._is_plain_path = bool(origin.source) and not inside.compression
+        self.head, self.header = self._read_header(explain)
 
-    def _unwrap(self, source: Source | None, cleanup: ExitStack) -> str | None:
-        kinds: list[str] = []
-        while kind := recognize(self._reader.peek(MAGIC_BYTES)):
-            kinds.append(kind)
-            if len(kinds) > MAX_NESTING:
-                cause = f"containers are nested beyond the limit of {MAX_NESTING} deep"
-                raise LimitError._about(self.name, f"{cause} ({'+'.join(kinds)}). Unpack it first.")
-            if kind == "zip":
-                from idxmap._format.archives import open_zip
-
-                read, self._capacity = open_zip(self._reader, source, self.name, cleanup)
-            else:
-                self._layers.append(Decompressor(kind, self._reader, self.name))
-                read = self._layers[-1].read
-                self._capacity = self._capacity and self._capacity * MAX_RATIO[kind]
-            self._reader, source = Reader(read), None
-        return "+".join(kinds) or None
-
-    def _read_header(self, compression: str | None, explain: bool) -> tuple[bytes, Header]:
+    def _read_header(self, explain: bool) -> tuple[bytes, Header]:
         head = self._reader.peek(4)
         if len(head) == 4 and head.startswith(b"\0\0"):
             head = self._reader.peek(4 + 4 * head[3])
         try:
-            header = parse_header(head, compression)
+            header = parse_header(head, self._inside.compression)
         except HeaderFault as fault:
             if not explain:
                 raise
-            from idxmap._format.diagnose import header_error
-
-            error = header_error(self.name, fault.args[0], self._reader, compression, self._size)
-            raise error from None
+            raise self._explain("NO_HEADER", fault=fault.args[0]).about(self.name) from None
         return self._reader.read(header.offset), header
+
+    def _find_cause(self, symptom: str, **known: Any) -> Diagnosis | None:
+        known = {"known_length": self._length, "compression": self._inside.compression, **known}
+        if symptom != "NO_HEADER":
+            known = {"declared": self.header, "position": self.header.offset, **known}
+        return _diagnose(symptom, self._origin, self._reader, **known)
+
+    def _explain(self, symptom: str, **known: Any) -> Diagnosis:
+        diagnosis = self._find_cause(symptom, **known)
+        assert diagnosis  # The table ends these symptoms with a row that always fits.
+        return diagnosis
 
     def check_length(self) -> None:
         """Hold the header against the file's size, as far as that is known without reading."""
         header = self.header
-        if self._capacity is None:
+        if self._inside.capacity is None:
             return
-        room = max(self._capacity - header.offset, 0)
-        if room == header.nbytes or (room > header.nbytes and self._size is None):
-            return
-        from idxmap._format import diagnose
-
-        if header.compression:
-            raise diagnose.endian_error(
-                self.name, self.head, self._reader, None
-            ) or diagnose.capacity_error(self.name, header, room)
+        room = max(self._inside.capacity - header.offset, 0)
         if room < header.nbytes:
-            raise diagnose.shortfall_error(self.name, self.head, header, room)
-        self._found_surplus(diagnose.surplus_cause(self.head, header, room))
+            capacity = room if header.compression else None
+            raise self._explain("SHORT", capacity=capacity).about(self.name)
+        if room > header.nbytes and self._is_plain_path:
+            surplus = self._origin.read_at(_SURPLUS_SAMPLE, header.offset + header.nbytes)
+            self._found_surplus(self._explain("LONG", surplus=surplus))
 
     def check_limit(self, decoded_bytes: int) -> None:
         """Refuse to decode more than IDXMAP_MAX_BYTES."""
@@ -119,11 +151,9 @@ class Stream:
             raise self.too_large(cause)
 
     def too_large(self, cause: str) -> IdxError:
-        """The error for a size that cannot be decoded, unless byte order explains it."""
-        from idxmap._format.diagnose import endian_error
-
-        backwards = endian_error(self.name, self.head, self._reader, None)
-        return backwards or LimitError._about(self.name, cause)
+        """The error for a size that cannot be decoded, unless a fault of the header explains it."""
+        diagnosis = self._find_cause("TOO_LARGE")
+        return diagnosis.about(self.name) if diagnosis else LimitError._about(self.name, cause)
 
     def check_readable(self) -> None:
         """The checks before a read that keeps nothing. Only unpacking has a limit."""
@@ -134,7 +164,7 @@ class Stream:
     def chunks(self) -> Iterator[bytes]:
         """The data, in pieces of whole values. Its end comes only after every check has passed."""
         expected, item = self.header.nbytes, self.header.dtype.itemsize
-        found, carry = 0, b""
+        found, carry, symptom = 0, b"", "SHORT"
         try:
             while data := self._reader.read(min(expected - found, CHUNK)):
                 found += len(data)
@@ -143,44 +173,47 @@ class Stream:
                 data, carry = data[:whole], data[whole:]
                 yield data
             if found == expected:
-                if self._size is None:
+                if not self._is_plain_path:
                     self._read_to_end()
                 return
         except TruncatedError:
-            pass  # Reported below, with the counts.
-        if kind := self._foreign_tail():
+            symptom = "CUT"  # Reported below, with the counts.
+        if kind := self._inside.foreign_tail():
             raise damaged(self.name, kind, f"foreign bytes after {found:,} of {expected:,}")
-        from idxmap._format.diagnose import shortfall_error
-
-        raise shortfall_error(self.name, self.head, self.header, found)
-
-    def _foreign_tail(self) -> str | None:
-        return next((layer.kind for layer in self._layers if layer.foreign_tail), None)
+        raise self._explain(symptom, known_length=self.header.offset + found).about(self.name)
 
     def _read_to_end(self) -> None:
-        """Checksums come last. Go far enough to recognise four channels, and no further."""
-        expected = self.header.nbytes
-        allowance = 3 * expected + CHUNK
-        if extra := self._reader.skip(allowance + 1):
-            from idxmap._format import diagnose
-
-            if extra > allowance:
-                raise diagnose.runaway_error(self.name, self.header, expected + allowance)
-            cause = diagnose.surplus_cause(self.head, self.header, expected + extra)
-            self._found_surplus(cause)
-        elif kind := self._foreign_tail():
-            cause = f"trailing bytes: expected nothing after the {kind} data, found other bytes."
-            self._found_surplus(cause)
+        """Checksums come last, behind any extra bytes. Only so many of those may be ignored."""
+        if self._reader.peek(1):
+            surplus, allowance = self._reader.peek(_SURPLUS_SAMPLE), 3 * self.header.nbytes + CHUNK
+            extra = self._reader.skip(allowance + 1)
+            position = self.header.offset + self.header.nbytes + extra
+            self._found_surplus(
+                self._explain("LONG", surplus=surplus, position=position, runaway=extra > allowance)
+            )
+        elif kind := self._inside.foreign_tail():
+            self._found_surplus(self._explain("TAIL", fault=kind))
 
     def warn_of_surplus(self) -> None:
         """Call this once the data has been put to use."""
         if self.surplus:
             report_surplus(self.name, self.surplus, strict=False)
 
-    def _found_surplus(self, cause: str) -> None:
-        self.surplus = cause
+    def _found_surplus(self, diagnosis: Diagnosis) -> None:
+        if not diagnosis.usable:
+            raise diagnosis.about(self.name)
+        self.surplus = diagnosis.cause
         if self.options.strict:
-            report_surplus(self.name, cause, strict=True)
+            report_surplus(self.name, self.surplus, strict=True)
+
+
+def _changed_on_its_way(origin: Origin) -> IdxError | None:
+    """The error for a container whose stored bytes show why it does not unpack."""
+    reader = origin.read_again()
+    with suppress(IdxError, MemoryError):
+        if recognize(reader.peek(MAGIC_BYTES)) and (found := _diagnose("DAMAGED", origin, reader)):
+            return CorruptError._about(origin.name, f"corrupt: {found.cause}")
+    return None
 
 
 @contextmanager
@@ -191,7 +224,20 @@ def open_stream(
     with ExitStack() as cleanup:
         if isinstance(origin, str | bytes | os.PathLike):
             origin = cleanup.enter_context(Source(origin))
-        yield Stream(origin, options, cleanup, explain)
+        stored = Origin(origin)
+        try:
+            yield Stream(stored, options, cleanup, explain)
+        except MemoryError:
+            raise out_of_memory(stored.name) from None
+        except (CorruptError, TruncatedError):
+            if explain and (error := _changed_on_its_way(stored)):
+                raise error from None
+            raise
+        except ZipFault as fault:
+            known = {"fault": fault.args[0], "members": fault.args[1:]}
+            if explain and (found := _diagnose("ZIP", stored, stored.read_again(), **known)):
+                raise found.about(stored.name) from None
+            raise
 
 
 def read_header(path: StrPath | Readable) -> Header:
@@ -202,6 +248,7 @@ def read_header(path: StrPath | Readable) -> Header:
 
 def peek_header(path: StrPath) -> Header | None:
     """The header, or None; no time is spent on finding out why there is none."""
-    with suppress(HeaderFault, IdxError, OSError), open_stream(path, explain=False) as stream:
+    faults = HeaderFault, ZipFault, IdxError, OSError
+    with suppress(*faults), open_stream(path, explain=False) as stream:
         return stream.header
     return None
