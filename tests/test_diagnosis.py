@@ -268,6 +268,7 @@ CASES = [
     Case("joined", RAW + encode(NOISE[5:]), r"second.*\(15, 9, 8\)", lenient=NOISE),
     Case("joined", RAW + encode(NOISE[::-1]), r"second.*\(20, 9, 8\)", lenient=NOISE),
     sound("padding", NOISE, b"\0", "expected 1,440 bytes.*found 1,441"),
+    sound("padding", np.uint8([13, 10, 7, 10, 200]), b"\0", "0x00"),
     sound("padding", DRAWN, bytes(3), "0x00"),
     sound("padding", DRAWN[:3], bytes(240), "0x00"),
     sound("padding", LABELS, bytes(600), "0x00"),
@@ -282,15 +283,16 @@ CASES = [
     Case("unset count", header(8, 2**32 - 1, 9, 8) + DATA, "exactly 20 items"),
     Case("colour or count", RAW + DATA * 2, r"If.*colour.*\(20, 9, 8, 3\)", lenient=NOISE),
     miscounted("colour or count", 30, DRAWN, r"\(30, 16, 16, 4\).*count is too small"),
+    miscounted("colour or count", 1, drawings(3, 18), r"\(1, 18, 18, 3\)"),
     miscounted("more items", 9, np.repeat(np.uint8([0, 1]), [69_999, 7]), "70006"),
     miscounted("more items", 60, DRAWN, r"\(120, 16, 16\)"),
     *(miscounted("more items", count, LABELS, r"\(200,\)") for count in (25, 50, 100, 196)),
     miscounted("more items", 500, np.arange(100, dtype="u1").repeat(10), r"\(1000,\)"),
     Case(
         "more items",
-        under(header(0x0D, 10, 9, 8), NOISE / 7, ">f4"),
+        under(header(0x0D, 10, 9, 8), NOISE / 255 + 1, ">f4"),
         r"\(20, 9, 8\)",
-        lenient=(NOISE[:10] / 7).astype("f4"),
+        lenient=(NOISE[:10] / 255 + 1).astype("f4"),
     ),
     sound("foreign bytes", LABELS, b"\xde\xad\xbe\xef\1", "no part of the data"),
     sound("foreign bytes", DRAWN, b"\xde\xad\xbe\xef\1", "no part of the data"),
@@ -346,12 +348,13 @@ def test_cause_is_named_inside_any_container(write, cache_dir, case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.row)
-def test_not_being_strict_gives_no_wrong_value_in_silence(write, case):
+def test_not_being_strict_gives_no_wrong_value_in_silence(write, cache_dir, case):
     for wrap in (bytes, gz) if case.wrap else [bytes]:
         path = write(wrap(case.content), f"{wrap.__name__}.idx")
         if case.lenient is None:
             with pytest.raises(case.error, match=case.says):
                 idxmap.load(path, strict=False)
+            assert files_in(cache_dir) == []
             continue
         for _ in "built", "served":
             with pytest.warns(idxmap.IdxWarning, match=case.says) as caught:
