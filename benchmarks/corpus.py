@@ -10,7 +10,9 @@ import numpy as np
 
 import idxmap
 from idxmap._cli.synthetic import write_digits
-from idxmap._discover.pairs import choose_pair, scan
+from idxmap._discover.choice import choose_pair
+from idxmap._discover.pairs import find_pairs
+from idxmap._discover.scan import scan
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = "synthetic digits"
@@ -32,7 +34,7 @@ class Corpus:
         self.name, self.root = name, scratch
         if folder is None:
             write_digits(folder := scratch)
-        pair = choose_pair(folder, scan(folder), None)
+        pair = choose_pair(found := scan(folder), find_pairs(found), None)
         (raw := scratch / "MNIST" / "raw").mkdir(parents=True)
         self.gz, self.gz_labels, self.plain, self.plain_labels = (
             str(folder / f"train-{role}-ubyte{suffix}")
@@ -43,7 +45,7 @@ class Corpus:
             (pair.images, self.gz, self.plain),
             (pair.labels, self.gz_labels, self.plain_labels),
         ):
-            data = copies[-1].path.read_bytes()
+            data = max(copies, key=lambda file: file.path.suffix == ".gz").path.read_bytes()
             data = data if data.startswith(b"\x1f\x8b") else gzip.compress(data, 6)
             Path(packed).write_bytes(data)
             Path(plain).write_bytes(gzip.decompress(data))

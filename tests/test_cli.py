@@ -196,7 +196,6 @@ def test_cache(run, pair, cache_dir):
     "line",
     [
         "info absent",
-        "info .",
         "show . 40",
         "show . --label 2",
         "show . --png absent/x.png",

@@ -2,19 +2,20 @@
 
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from idxmap._advice import caller, either, passing
+from idxmap._catalog.mislaid import is_published_by
 from idxmap._catalog.published import CATALOG, Published, Split
-from idxmap._discover.lookalikes import settle_copies
+from idxmap._discover.bundles import command_line, describe_bundles
+from idxmap._discover.lookalikes import settle
 from idxmap._discover.names import parse_name
-from idxmap._discover.pairs import File, scan
+from idxmap._discover.pairs import Pair, find_pairs
+from idxmap._discover.scan import File, Scan, scan
 from idxmap._errors import DatasetError, printable
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.reader import damaged
@@ -39,6 +40,8 @@ class Download(NamedTuple):
     progress: bool | None = None
     origins: Origins | None = None
     """In place of the catalog's."""
+    table: bool = False
+    """Whether to fetch a table of labels of which only the first column is there."""
 
 
 def data_folders(published: Published, root: StrPath | None) -> list[Path]:
@@ -52,33 +55,60 @@ def data_folders(published: Published, root: StrPath | None) -> list[Path]:
 
 
 def get_split(published: Published, split: str) -> Split:
-    key = "-".join(parse_name(split).words)
+    name = parse_name(split)
+    key = "-".join([*name.prefix, *name.splits])
     if key not in published.splits:
         cause = f"has no split {split!r}. Choose from {', '.join(published.splits)}."
         raise DatasetError._about(published.name, cause)
     return published.splits[key]
 
 
-def _locate(names: Sequence[str], folders: Sequence[Path], broken: bool = False) -> dict[str, Path]:
-    """Each file that is present, compressed or not, from the first folder that has it.
-
-    One that is not IDX at all, such as a saved error page, counts only with `broken`.
-    """
-    found: dict[str, Path] = {}
+def _present(split: Split, folders: Sequence[Path]) -> Iterator[Pair]:
+    """What each folder has of a split, in any container."""
+    # The words of a file's folders count too: "fashion/train-images" is not "train-images".
+    wanted = parse_name(split.images)[1:]
     for folder in filter(Path.is_dir, folders):
-        files = [file for file in scan(folder) if file.header or broken]
-        for name in {*names} - {*found}:
-            if copies := [file for file in files if _is_copy(file, name)]:
-                found[name] = settle_copies(copies)
-        if len(found) == len(names):
-            break
-    return found
+        files = [file for file in scan(folder).files if file.name.role and file.name[1:] == wanted]
+        for pair in find_pairs(Scan(folder, files, [])):
+            if not pair.mark:
+                yield pair
 
 
-def _is_copy(file: File, name: str) -> bool:
-    # The words of the file's folders count too: "fashion/train-images" is not "train-images".
-    role, words = parse_name(name)
-    return file.named_role == role and {*file.words} == {*words}
+def _is_usable(side: list[File], table: bool = False) -> bool:
+    """A file that is not IDX at all, such as a saved error page, is as good as missing."""
+    originals = [file for file in side if not file.mark] or side
+    return any(file.header and len(file.header.shape) > table for file in originals)
+
+
+def _lacking(split: Split, pair: Pair | None, table: bool = False) -> list[str]:
+    if pair is None or (pair.images and pair.labels and not pair.homes):
+        return [split.images, split.labels]
+    usable = _is_usable(pair.images), _is_usable(pair.labels, table and "idx2" in split.labels)
+    return [name for name, there in zip(split[:2], usable, strict=True) if not there]
+
+
+def _locate(
+    published: Published, split: Split, folders: Sequence[Path], table: bool
+) -> tuple[Path, Path] | None:
+    """The pair from the first folder that has it; with a table of labels, if any has that."""
+    pairs = []
+    for pair in _present(split, folders):
+        if not _lacking(split, pair, table=True):
+            return settle(pair)
+        pairs.append(pair)
+    if table:
+        return None
+    if whole := [pair for pair in pairs if not _lacking(split, pair)]:
+        return settle(whole[0])
+    # Files from two folders belong together only if both are known to be the published ones.
+    sides = [f for p in pairs for f in p.images], [f for p in pairs for f in p.labels]
+    if all(any(file.header for file in side) for side in sides):
+        images, labels = (
+            next((f.path for f in side if f.header and is_published_by(published, f.path)), None)
+            for side in sides
+        )
+        return (images, labels) if images and labels else None
+    return None
 
 
 def _extract(archive: Path, published: Published, folder: Path) -> None:
@@ -136,7 +166,7 @@ def _download_command(published: Published, split: Split, root: StrPath | None) 
     name = next(name for name, files in published.splits.items() if files == split)
     words += [] if name in ("train", "test") else ["--split", name]
     words += [] if root is None else ["--root", os.fspath(root)]
-    return printable(subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words))
+    return command_line(*words)
 
 
 def find_or_download(
@@ -152,34 +182,45 @@ def find_or_download(
     """
     usual = data_folders(published, root)
     folders = folders or usual
-    names, folder = (split.images, split.labels), folders[0]
-    found = _locate(names, folders)
+    folder, table = folders[0], bool(download and download.table)
+
+    def missing() -> list[str]:
+        own = next(_present(split, [folder]), None)
+        return _lacking(split, own, table)
+
+    found = _locate(published, split, folders, table)
     archives = [place / published.archive for place in folders if published.archive]
-    if len(found) < len(names) and (download or any(map(Path.is_file, archives))):
+    if not found and (download or any(map(Path.is_file, archives))):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(str(folder / ".idxmap.lock")) as held:
             if held:
                 _remove_partials(folder)
-            found = _locate(names, folders)  # Another process may have done the work.
-            missing = [name for name in names if name not in found]
+            # Another process may have done the work.
+            names = [] if _locate(published, split, folders, table) else missing()
             if download and not published.archive:
-                for name in missing:
+                for name in names:
                     _fetch(published, name, folder, download)
-            elif missing and (present := next(filter(Path.is_file, archives), None)):
+            elif names and (present := next(filter(Path.is_file, archives), None)):
                 _extract(present, published, folder)
-            elif missing and download and published.archive:
+            elif names and download and published.archive:
                 _fetch(published, published.archive, folder, download)
                 _extract(archives[0], published, folder)
                 remove(str(archives[0]))
-        found = _locate(names, folders)
-    if len(found) < len(names):  # Opening a broken file will say what it is.
-        found = _locate(names, folders, broken=True) | found
-    if missing := [name for name in names if name not in found]:
-        advice = either(
-            "" if download else passing(caller().download),
-            f"run `{_download_command(published, split, root)}`" if usual[0] in folders else "",
-            f"put the files in {printable(str(folder))} by hand",
-        )
-        cause = f"{' and '.join(missing)} not found. {advice}"
-        raise NotDownloadedError._about(published.name, cause)
-    return found[split.images], found[split.labels]
+        found = _locate(published, split, folders, False)
+    if found:
+        return found
+    present_pairs = list(_present(split, folders))
+    if broken := [pair for pair in present_pairs if pair.homes]:
+        return settle(broken[0])  # Opening a broken file will say what it is.
+    advice = either(
+        "" if download else passing(caller().download),
+        f"run `{_download_command(published, split, root)}`" if usual[0] in folders else "",
+        f"put the files in {printable(str(folder))} by hand",
+    )
+    cause = f"{' and '.join(missing())} not found. {advice}"
+    if halves := [str(file.path) for pair in present_pairs for file in pair.files]:
+        cause += f"\nWithout a partner in the same folder: {printable(', '.join(halves))}"
+    cause += "".join(
+        describe_bundles(place, flat=True) for place in dict.fromkeys(folders) if place.is_dir()
+    )
+    raise NotDownloadedError._about(published.name, cause)

@@ -10,12 +10,16 @@ import numpy as np
 
 from idxmap._advice import in_python
 from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
+from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, Published, look_up
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import open_segment
-from idxmap._discover.lookalikes import settle_copies
-from idxmap._discover.pairs import Pair, choose_pair, held_out_pair, scan
+from idxmap._discover.bundles import how_to_unpack
+from idxmap._discover.choice import choose_pair, held_out_pair
+from idxmap._discover.lookalikes import settle
+from idxmap._discover.pairs import Pair, find_pairs
+from idxmap._discover.scan import scan
 from idxmap._errors import DatasetError
 from idxmap._options import ReadOptions
 from idxmap._types import StrPath
@@ -26,7 +30,7 @@ def _published(source: StrPath, root: StrPath | None) -> Published | None:
     if not isinstance(source, str) or not (published := look_up(source)):
         return None
     local = Path(source)
-    if root is None and local.is_dir() and any(file.header for file in scan(local)):
+    if root is None and local.is_dir() and any(file.header for file in scan(local).files):
         places = filter(Path.is_dir, data_folders(published, root))
         if not any(local.samefile(place) for place in places):
             cause = (
@@ -43,6 +47,8 @@ def _folder(source: StrPath) -> Path:
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
         raise FileNotFoundError(errno.ENOENT, problem, os.fspath(source))
     if not folder.is_dir():
+        if folder.is_file() and (advice := how_to_unpack(folder)):
+            raise DatasetError._about(str(folder), f"is a file, not a folder. It {advice}")
         cause = "is a file, not a folder. Name its folder, or unpack it if it is an archive."
         cause += in_python(" For one IDX file, use load or Dataset.")
         raise DatasetError._about(str(folder), cause)
@@ -50,8 +56,7 @@ def _folder(source: StrPath) -> Path:
 
 
 def _open_pair(pair: Pair, classes: Iterable[object] | None, options: ReadOptions) -> Samples:
-    segment = open_segment(settle_copies(pair.images), settle_copies(pair.labels), options)
-    return Samples.of(segment, classes)
+    return Samples.of(open_segment(*settle(pair), options), classes)
 
 
 def open_dataset(
@@ -82,11 +87,13 @@ def open_dataset(
     options = ReadOptions(True, cache, strict, progress)
     published = _published(source, root)
     if published is None:
-        folder = _folder(source)
-        return Dataset._of(_open_pair(choose_pair(folder, scan(folder), split), classes, options))
+        found = scan(_folder(source))
+        pair = choose_pair(found, find_pairs(found), split)
+        return Dataset._of(_open_pair(pair, classes, options))
     files = get_split(published, split or "train")
     wanted = Download(mirror, progress) if download else None
     paths = find_or_download(published, files, root, wanted)
+    warn_if_mislaid(published, paths)
     if as_stored:
         segment, names = open_segment(*paths, options), published.stored_classes
     else:
@@ -137,11 +144,10 @@ def load_splits(
             for part in (split, "test")
         )
     else:
-        folder, options = _folder(source), ReadOptions(True, cache, strict, progress)
-        files = scan(folder)
-        pair = choose_pair(folder, files, split)
+        found, options = scan(_folder(source)), ReadOptions(True, cache, strict, progress)
+        pair = choose_pair(found, pairs := find_pairs(found), split)
         both = [_open_pair(pair, classes, options)]
-        both.append(_open_pair(held_out_pair(folder, files, pair), classes, options))
+        both.append(_open_pair(held_out_pair(found, pairs, pair), classes, options))
         # One-hot rows must be equally wide even if the last class is absent from one file.
         widest = max(both, key=lambda part: part.num_classes).classes
         train, test = (Dataset._of(replace(part, classes=widest)) for part in both)

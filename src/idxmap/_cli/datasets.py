@@ -1,51 +1,64 @@
 """idxmap stats and idxmap download."""
 
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
+
+import numpy as np
 
 from idxmap._catalog.local_files import Download, find_or_download, get_split
-from idxmap._catalog.open_dataset import open_dataset
+from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, look_up
 from idxmap._cli.files import read_through
 from idxmap._cli.output import print_json, print_table
+from idxmap._cli.source import open_source
 from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.stats import Stats
 from idxmap._display.text import can_print
 from idxmap._errors import DatasetError, IdxError, printable
+from idxmap._images_labels import could_be_images
 from idxmap._options import DEFAULTS
 
 _BAR_WIDTH = 40
+_MAX_EMPTY_ROWS, _MAX_EMPTY_IN_JSON = 100, 1 << 16
 
 
-def dataset_from(options: Namespace) -> Dataset:
-    return open_dataset(
-        options.source,
-        options.split,
-        root=options.root,
-        as_stored=options.as_stored,
-        cache=options.cache,
-        strict=options.strict,
-    )
+def _measure(dataset: Dataset, most_empty: int) -> tuple[list[int], Stats]:
+    """The classes, and their statistics. Of many that have no sample, none is listed."""
+    labels, counts = np.unique(dataset.labels[dataset.labels >= 0], return_counts=True)
+    if dataset.num_classes - len(labels) <= most_empty:
+        return list(range(dataset.num_classes)), dataset.stats()
+    pixels = dataset.with_labels(np.full(len(dataset), -1)).stats()
+    return labels.tolist(), replace(pixels, class_counts=counts)
 
 
 def stats(options: Namespace) -> None:
     """Count a dataset's classes and measure its pixels."""
-    dataset = dataset_from(options)
-    found = dataset.stats()
+    items, dataset = open_source(options)
+    if dataset is None:
+        if not could_be_images(items.dtype, items.shape):
+            cause = "holds labels, not images. Name the images file, or its folder."
+            raise IdxError._about(options.source, cause)
+        dataset = Dataset(items)
+    classes = dataset._samples.classes
+    labels, found = _measure(dataset, _MAX_EMPTY_IN_JSON if options.json else _MAX_EMPTY_ROWS)
     if options.json:
-        about = {"shape": dataset.images.shape, "num_classes": dataset.num_classes}
-        print_json({**about, "classes": dataset.classes, **asdict(found)})
+        about = {"shape": items.shape, "num_classes": dataset.num_classes}
+        print_json({**about, "classes": [*map(classes.name, labels)], **asdict(found)})
         return
     print(dataset._samples.summary(), end="\n\n")
     block, most = "█" if can_print("█") else "#", int(found.class_counts.max(initial=1))
     print_table(
         (
-            dataset._samples.classes.describe(label),
+            classes.describe(label),
             f"{count:{len(str(most))}}",
             block * -(-count * _BAR_WIDTH // most),
         )
-        for label, count in enumerate(found.class_counts.tolist())
+        for label, count in zip(labels, found.class_counts.tolist(), strict=True)
     )
-    print()
+    if empty := dataset.num_classes - len(labels):
+        print(f"and {empty:,} classes without a sample")
+    if labels:
+        print()
     by_channel = [
         (f"{name} by channel", " ".join(f"{value:.4f}" for value in values))
         for name, values in (("mean", found.channel_mean), ("std", found.channel_std))
@@ -71,7 +84,9 @@ def download(options: Namespace) -> None:
         raise DatasetError._about(options.name, f"not in the catalog: {', '.join(CATALOG)}.")
     wanted = Download(options.mirror)
     for split in [options.split] if options.split else ["train", "test"]:
-        for path in find_or_download(published, get_split(published, split), options.root, wanted):
+        paths = find_or_download(published, get_split(published, split), options.root, wanted)
+        warn_if_mislaid(published, paths)
+        for path in paths:
             try:
                 read_through(str(path), DEFAULTS)  # One that was already there has had no checksum.
             except IdxError as error:

@@ -2,11 +2,14 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from idxmap._cache.upkeep import entries
+from idxmap._cache.upkeep import entries_of
 from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
+from idxmap._discover.choice import nothing_in
+from idxmap._discover.scan import idx_files
 from idxmap._errors import printable
 from idxmap._format.header import Header, describe_array, encode_header
 from idxmap._format.pump import pump
@@ -16,22 +19,45 @@ from idxmap._options import ReadOptions
 Facts = dict[str, Any]
 
 
+def _paths_in(source: str) -> list[str]:
+    if not os.path.isdir(source):
+        return [source]
+    if paths := idx_files(Path(source)):
+        return list(map(str, paths))
+    raise nothing_in(Path(source))
+
+
+def _examined(sources: list[str], examine: Callable[[str], Facts]) -> Iterator[Facts]:
+    """Go through all files, whatever fails."""
+
+    def failed(path: str, error: Exception) -> Facts:
+        report(error)
+        return {"path": path, "ok": False, "error": explain(error)}
+
+    for source in sources:
+        try:
+            paths = _paths_in(source)
+        except FAILURES as error:
+            yield failed(source, error)
+            continue
+        for path in paths:
+            try:
+                yield {"path": path, "ok": True, **examine(path)}
+            except FAILURES as error:
+                yield failed(path, error)
+
+
 def _each_file(
     options: Namespace, examine: Callable[[str], Facts], show: Callable[[Facts], None]
 ) -> int:
-    """Go through all files, whatever fails."""
     results = []
-    for path in options.files:
-        try:
-            facts = {"path": path, "ok": True, **examine(path)}
-        except FAILURES as error:
-            facts = {"path": path, "ok": False, "error": explain(error)}
-            report(error)
+    for facts in _examined(options.files, examine):
         results.append(facts)
         if not options.json:
             show(facts)
     if options.json:
-        print_json(results if len(results) > 1 else results[0])
+        is_one_file = len(options.files) == 1 and not os.path.isdir(options.files[0])
+        print_json(results[0] if is_one_file else results)
     return int(not all(facts["ok"] for facts in results))
 
 
@@ -55,14 +81,12 @@ def header_rows(header: Header) -> list[tuple[str, object]]:
 
 def info(options: Namespace) -> int:
     """Describe files from their headers."""
-    cached = entries(options.cache)
 
     def examine(path: str) -> Facts:
         with open_stream(path, ReadOptions(strict=options.strict)) as stream:
             stream.check_length()
         stream.warn_of_surplus()
-        real_path = os.path.realpath(path)
-        own = [entry for entry in cached if str(entry.source) == real_path]
+        own = entries_of(path, options.cache)
         fresh = [entry.path for entry in own if entry.state == "fresh"]
         state = "stale" if own else "not cached" if stream.header.compression else "not needed"
         facts = stream.header._asdict()

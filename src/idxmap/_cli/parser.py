@@ -125,8 +125,8 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     _add_strict(parser)
 
-    parser = _add(commands, "info", files.info, "*.gz", "labels.idx --hex")
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser = _add(commands, "info", files.info, "*.gz", "labels.idx --hex", "./data")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="or a folder, for its IDX files")
     parser.add_argument("--hex", action="store_true", help="explain the header's bytes")
     _add_cache_folder(parser)
     _add_strict(parser)
@@ -158,13 +158,20 @@ def _build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--seed", type=partial(_whole, 0), help="fixes --random and --augment")
     _add_dataset(parser)
 
-    parser = _add(commands, "stats", datasets.stats, "fashion-mnist", "./data --split test --json")
-    parser.add_argument("source", metavar="DATASET", help="a folder or a name")
+    parser = _add(
+        commands,
+        "stats",
+        datasets.stats,
+        "fashion-mnist",
+        "./data --split test --json",
+        "images.gz",
+    )
+    parser.add_argument("source", metavar="DATASET", help="a folder, a name or an images file")
     _add_dataset(parser)
     _add_json(parser)
 
-    parser = _add(commands, "verify", files.verify, "*.gz")
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser = _add(commands, "verify", files.verify, "*.gz", "./data")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="or a folder, for its IDX files")
     _add_strict(parser)
     _add_json(parser)
 

@@ -4,39 +4,21 @@ import os
 import random
 from argparse import Namespace
 from collections import Counter
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
 from idxmap._batch.seeds import choose_seed
-from idxmap._cli.datasets import dataset_from
+from idxmap._cli.source import open_source
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.preview import Variant, picture_of, text_of
 from idxmap._dataset.samples import Samples
-from idxmap._discover.lookalikes import settle_copies
-from idxmap._discover.pairs import find_pairs, scan
 from idxmap._display.png import contact_sheet
 from idxmap._display.text import text_picture
 from idxmap._errors import IdxError, printable
 from idxmap._images_labels import could_be_images
 from idxmap._io.atomic import atomic_write
-from idxmap._load import load
 
 _SHEET_IMAGES, _SHEET_ROWS, _SHEET_EPOCHS = 32, 4, 7
-
-
-def _with_labels(path: Path, options: Namespace) -> Dataset | None:
-    """The dataset of an images file, if its labels lie beside it."""
-    with suppress(IdxError, OSError):
-        for pair in find_pairs(scan(path.parent, depth=0)):
-            if path in [file.path for file in pair.images]:
-                # Look-alikes that differ raise or warn: whose labels these are is then unclear.
-                settle_copies(pair.images)
-                alike = [file for file in pair.labels if file.path.suffix == path.suffix]
-                labels = settle_copies(alike or pair.labels)
-                return Dataset(path, labels, cache=options.cache, strict=options.strict)
-    return None
 
 
 def _having_label(options: Namespace, dataset: Dataset | None) -> list[int]:
@@ -44,7 +26,8 @@ def _having_label(options: Namespace, dataset: Dataset | None) -> list[int]:
         raise IdxError._about(options.source, "--label needs labels, and none were found for it.")
     label = options.label
     if not label.isdecimal():
-        label = dataset.classes.index(label) if label in dataset.classes else -1
+        names = dataset._samples.classes.names or ()
+        label = names.index(label) if label in names else -1
     found: list[int] = np.flatnonzero(dataset.labels == int(label)).tolist()
     if not found:
         raise IdxError._about(options.source, f"no image has the label {options.label!r}.")
@@ -89,14 +72,7 @@ def _is_png(path: str) -> bool:
 
 def show(options: Namespace) -> None:
     """Draw images with their labels."""
-    if os.path.exists(options.source) and not os.path.isdir(options.source):
-        items = np.atleast_1d(
-            load(options.source, dtype="native", cache=options.cache, strict=options.strict)
-        )
-        dataset = _with_labels(Path(options.source), options)
-    else:
-        dataset = dataset_from(options)
-        items = dataset.images
+    items, dataset = open_source(options)
     chosen = _choose(options, len(items), dataset)
     if dataset is None and not could_be_images(items.dtype, items.shape):
         if options.png or options.augment:

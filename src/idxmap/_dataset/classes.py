@@ -9,10 +9,11 @@ from typing import NamedTuple, SupportsIndex
 import numpy as np
 
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, printable
+from idxmap._errors import DatasetError, LimitError, printable
 from idxmap._types import Array
 
 _MAX_LISTED = 12
+_MAX_NUMBERED = 1 << 24  # Their names take a gigabyte.
 
 
 class Classes(NamedTuple):
@@ -43,6 +44,19 @@ class Classes(NamedTuple):
 
     def name(self, label: int) -> str:
         return str(label) if self.names is None else self.names[label]
+
+    def all_names(self) -> list[str]:
+        if self.names is None and self.number > _MAX_NUMBERED:
+            raise self.too_many("name")
+        return list(map(self.name, range(self.number)))
+
+    def too_many(self, job: str) -> LimitError:
+        cause = (
+            f"the highest label, {self.number - 1}, makes {self.number:,} classes: too many to "
+            f"{job}. To number just those that occur, use "
+            "ds.with_labels(np.unique(ds.labels, return_inverse=True)[1] - (-1 in ds.labels))."
+        )
+        return LimitError._about("labels", cause)
 
     def describe(self, label: int) -> str:
         """Such as "7", or "7 (Sneaker)"."""

@@ -100,7 +100,7 @@ class Dataset:
     @property
     def classes(self) -> list[str]:
         """The name of each class: its number, unless names were given."""
-        return list(map(self._samples.classes.name, range(self.num_classes)))
+        return self._samples.classes.all_names()
 
     @property
     def num_classes(self) -> int:

@@ -38,7 +38,10 @@ def compute_stats(samples: Samples) -> Stats:
     bounds = (min(start, len(order)) for start in range(0, len(order) + step, step))
     spec = BatchSpec(dtype="f8", normalize=False, flatten=True, channels_first=True)
 
-    class_counts = np.zeros(samples.num_classes, np.int64)
+    try:
+        class_counts = np.zeros(samples.num_classes, np.int64)
+    except (MemoryError, ValueError):
+        raise samples.classes.too_many("count") from None
     count = nonzero = blank = 0  # The count is of one channel's values.
     means, squares = np.zeros((2, channels))
     for pixels, labels in Assembler(samples, spec).batches(order, bounds):

@@ -23,6 +23,7 @@ from idxmap._catalog.local_files import (
     find_or_download,
     get_split,
 )
+from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, Split
 from idxmap._dataset.cached_property import cached_property
 from idxmap._dataset.segment import Segment, open_segment
@@ -137,13 +138,18 @@ class MNIST(_Base):
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
         return [(mirror + name, md5) for name, md5 in self.resources for mirror in self.mirrors]
 
+    def _is_published(self) -> bool:
+        """In torchvision, a subclass with sources of its own is another dataset."""
+        own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(_LIBRARIES)]
+        return all(vars(owner).keys().isdisjoint(_SOURCES) for owner in (self, *own))
+
     def _locate_files(self, split: Split, download: bool = False) -> tuple[Path, Path]:
         published, folders = CATALOG[self._name], [Path(self.raw_folder)]
-        # In torchvision, a subclass with sources of its own is another dataset.
-        own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(_LIBRARIES)]
-        if all(vars(owner).keys().isdisjoint(_SOURCES) for owner in (self, *own)):
+        if self._is_published():
             folders += data_folders(published, self.root)
-        wanted = Download(origins=origins(published, self._addresses())) if download else None
+        wanted = None
+        if download:
+            wanted = Download(origins=origins(published, self._addresses()), table=True)
         with called_by(STAND_IN):
             return find_or_download(published, split, self.root, wanted, folders)
 
@@ -173,8 +179,11 @@ class MNIST(_Base):
 
     def _load_data(self) -> tuple[Any, Any]:
         split = self._split_files()
+        paths = self._locate_files(split)
+        if self._is_published():
+            warn_if_mislaid(CATALOG[self._name], paths)
         with called_by(STAND_IN):
-            segment = open_segment(*self._locate_files(split), DEFAULTS)
+            segment = open_segment(*paths, DEFAULTS)
         assert segment.image_file
         self._mapped = Mapped(segment.image_file, split.rows)
         targets = self._read_targets(segment)[split.rows].astype("i8")
@@ -353,12 +362,23 @@ class QMNIST(MNIST, _QMNIST):
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
         return [resource for pair in self.resources.values() for resource in pair]
 
+    def download(self) -> None:
+        """Fetch this split's files if they are missing, or if the labels are only the classes."""
+        try:
+            if self._check_exists():
+                self._locate_files(self._split_files(), download=True)
+        except DownloadError as error:
+            if not self.compat:
+                raise
+            warn(self.raw_folder, f"the table of labels could not be downloaded. {error}")
+        super().download()
+
     def _read_targets(self, segment: Segment) -> Array:
         table = load(segment.label_name, False, dtype="native")
         if table.ndim == 1 and not self.compat:
             cause = (
                 f"holds only the classes, and compat=False needs {self._split_files().labels}. "
-                "Put that in its place, or pass compat=True."
+                "Put that beside it, pass download=True, or pass compat=True."
             )
             raise DatasetError._about(segment.label_name, cause)
         return table

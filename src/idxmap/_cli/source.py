@@ -1,0 +1,48 @@
+"""Opens what `show` and `stats` are given: an images file, a folder or a name."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from idxmap._catalog.open_dataset import open_dataset
+from idxmap._catalog.published import look_up
+from idxmap._cli.output import explain
+from idxmap._dataset.dataset import Dataset
+from idxmap._discover.glance import header_of
+from idxmap._discover.partner import labels_beside
+from idxmap._errors import IdxError, warn
+from idxmap._load import load
+from idxmap._types import Array
+
+
+def _is_file(source: str) -> bool:
+    if look_up(source) and os.path.isfile(source):  # A program may be called "mnist" too.
+        return header_of(Path(source)) is not None
+    return os.path.exists(source) and not os.path.isdir(source)
+
+
+def _with_labels(options: Namespace) -> Dataset | None:
+    try:
+        if labels := labels_beside(Path(options.source)):
+            return Dataset(options.source, labels, cache=options.cache, strict=options.strict)
+    except (IdxError, OSError) as error:
+        warn(options.source, f"the labels beside it are left out. {explain(error)}")
+    return None
+
+
+def open_source(options: Namespace) -> tuple[Array, Dataset | None]:
+    """The items, and their dataset unless they are a file's that has no labels beside it."""
+    if _is_file(options.source):
+        items = load(options.source, dtype="native", cache=options.cache, strict=options.strict)
+        return np.atleast_1d(items), _with_labels(options)
+    dataset = open_dataset(
+        options.source,
+        options.split,
+        root=options.root,
+        as_stored=options.as_stored,
+        cache=options.cache,
+        strict=options.strict,
+    )
+    return dataset.images, dataset
