@@ -147,6 +147,71 @@ def test_stats(run, pair):
     assert "█" * 40 in out
 
 
+def test_stats_of_an_images_file(run, pair, tmp_path):
+    assert run(f"stats {IMAGES} --json").out == run("stats . --json").out
+    put(tmp_path / "alone" / "x", pair[0])
+    facts = json.loads(run("stats alone/x --json").out)
+    assert (facts["class_counts"], facts["mean"]) == ([], pytest.approx(pair[0].mean() / 255))
+    assert "no labels" in run("stats alone/x").out
+    assert "holds labels" in run("stats t10k-labels-idx1-ubyte.gz", 1).err
+
+
+def test_a_program_named_like_a_dataset_is_not_opened(run, tmp_path):
+    put_pair(tmp_path / "root/mnist")
+    put(tmp_path / "mnist", b"#!/bin/sh")
+    assert "12 images" in run("stats mnist --root root").out
+
+
+@pytest.mark.filterwarnings("always::idxmap.IdxWarning")
+@pytest.mark.parametrize("command", ["show", "stats"])
+def test_labels_that_are_not_the_files_are_left_out_aloud(run, pair, tmp_path, command):
+    put(tmp_path / (copy := f"{IMAGES}.1"), gz(encode(255 - pair[0])))
+    out, err = run(f"{command} {copy}")
+    assert "labels beside it are left out" in err
+    assert not any(text in out for text in (": label", "classes"))
+
+
+def test_one_large_label(run, tmp_path):
+    put(tmp_path / "train-images", pixels(3, 2, 2))
+    put(tmp_path / "train-labels", np.array([2**31 - 1, -1, 0], "i4"))
+    facts = json.loads(run("stats . --json").out)
+    assert (facts["classes"], facts["class_counts"]) == (["0", "2147483647"], [1, 1])
+    assert facts["mean"] == pytest.approx(pixels(3, 2, 2).mean() / 255)
+    assert "and 2,147,483,646 classes without a sample" in run("stats .").out
+    assert "no image has the label" in run("show . --label shirt", 1).err
+    ds = idxmap.open_dataset(".")
+    with pytest.raises(idxmap.LimitError, match="highest label") as caught:
+        len(ds.classes)
+    advised = eval(str(caught.value).partition(" use ")[2].rstrip("."))
+    assert advised.labels.tolist() == [1, -1, 0]
+    with pytest.raises(idxmap.LimitError, match="too many to count"):
+        ds.with_labels([2**62, 0, 0]).stats()
+
+
+@pytest.mark.parametrize("command", ["info", "verify"])
+def test_a_folder_stands_for_its_idx_files(run, tmp_path, command):
+    put(tmp_path / "d" / "README", b"Hello")
+    put(tmp_path / "d" / "labels.csv", b"1,2")
+    assert "no IDX files" in run(f"{command} d", 1).err
+    put(tmp_path / "d" / "deep" / "sensor.gz", pixels(3))
+    (facts,) = json.loads(run(f"{command} d --json").out)
+    assert (facts["path"], facts["shape"]) == (os.path.join("d", "deep", "sensor.gz"), [3])
+    put(tmp_path / "d" / "a.idx", b"<html>")
+    put(tmp_path / "d" / "train-images", b"")
+    listed = json.loads(run(f"{command} d --json", 1).out)
+    assert [facts["ok"] for facts in listed] == [False, True, False]
+
+
+def test_info_reads_no_other_files_entries(run, pair, monkeypatch):
+    own = idxmap.load(IMAGES).filename
+    other = os.path.basename(idxmap.load("t10k-labels-idx1-ubyte.gz").filename)
+    opened, real_open = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *a: opened.append(path) or real_open(path, *a))
+    assert json.loads(run(f"info {IMAGES} --json").out)["cache_entries"] == [str(own)]
+    assert os.path.basename(own) in str(opened)
+    assert other not in str(opened)
+
+
 @pytest.mark.parametrize("kind", CODES)
 def test_convert(run, tmp_path, cache_dir, kind):
     values = hard_values(kind)

@@ -70,8 +70,8 @@ def _longer(pairs: list[Pair], prefix: Words, named: list[Pair]) -> list[Pair]:
 def _implied(pair: Pair) -> set[str]:
     """The split of a pair whose name has no word that is just a split."""
     words = pair.labels[0].name.prefix if pair.labels else pair.prefix
-    if implied := {split for word in words if (split := implied_split(word))}:
-        return implied
+    if implied := next(filter(None, map(implied_split, reversed(words))), None):
+        return {implied}
     return {"unclear" if any("test" in word for word in words) else "train"}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from idxmap._advice import either, in_python
 from idxmap._discover.compare import compare, is_sound
-from idxmap._discover.names import mentions_idx, spelling, without_container
+from idxmap._discover.names import mentions_idx, without_container
 from idxmap._discover.pairs import Pair, nearness
 from idxmap._discover.scan import File
 from idxmap._errors import DatasetError, printable, warn
@@ -36,7 +36,7 @@ def _is_archive_of(other: File, file: File) -> bool:
 
 
 def _have_one_name(first: File, second: File) -> bool:
-    return spelling(first.path.name) == spelling(second.path.name)
+    return without_container(first.path.name) == without_container(second.path.name)
 
 
 class _Side:

@@ -33,7 +33,7 @@ _MARK = re.compile(
     | (?:(?<=\.gz)|(?<=\.xz)|(?<=\.bz2)|(?<=\.zip))\.[1-9]\d?$          # wget
     | (?P<bare>
         [ .][1-9]\d?{_BEFORE_SUFFIXES}                                  # Finder, wget
-        | (?:(?<=byte)|(?<=-int)|(?<=images)|(?<=labels))               # Safari
+        | (?:(?<=byte)|(?<=-int)|(?<=idx)|(?<=images)|(?<=labels))      # Safari
           -[1-9]\d?{_BEFORE_SUFFIXES}
     )
     """,
@@ -100,7 +100,8 @@ def parse_path(folders: Words, name: str) -> Name:
     by_rank = role_by_rank(name)
     for folder in reversed(folders):
         outer = parse_name(folder)
-        if splits and not outer.role:  # "MyTest/train-images" is the training file of "mytest".
+        # "MyTest/train-images" is the training file of "mytest", and "TestData" is only a hint.
+        if not outer.role and (splits or not outer.prefix):
             outer = parse_name(folder, camel_case=False)
         if not role and by_rank in (None, outer.role):
             role = outer.role
@@ -115,11 +116,6 @@ def parse_split(split: str, known: set[str]) -> Name:
     """Read a caller's name for a pair. A word that is `known` as a whole is not cut."""
     cut, whole = parse_name(split), parse_name(split, camel_case=False)
     return whole if ({*whole.prefix} - {*cut.prefix}) & known else cut
-
-
-def spelling(name: str) -> str:
-    """A name without its containers and separators, which unpacking may change."""
-    return "".join(_WORD.findall(without_container(name).casefold()))
 
 
 def role_by_rank(name: str) -> Role | None:
