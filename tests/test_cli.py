@@ -205,8 +205,13 @@ def test_a_folder_stands_for_its_idx_files(run, tmp_path, command):
 def test_info_reads_no_other_files_entries(run, pair, monkeypatch):
     own = idxmap.load(IMAGES).filename
     other = os.path.basename(idxmap.load("t10k-labels-idx1-ubyte.gz").filename)
-    opened, real_open = [], os.open
-    monkeypatch.setattr(os, "open", lambda path, *a: opened.append(path) or real_open(path, *a))
+    opened = []
+
+    def spy(call):
+        return lambda path, *rest, **options: opened.append(path) or call(path, *rest, **options)
+
+    monkeypatch.setattr(os, "open", spy(os.open))
+    monkeypatch.setattr("builtins.open", spy(open))
     assert json.loads(run(f"info {IMAGES} --json").out)["cache_entries"] == [str(own)]
     assert os.path.basename(own) in str(opened)
     assert other not in str(opened)

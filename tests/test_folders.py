@@ -43,7 +43,7 @@ def assert_holds(dataset, images, labels):
         ("emnist-letters-val", "EmnistLettersValImages", "EmnistLettersValLabels"),
         ("FashionMNIST-test", "FashionMNISTTestImages", "FashionMNISTTestLabels"),
         ("train", "DigitImages", "DigitLabels"),
-        ("test", "TestImages/all.idx", "TestLabels/all.idx"),
+        ("test", "TestImages/data.idx", "TestLabels/data.idx"),
         ("imagenet", "ImageNet/train-idx3-ubyte", "ImageNet/train-idx1-ubyte"),
         ("MyTest", "MyTest/train-images", "MyTest/train-labels"),
         ("test", "test10k-patterns", "test10k-labels"),

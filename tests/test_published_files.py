@@ -127,12 +127,15 @@ def test_qmnist_by_name_takes_either_labels_or_both(qmnist, mirror, tmp_path):
     assert mirror.requests == []
 
 
-def test_the_qmnist_stand_in_fetches_its_table(stand_ins, qmnist, publish, mirror, tmp_path):
+def test_the_qmnist_stand_in_fetches_its_table(stand_ins, qmnist, mirror, tmp_path, monkeypatch):
+    content = gz(encode(TABLE))
+    resource = mirror.url("good") + qmnist.name, hashlib.md5(content).hexdigest()
+    monkeypatch.setattr(stand_ins.QMNIST, "resources", {"train": [resource]})
     with pytest.warns(IdxWarning, match="table of labels could not be downloaded"):
         assert len(stand_ins.QMNIST(tmp_path, download=True)) == 12
     with pytest.raises(idxmap.DownloadError):
         stand_ins.QMNIST(tmp_path, compat=False, download=True)
-    publish("qmnist", {qmnist.name: gz(encode(TABLE))})
+    mirror.files[qmnist.name] = content
     mirror.requests.clear()
     for download in True, True, False:
         dataset = stand_ins.QMNIST(tmp_path, download=download)

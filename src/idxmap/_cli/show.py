@@ -24,11 +24,11 @@ _SHEET_IMAGES, _SHEET_ROWS, _SHEET_EPOCHS = 32, 4, 7
 def _having_label(options: Namespace, dataset: Dataset | None) -> list[int]:
     if dataset is None:
         raise IdxError._about(options.source, "--label needs labels, and none were found for it.")
-    label = options.label
-    if not label.isdecimal():
-        names = dataset._samples.classes.names or ()
-        label = names.index(label) if label in names else -1
-    found: list[int] = np.flatnonzero(dataset.labels == int(label)).tolist()
+    label, names = options.label, dataset._samples.classes.names or ()
+    found: list[int] = []
+    if label.isdecimal() or label in names:
+        number = int(label) if label.isdecimal() else names.index(label)
+        found = np.flatnonzero(dataset.labels == number).tolist()
     if not found:
         raise IdxError._about(options.source, f"no image has the label {options.label!r}.")
     return found

@@ -51,8 +51,8 @@ class _Side:
         rivals = [other for other in self._files[1:] if not self._is_no_rival(other, first)]
         if rivals and (chosen := next(filter(is_sound, [first, *rivals]), None)):
             for other in first, *rivals:
-                if other is not chosen:
-                    self._check(chosen, other, stands_in=chosen is not first or bool(chosen.mark))
+                if other is not chosen and (other.header or not self._is_no_rival(other, chosen)):
+                    self._check(chosen, other)
             return chosen.path
         return first.path  # If it is broken, opening it says how.
 
@@ -73,7 +73,7 @@ class _Side:
             return True
         return self._has_own_partner(other, first) and compare(first, other, _SAMPLE_BYTES).differ
 
-    def _check(self, chosen: File, other: File, stands_in: bool) -> None:
+    def _check(self, chosen: File, other: File) -> None:
         """Refuse or warn, unless `chosen` holds what `other` holds or held."""
         # A file beside its own archive is the usual case, so that gets only a quick look.
         unpacked = _is_archive_of(other, chosen)
@@ -90,6 +90,7 @@ class _Side:
 
         finding = "holds other data" if found.differ else "cannot be shown to hold the same data"
         by_path = in_python("give two paths to Dataset")
+        stands_in = chosen.mark or not together or _preference(other) < _preference(chosen)
         if is_broken and stands_in:
             advice = either("fetch it again", "delete it if the other is the right one", by_path)
             cause = f"is broken, and {printable(str(chosen.path))} {finding}. {advice}"
