@@ -9,6 +9,7 @@ from pathlib import Path
 
 from idxmap._advice import either, in_python
 from idxmap._discover.compare import compare, is_sound
+from idxmap._discover.glance import first_bytes, first_unpacked_bytes
 from idxmap._discover.names import mentions_idx, without_container
 from idxmap._discover.pairs import Pair, nearness
 from idxmap._discover.scan import File
@@ -33,6 +34,15 @@ def _are_identical(first: File, second: File) -> bool:
 
 def _is_archive_of(other: File, file: File) -> bool:
     return str(file.path) == without_container(str(other.path))
+
+
+def _is_unpacked_from(file: File, archive: File) -> bool:
+    """A whole file beside its own archive is the usual case, so that gets only a quick look."""
+    if not _is_archive_of(archive, file) or not (header := file.header):
+        return False
+    start = first_bytes(file.path, _SAMPLE_BYTES)
+    is_whole = file.path.stat().st_size == header.offset + header.nbytes
+    return is_whole and start == first_unpacked_bytes(archive.path, _SAMPLE_BYTES)
 
 
 def _have_one_name(first: File, second: File) -> bool:
@@ -69,13 +79,12 @@ class _Side:
             # A file such as "train_images.zip" may never have been meant as IDX.
             harmless = _have_one_name(first, other) or not mentions_idx(other.path.name)
             return bool(other.mark) or (harmless and not first.mark)
-        if _are_identical(first, other):
+        if _are_identical(first, other) or _is_unpacked_from(first, other):
             return True
         return self._has_own_partner(other, first) and compare(first, other, _SAMPLE_BYTES).differ
 
     def _check(self, chosen: File, other: File) -> None:
         """Refuse or warn, unless `chosen` holds what `other` holds or held."""
-        # A file beside its own archive is the usual case, so that gets only a quick look.
         unpacked = _is_archive_of(other, chosen)
         found = compare(chosen, other, _SAMPLE_BYTES if unpacked else None)
         together = self._pair.places[chosen] == self._pair.places[other]
