@@ -121,6 +121,7 @@ def test_infimnist(tmp_path, train):
     first, _, test = idxmap.load_splits(tmp_path, split=train)
     assert_same(first.images, pairs[train][0][first.indices])
     assert_holds(test, *pairs["test10k"])
+    put_pair(tmp_path, "test50k")
     with pytest.raises(DatasetError, match="no test pair of its own"):
         idxmap.load_splits(tmp_path, split="test10k")
 
@@ -224,6 +225,18 @@ def test_a_cut_file_beside_its_archive(folder):
     assert_holds(open_dataset(top))
     folder({X: encode(OTHER_IMAGES)[:50]})
     with pytest.raises(DatasetError, match="is broken"):
+        open_dataset(top)
+
+
+def test_a_file_that_was_unpacked_almost_to_its_end(folder):
+    images = pixels(200, 28, 28)
+    top = folder({X: encode(images)[:-1], f"{X}.gz": images, Y: LABELS})
+    assert_holds(open_dataset(top), images)
+
+
+def test_an_original_never_takes_the_labels_of_a_marked_pair(folder):
+    top = folder({X: IMAGES, f"{X} 2": OTHER_IMAGES, f"{Y} 2": OTHER_LABELS})
+    with pytest.raises(DatasetError, match="holds other data"):
         open_dataset(top)
 
 
