@@ -9,7 +9,6 @@ import string
 import struct
 import tracemalloc
 import warnings
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -368,32 +367,16 @@ def test_not_being_strict_gives_no_wrong_value_in_silence(write, cache_dir, case
 EXPECTED = "trailing bytes: expected 1,440 bytes of data (20 x 9 x 8 uint8)"
 
 
-@pytest.mark.parametrize(
-    ("stored", "outcome"),
-    [
-        (f"{EXPECTED}, found 5,760, exactly 4 times as many. If these are colour", "cache clear"),
-        (f"{EXPECTED}, found 11,520. Check the sizes in its header.", "cache clear"),
-        ("its sizes are little-endian, and IDX is big-endian", "cache clear"),
-        (f"{EXPECTED}, found 1,445. Check the sizes in its header.", "may be wrong"),
-        ("trailing bytes: expected nothing after the gzip data, found other bytes.", "sound"),
-    ],
-)
-def test_an_entry_whose_extra_bytes_were_never_judged(write, monkeypatch, stored, outcome):
+def test_an_entry_whose_extra_bytes_were_never_judged_is_built_again(write, monkeypatch):
     from idxmap._cache.entry import Record
 
-    path = write(gz(RAW + b"extra"))
-    new = Record.__new__
+    path, new = write(gz(RAW + b"extra")), Record.__new__
     with monkeypatch.context() as patch, warnings.catch_warnings(action="ignore"):
-        patch.setattr(Record, "__new__", lambda cls, *fields: new(cls, *fields[:-1], stored))
-        with suppress(FormatError):
-            idxmap.load(path, strict=False)
-    with pytest.raises(FormatError, match=outcome) as caught:
-        idxmap.load(path)
-    assert ("strict=False" in str(caught.value)) == (outcome == "sound")
-    assert "colour" not in str(caught.value).removeprefix(str(path))
-    refused = outcome == "cache clear"
-    with pytest.raises(FormatError if refused else idxmap.IdxWarning, match=outcome):
+        patch.setattr(Record, "__new__", lambda cls, *fields: new(cls, *fields[:-1], "colour?"))
         idxmap.load(path, strict=False)
+    assert len(idxmap.cache.entries()) == 1
+    with pytest.warns(idxmap.IdxWarning, match="trailing bytes"):
+        assert idxmap.load(path, strict=False).astype("u1").tobytes() == RAW[16:]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

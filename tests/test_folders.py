@@ -1,5 +1,8 @@
 """Finding the pair in folders as people have them."""
 
+import errno
+import os
+
 import numpy as np
 import pytest
 from helpers import assert_same, encode, gz, pixels, put, put_pair, tarred
@@ -239,3 +242,13 @@ def test_load_splits_does_not_train_on_the_test_pair(tmp_path, split):
     put_pair(tmp_path, "t10k", seed=1)
     with pytest.raises(DatasetError, match="no test pair of its own"):
         idxmap.load_splits(tmp_path, split=split)
+
+
+def test_running_out_of_descriptors_is_not_taken_for_a_folder_without_files(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    put_pair(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="open files"):
+        patch.setattr(os, "open", refuse)
+        open_dataset(tmp_path)

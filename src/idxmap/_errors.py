@@ -1,6 +1,5 @@
 """Exceptions and warnings, and how their messages are put together."""
 
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -82,25 +81,8 @@ def warn(name: str, cause: str) -> None:
     warnings.warn(f"{printable(name)}: {cause}", IdxWarning, stacklevel=level)
 
 
-def _judge_stored(name: str, cause: str) -> str:
-    """Add a verdict to the description in a cache entry that was made without one."""
-    counts = re.match(r"trailing bytes: expected ([\d,]+) bytes .*?found ([\d,]*\d)", cause)
-    if not counts and "expected nothing after" in cause:
-        return f"{cause} {SOUND}"
-    if counts:
-        expected, found = (int(count.replace(",", "")) for count in counts.groups())
-        cause = f"{counts[0]}."
-        if not expected or found % expected:
-            return f"{cause} {DOUBTFUL}"
-    # Its sizes are backwards, or there are several times as many bytes.
-    advice = "Its cache entry may hold wrong values: run `idxmap cache clear`, and load it again."
-    raise FormatError._about(name, f"{cause} {advice}")
-
-
 def report_surplus(name: str, cause: str, strict: bool) -> None:
     """Refuse, or warn of, bytes after the data."""
-    if not cause.endswith((SOUND, DOUBTFUL)):
-        cause = _judge_stored(name, cause)
     if strict:
         if cause.endswith(SOUND) and (lenient := caller().lenient):
             cause += f" With {lenient} the extra bytes are ignored."

@@ -121,10 +121,19 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
             request.resolve(source.name, record.header)
             if record.surplus:
                 report_surplus(source.name, record.surplus, options.strict)
-            return array if mmap else np.array(array, array.dtype.newbyteorder("="))
+            return array if mmap else _copy(source.name, array)
 
     with source.unchanged(source.stamp()):
         return _decode(source, request, options)
+
+
+def _copy(name: str, array: Array) -> Array:
+    try:
+        return np.array(array, array.dtype.newbyteorder("="))
+    except MemoryError:
+        from idxmap._format.reader import out_of_memory
+
+        raise out_of_memory(name) from None
 
 
 def _examine(source: Source, options: ReadOptions) -> tuple[Header, str]:

@@ -14,12 +14,12 @@ from idxmap._cache.lookup import Found, Slot
 from idxmap._cache.power_cut import boot_identity
 from idxmap._cache.refusal import report_refusal
 from idxmap._cache.sweep import remove_leftovers, remove_superseded
-from idxmap._format.containers import fast_zlib
 from idxmap._format.decode import checked_size, decode_to_sink
 from idxmap._format.npy import npy_header
 from idxmap._format.stream import Stream, open_stream
 from idxmap._format.target import Request, Target
 from idxmap._io.atomic import atomic_write
+from idxmap._io.checksum import fast_zlib
 from idxmap._io.files import EXHAUSTED
 from idxmap._io.lock import locked
 from idxmap._io.reserve import free_bytes, reserve

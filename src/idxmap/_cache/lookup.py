@@ -8,6 +8,7 @@ from typing import TypeAlias
 from idxmap._cache.entry import Record, entry_name, read_entry, version_key
 from idxmap._cache.last_use import note_hit
 from idxmap._cache.power_cut import is_trusted
+from idxmap._errors import DOUBTFUL, SOUND
 from idxmap._format.target import Request, Target
 from idxmap._io.files import EXHAUSTED, READ_ONLY, map_array
 from idxmap._io.source import Source, absolute
@@ -79,6 +80,8 @@ class Slot:
                 return None
             record = entry.record
             ours = record.stamp == self.stamp and record.source == self.path
+            if record.surplus and not record.surplus.endswith((SOUND, DOUBTFUL)):
+                return None  # Its extra bytes were never examined, and may mean wrong values.
             if not (ours and record.target == target and is_trusted(fd, path, entry)):
                 return None
         except OSError as error:

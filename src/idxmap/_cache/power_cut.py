@@ -30,7 +30,7 @@ def boot_identity() -> bytes | None:
 
 def data_is_intact(fd: int, entry: Entry) -> bool:
     """Read all of the data and compare it with its checksum."""
-    from idxmap._format.containers import fast_zlib
+    from idxmap._io.checksum import fast_zlib
 
     checksum = 0
     for offset in range(entry.start, entry.end, _READ_BYTES):

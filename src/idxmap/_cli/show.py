@@ -8,15 +8,16 @@ from collections import Counter
 import numpy as np
 
 from idxmap._batch.seeds import choose_seed
+from idxmap._cli.output import print_written
 from idxmap._cli.source import open_source
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.preview import Variant, picture_of, text_of
 from idxmap._dataset.samples import Samples
 from idxmap._display.png import contact_sheet
 from idxmap._display.text import text_picture
-from idxmap._errors import IdxError, printable
+from idxmap._errors import IdxError
 from idxmap._images_labels import could_be_images
-from idxmap._io.atomic import atomic_write
+from idxmap._io.output import is_stream, replacing
 
 _SHEET_IMAGES, _SHEET_ROWS, _SHEET_EPOCHS = 32, 4, 7
 
@@ -85,12 +86,12 @@ def show(options: Namespace) -> None:
     samples = (Dataset(items) if dataset is None else dataset)._samples
     variant = Variant(tuple(options.augment), choose_seed(options.seed))
     if options.png:
-        if os.path.lexists(options.png) and not _is_png(options.png):
+        if os.path.exists(options.png) and not (is_stream(options.png) or _is_png(options.png)):
             raise IdxError._about(options.png, "exists and is not a PNG. Choose another name.")
         sheet = _sheet(samples, chosen, variant, dataset is not None)
-        with atomic_write(options.png) as file:
+        with replacing(options.png) as file:
             file.write(sheet)
-        print(f"{printable(options.png)}: {len(chosen)} images")
+        print_written(options.png, f"{len(chosen)} images")
         return
     shown: Counter[int] = Counter()  # An image that is named again gets its next epoch's draws.
     for index in chosen:

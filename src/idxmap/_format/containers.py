@@ -1,10 +1,10 @@
 """Recognises containers by their first bytes, and decompresses gzip, xz and bzip2 as streams."""
 
-from functools import cache
 from typing import Any
 
 from idxmap._errors import FormatError
 from idxmap._format.reader import Reader, cut_short, damaged
+from idxmap._io.checksum import fast_zlib
 
 MAGIC_BYTES = 8
 _MAGIC = {
@@ -30,18 +30,6 @@ def recognize(head: bytes) -> str | None:
 def is_cut_magic(content: bytes) -> bool:
     """Whether a whole file is just the beginning of some container's magic."""
     return any(magic.startswith(content) for group in _MAGIC.values() for magic in group)
-
-
-@cache
-def fast_zlib() -> Any:
-    """zlib-ng, or the standard library's zlib where that is not installed."""
-    try:
-        from zlib_ng import zlib_ng
-    except ImportError:
-        import zlib
-
-        return zlib
-    return zlib_ng
 
 
 def _new_decoder(kind: str) -> tuple[Any, type[Exception]]:

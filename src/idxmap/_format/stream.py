@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -13,6 +12,8 @@ from idxmap._errors import CorruptError, IdxError, LimitError, TruncatedError, r
 from idxmap._format.containers import MAGIC_BYTES, MAX_RATIO, Decompressor, recognize
 from idxmap._format.header import Header, describe_array, parse_header
 from idxmap._format.reader import CHUNK, Origin, Reader, ZipFault, damaged, out_of_memory
+from idxmap._io.files import EXHAUSTED
+from idxmap._io.size_setting import size_setting
 from idxmap._io.source import Source
 from idxmap._native.header import HeaderFault
 from idxmap._options import DEFAULTS, ReadOptions
@@ -24,15 +25,6 @@ if TYPE_CHECKING:
 MAX_NESTING = 4
 _DEFAULT_MAX_BYTES = 64 << 30
 _SURPLUS_SAMPLE = 1 << 16
-
-
-def _max_bytes() -> int:
-    setting = os.environ.get("IDXMAP_MAX_BYTES", "").strip()
-    if not setting:
-        return _DEFAULT_MAX_BYTES
-    if not (match := re.fullmatch(r"(\d+) *(?:([KMGT])(?:iB)?)?", setting)):
-        raise ValueError(f"IDXMAP_MAX_BYTES is {setting!r}: expected bytes, or a size like 200GiB")
-    return int(match[1]) << 10 * " KMGT".index(match[2] or " ")
 
 
 class _Unpacked:
@@ -143,7 +135,7 @@ class Stream:
     def check_limit(self, decoded_bytes: int) -> None:
         """Refuse to decode more than IDXMAP_MAX_BYTES."""
         decoded_bytes = max(decoded_bytes, self.header.nbytes)
-        if decoded_bytes > (limit := _max_bytes()):
+        if decoded_bytes > (limit := size_setting("IDXMAP_MAX_BYTES", _DEFAULT_MAX_BYTES)):
             cause = (
                 f"too large: {describe_array(*self.header[:2])} decodes to {decoded_bytes:,} "
                 f"bytes, and the limit is {limit:,}. If that is right, raise IDXMAP_MAX_BYTES."
@@ -248,7 +240,10 @@ def read_header(path: StrPath | Readable) -> Header:
 
 def peek_header(path: StrPath) -> Header | None:
     """The header, or None; no time is spent on finding out why there is none."""
-    faults = HeaderFault, ZipFault, IdxError, OSError
-    with suppress(*faults), open_stream(path, explain=False) as stream:
-        return stream.header
-    return None
+    try:
+        with open_stream(path, explain=False) as stream:
+            return stream.header
+    except (HeaderFault, ZipFault, IdxError, OSError) as error:
+        if getattr(error, "errno", None) in EXHAUSTED:  # Which says nothing of the file.
+            raise
+        return None
