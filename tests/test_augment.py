@@ -53,6 +53,7 @@ KINDS = ["i1", "u2", ">i2", "i4", "u4", "i8", ">u8", ">f4", "f8", "?"]
 
 def run(images, steps, seed=0, channels="last", **options):
     options = {"dtype": "native", "shuffle": False, **options}
+    channels = channels if images.ndim > 3 else None
     batches = Dataset(images, channels=channels).batches(7, seed=seed, augment=steps, **options)
     return np.concatenate([x for x, _ in batches])
 
