@@ -11,7 +11,7 @@ from pathlib import Path
 RESULTS = defaultdict(lambda: defaultdict(dict))  # Group, case, corpus: seconds and ratio.
 FIGURES = defaultdict(lambda: defaultdict(dict))  # Table, row, column: text.
 _PACKAGES = "numpy zlib-ng isal deflate idx2numpy python-mnist mlxtend torch torchvision mlx-data"
-_PACKAGES += " kornia opencv-python-headless"
+_PACKAGES += " kornia opencv-python-headless pandas pillow"
 _ORDER = (
     "first",
     "parse",
@@ -22,6 +22,7 @@ _ORDER = (
     "augmented,",
     "DataLoader,",
     "import",
+    "importing",
 )
 _SECTIONS = {
     "epoch, joined": "views",
@@ -29,6 +30,7 @@ _SECTIONS = {
     "augmented,": "augmentation",
     "DataLoader,": "data loader",
     "time per row": "scale",
+    "importing": "importing",
 }
 _CHARTED = ("first load", "cached load", "uncompressed load", "epoch, batch 256")
 

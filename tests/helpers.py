@@ -66,6 +66,14 @@ CONTAINERS = {
     "zip": lambda data: zipped({"data": data}),
 }
 WRAPPERS = {"plain": bytes, **CONTAINERS}
+UNPACK = {
+    "": bytes,
+    ".gz": gzip.decompress,
+    ".GZ": gzip.decompress,
+    ".xz": lzma.decompress,
+    ".bz2": bz2.decompress,
+    ".zip": lambda data: zipfile.ZipFile(io.BytesIO(data)).read("a"),
+}
 
 
 def pixels(*shape, seed=0):

@@ -1,27 +1,13 @@
-import bz2
-import gzip
-import io
-import lzma
 import os
 import stat
 import tracemalloc
-import zipfile
 
 import idx2numpy
 import numpy as np
 import pytest
-from helpers import CODES, assert_same, encode, files_in, hard_values, pixels, posix_only
+from helpers import CODES, UNPACK, assert_same, encode, files_in, hard_values, pixels, posix_only
 
 import idxmap
-
-UNPACK = {
-    "": bytes,
-    ".gz": gzip.decompress,
-    ".GZ": gzip.decompress,
-    ".xz": lzma.decompress,
-    ".bz2": bz2.decompress,
-    ".zip": lambda data: zipfile.ZipFile(io.BytesIO(data)).read("a"),
-}
 
 
 @pytest.mark.parametrize("suffix", UNPACK)

@@ -35,9 +35,12 @@ __all__ = [
     "LimitError",
     "Stats",
     "TruncatedError",
+    "Writer",
     "augment",
     "cache",
     "concat",
+    "export_dataset",
+    "import_dataset",
     "load",
     "load_images",
     "load_labels",
@@ -53,8 +56,11 @@ if _typing.TYPE_CHECKING:
     from idxmap._catalog.open_dataset import load_splits, open_dataset
     from idxmap._dataset.dataset import Dataset, concat
     from idxmap._dataset.stats import Stats
+    from idxmap._exchange.exporting import export_dataset
+    from idxmap._exchange.importing import import_dataset
     from idxmap._format.stream import read_header
     from idxmap._format.write import save
+    from idxmap._format.writer import Writer
     from idxmap._images_labels import load_images, load_labels
 else:
     # A first load usually happens in a new process, which should import only what it uses.
@@ -62,9 +68,12 @@ else:
         "Batches": "_batch.batches",
         "Dataset": "_dataset.dataset",
         "Stats": "_dataset.stats",
+        "Writer": "_format.writer",
         "augment": "augment",
         "cache": "cache",
         "concat": "_dataset.dataset",
+        "export_dataset": "_exchange.exporting",
+        "import_dataset": "_exchange.importing",
         "load_images": "_images_labels",
         "load_labels": "_images_labels",
         "load_splits": "_catalog.open_dataset",

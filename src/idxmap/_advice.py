@@ -38,6 +38,15 @@ def in_python(remedy: str) -> str:
     return "" if caller().is_command else remedy
 
 
+def spelled(option: str, value: object) -> str:
+    """Such as `size=28` or `--size 28`, for an option that functions and commands share."""
+    if not caller().is_command:
+        return f"{option}={value!r}"
+    flag = "--" + option.replace("_", "-")
+    text = "x".join(map(str, value)) if isinstance(value, tuple) else value
+    return flag if value is True else f"{flag} {text}"
+
+
 def passing(option: str) -> str:
     return option and f"pass {option}"
 

@@ -17,3 +17,9 @@ class Readable(Protocol):
     """An open binary file, or anything that reads like one."""
 
     def read(self, size: int, /) -> bytes | None: ...
+
+
+class Writable(Protocol):
+    """An open binary file, or anything that takes bytes like one."""
+
+    def write(self, data: Any, /) -> object: ...

@@ -12,7 +12,9 @@ from idxmap._advice import in_python
 from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
 from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, Published, look_up
+from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.notes import notes_name, read_notes, with_notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import open_segment
 from idxmap._discover.bundles import how_to_unpack
@@ -56,7 +58,19 @@ def _folder(source: StrPath) -> Path:
 
 
 def _open_pair(pair: Pair, classes: Iterable[object] | None, options: ReadOptions) -> Samples:
-    return Samples.of(open_segment(*settle(pair), options), classes)
+    images, labels = settle(pair)
+    samples = Samples.of(open_segment(images, labels, options), classes)
+    return with_notes(
+        samples, read_notes(notes_name(str(labels))), keep_classes=classes is not None
+    )
+
+
+def _common_classes(source: StrPath, train: Classes, test: Classes) -> Classes:
+    """One-hot rows must be equally wide even if the last class is absent from one file."""
+    if (common := train.joined_with(test)) is None:
+        cause = f"the classes are {train} for training, but {test} for testing."
+        raise DatasetError._about(os.fspath(source), f"{cause} Import both splits at once.")
+    return common
 
 
 def open_dataset(
@@ -81,7 +95,7 @@ def open_dataset(
         download: Fetch a named dataset's files if they are missing.
         as_stored: Leave EMNIST's images transposed and its letters labelled from 1.
         mirror: The address to download from: by default IDXMAP_MIRROR, else the public mirrors.
-        classes: Names for the labels 0, 1, ..., in place of the catalog's.
+        classes: Names for the labels 0, 1, ..., in place of the catalog's or the saved ones.
         cache: As in `load`, like `strict` and `progress`, which covers downloads too.
     """
     options = ReadOptions(True, cache, strict, progress)
@@ -148,9 +162,8 @@ def load_splits(
         pair = choose_pair(found, pairs := find_pairs(found), split)
         both = [_open_pair(pair, classes, options)]
         both.append(_open_pair(held_out_pair(found, pairs, pair), classes, options))
-        # One-hot rows must be equally wide even if the last class is absent from one file.
-        widest = max(both, key=lambda part: part.num_classes).classes
-        train, test = (Dataset._of(replace(part, classes=widest)) for part in both)
+        common = _common_classes(source, both[0].classes, both[1].classes)
+        train, test = (Dataset._of(replace(part, classes=common)) for part in both)
     if train.images.shape[1:] != test.images.shape[1:]:
         shapes = f"{train.images.shape[1:]} for training, but {test.images.shape[1:]} for testing"
         raise DatasetError._about(os.fspath(source), f"the images are {shapes}. Check the files.")

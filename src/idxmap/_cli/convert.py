@@ -4,35 +4,19 @@ import os
 import re
 from argparse import Namespace
 
-import numpy as np
-
 from idxmap._cli.output import print_written
-from idxmap._errors import FormatError, IdxError, printable
+from idxmap._errors import IdxError
 from idxmap._format.decode import decode_to_sink
 from idxmap._format.header import describe_array
-from idxmap._format.npy import npy_header
+from idxmap._format.npy import map_npy, npy_header
 from idxmap._format.pump import pump
 from idxmap._format.stream import open_stream
 from idxmap._format.target import Target
 from idxmap._format.write import open_output, save, stored_type
+from idxmap._io.staging import overwrite_advice
 from idxmap._options import ReadOptions
-from idxmap._types import Array
 
 _FOREIGN_NAME = r"(\.(npz|npy\.\w+|csv|txt|json|png|h5|pkl|pt|zst|lz4|7z|tgz|tar(\.\w+)?)|[/\\])$"
-
-
-def _map_npy(path: str) -> Array | None:
-    if not os.path.isfile(path):
-        return None
-    with open(path, "rb") as file:
-        if file.read(6) != b"\x93NUMPY":
-            return None
-    try:
-        array: Array = np.load(path, mmap_mode="r")
-    except Exception as error:  # NumPy raises many kinds for a damaged header.
-        cause = f"a .npy file that is cut short, damaged or not numbers ({printable(str(error))})."
-        raise FormatError._about(path, cause) from error
-    return array
 
 
 def _from_idx(source: str, output: str, to_npy: bool, strict: bool) -> str:
@@ -55,12 +39,12 @@ def convert(options: Namespace) -> None:
     """Convert between IDX, its containers and .npy."""
     source, output = options.input, options.output
     if os.path.lexists(output) and not options.force:
-        raise IdxError._about(output, "already exists. Use --force to overwrite it.")
+        raise IdxError._about(output, f"already exists. {overwrite_advice()}")
     if re.search(_FOREIGN_NAME, output, re.IGNORECASE):
         raise IdxError._about(
             output, "only IDX and plain .npy can be written. Choose another name."
         )
-    to_npy, array = output.lower().endswith(".npy"), _map_npy(source)
+    to_npy, array = output.lower().endswith(".npy"), map_npy(source)
     if array is None:
         written = _from_idx(source, output, to_npy, options.strict)
     elif to_npy:

@@ -10,12 +10,11 @@ from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, look_up
 from idxmap._cli.files import read_through
 from idxmap._cli.output import print_json, print_table
-from idxmap._cli.source import open_source
+from idxmap._cli.source import open_images
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.stats import Stats
 from idxmap._display.text import can_print
 from idxmap._errors import DatasetError, IdxError, printable
-from idxmap._images_labels import could_be_images
 from idxmap._options import DEFAULTS
 
 _BAR_WIDTH = 40
@@ -33,16 +32,11 @@ def _measure(dataset: Dataset, most_empty: int) -> tuple[list[int], Stats]:
 
 def stats(options: Namespace) -> None:
     """Count a dataset's classes and measure its pixels."""
-    items, dataset = open_source(options)
-    if dataset is None:
-        if not could_be_images(items.dtype, items.shape):
-            cause = "holds labels, not images. Name the images file, or its folder."
-            raise IdxError._about(options.source, cause)
-        dataset = Dataset(items)
+    dataset = open_images(options)
     classes = dataset._samples.classes
     labels, found = _measure(dataset, _MAX_EMPTY_IN_JSON if options.json else _MAX_EMPTY_ROWS)
     if options.json:
-        about = {"shape": items.shape, "num_classes": dataset.num_classes}
+        about = {"shape": dataset.images.shape, "num_classes": dataset.num_classes}
         print_json({**about, "classes": [*map(classes.name, labels)], **asdict(found)})
         return
     print(dataset._samples.summary(), end="\n\n")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from idxmap._advice import Caller
-from idxmap._cli import cache, convert, datasets, demo, files, show
+from idxmap._cli import cache, convert, datasets, demo, exchange, files, show
 from idxmap._cli.augment import parse_steps
 from idxmap._version import __version__
 
@@ -108,10 +108,35 @@ def _add_cache(commands: Any) -> None:
         _add_cache_folder(_add(actions, run.__name__, run, ""))
 
 
+def _add_exchange(commands: Any) -> None:
+    examples = "pictures data --size 28 --gray", "test.csv data --split test", "mnist.npz data"
+    parser = _add(commands, "import", exchange.import_, *examples)
+    parser.add_argument("source", metavar="SOURCE", help="a folder of pictures, CSV, .npz or .npy")
+    parser.add_argument("folder", metavar="FOLDER", help="where the IDX files go")
+    parser.add_argument("--split", default="train", help="for a source of one (default: train)")
+    parser.add_argument("--size", type=exchange.sizes, metavar="HxW", help="resize the pictures")
+    color = parser.add_mutually_exclusive_group()
+    color.add_argument("--color", action="store_const", const=True, help="RGB for all pictures")
+    color.add_argument("--gray", dest="color", action="store_const", const=False, help="or grey")
+    help = "in CSV: a name, a number from 0, first, last or none"
+    parser.add_argument("--label-column", type=exchange.column, metavar="COLUMN", help=help)
+    help = "of one image in CSV or an array"
+    parser.add_argument("--shape", type=exchange.sizes, metavar="HxW[xC]", help=help)
+    parser.add_argument("--labels", metavar="FILE", help="a .npy file, for the images in another")
+    parser.add_argument("--force", action="store_true", help="overwrite the splits in FOLDER")
+
+    examples = "mnist train.csv", "./data test.npz --split test", "fashion-mnist pictures"
+    parser = _add(commands, "export", exchange.export, *examples)
+    parser.add_argument("source", metavar="DATASET", help="a folder, a name or an images file")
+    parser.add_argument("target", metavar="TARGET", help=".csv, .csv.gz, .npz, or a folder for PNG")
+    parser.add_argument("--force", action="store_true", help="overwrite TARGET")
+    _add_dataset(parser)
+
+
 def _build_parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="idxmap",
-        description="Look at, check and convert IDX files, the format of MNIST.",
+        description="Look at, check, make and convert IDX files, the format of MNIST.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -182,6 +207,8 @@ def _build_parser() -> argparse.ArgumentParser:
     parser.add_argument("output", metavar="OUT", help=".npy; or IDX, packed if .gz .xz .bz2 .zip")
     parser.add_argument("--force", action="store_true", help="overwrite OUT")
     _add_strict(parser)
+
+    _add_exchange(commands)
 
     parser = _add(commands, "download", datasets.download, "", "mnist", "qmnist --split nist")
     parser.add_argument("name", nargs="?", metavar="NAME")

@@ -1,4 +1,4 @@
-"""Opens what `show` and `stats` are given: an images file, a folder or a name."""
+"""Opens what `show`, `stats` and `export` are given: an images file, a folder or a name."""
 
 import os
 from argparse import Namespace
@@ -13,6 +13,7 @@ from idxmap._dataset.dataset import Dataset
 from idxmap._discover.glance import header_of
 from idxmap._discover.partner import labels_beside
 from idxmap._errors import IdxError, warn
+from idxmap._images_labels import could_be_images
 from idxmap._load import load
 from idxmap._types import Array
 
@@ -46,3 +47,12 @@ def open_source(options: Namespace) -> tuple[Array, Dataset | None]:
         strict=options.strict,
     )
     return dataset.images, dataset
+
+
+def open_images(options: Namespace) -> Dataset:
+    """The same as a dataset, with or without labels."""
+    items, dataset = open_source(options)
+    if dataset is None and not could_be_images(items.dtype, items.shape):
+        cause = "holds labels, not images. Name the images file, or its folder."
+        raise IdxError._about(options.source, cause)
+    return Dataset(items) if dataset is None else dataset

@@ -275,6 +275,21 @@ class Dataset:
         share = Share(len(self), batch_size, rank, world_size, drop_last)
         return Batches(self._assembler(spec), sampler, share, seed, epoch, start)
 
+    def save(self, folder: StrPath, split: str = "train", *, force: bool = False) -> None:
+        """Write the samples as gzip files under MNIST's names, with the class names beside them.
+
+        Args:
+            folder: It is made if need be. One called "raw" also gets the files unpacked, since
+                torchvision reads those from ROOT/MNIST/raw.
+            split: "train", "test" or another prefix.
+            force: Overwrite that split, if the folder has it.
+        """
+        from idxmap._dataset.saving import SplitFiles
+        from idxmap._io.staging import staged
+
+        with staged(folder, force) as stage:
+            SplitFiles(stage, split).write(self._samples)
+
     def stats(self) -> Stats:
         """Class counts and pixel statistics, from one pass in bounded memory."""
         return compute_stats(self._samples)

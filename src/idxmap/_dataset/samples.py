@@ -32,7 +32,7 @@ def read_only(array: Array) -> Array:
     return array
 
 
-def _has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
+def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
     if channels not in (None, "first", "last"):
         raise ValueError(f"channels must be 'first', 'last' or None, not {channels!r}")
     if channels and len(shape) == 2:
@@ -66,7 +66,7 @@ class Samples:
     ) -> Samples:
         """All of a segment."""
         checked = Classes.of(segment.labels, classes, segment.label_name, segment.first_label)
-        first = _has_channels_first(segment.images.shape[1:], channels)
+        first = has_channels_first(segment.images.shape[1:], channels)
         return cls((segment,), range(len(segment.images)), checked, first)
 
     def __reduce__(self) -> tuple[Any, ...]:

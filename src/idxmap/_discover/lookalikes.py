@@ -10,10 +10,11 @@ from pathlib import Path
 from idxmap._advice import either, in_python
 from idxmap._discover.compare import compare, is_sound
 from idxmap._discover.glance import first_bytes, first_unpacked_bytes
-from idxmap._discover.names import mentions_idx, without_container
+from idxmap._discover.names import mentions_idx
 from idxmap._discover.pairs import Pair, nearness
 from idxmap._discover.scan import File
 from idxmap._errors import DatasetError, printable, warn
+from idxmap._format.containers import without_container
 
 _SAMPLE_BYTES = 1 << 16
 

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from idxmap._format.containers import SUFFIX_WORDS
+
 Role = Literal["images", "labels"]
 Words = tuple[str, ...]
 
@@ -16,8 +18,9 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(["images", "image", "imgs", "img", "patterns", "features", "x"], "images"),
     **dict.fromkeys(["labels", "label", "lbls", "lbl", "targets", "target", "y"], "labels"),
 }
-_CONTAINER = "gz|gzip|xz|bz2|zip"
-_FILLER = re.compile(rf"idx\d*(ubyte)?|u?byte|short|int|float|double|bin|dat|data|raw|{_CONTAINER}")
+_FILLER = re.compile(
+    rf"idx\d*(ubyte)?|u?byte|short|int|float|double|bin|dat|data|raw|{SUFFIX_WORDS}"
+)
 _GLUED = re.compile(r"(train|test|t10k)(images|labels|x|y)(?![a-z])|(?<![a-z])([xy])(train|test)")
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -144,7 +147,3 @@ def is_named_like_idx(name: str) -> bool:
     """Whether a name alone makes one expect IDX."""
     name = without_mark(name)[0]
     return mentions_idx(name) or bool(has_idx_suffix(name) and parse_name(name).role)
-
-
-def without_container(name: str) -> str:
-    return re.sub(rf"(\.({_CONTAINER}))+$", "", name, flags=re.IGNORECASE)

@@ -1,21 +1,85 @@
-"""Recognises containers by their first bytes, and decompresses gzip, xz and bzip2 as streams."""
+"""The table of containers, and gzip, xz and bzip2 as streams. Codecs are imported when used."""
 
-from typing import Any
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from idxmap._errors import FormatError
 from idxmap._format.reader import Reader, cut_short, damaged
 from idxmap._io.checksum import fast_zlib
+from idxmap._types import Writable
+
+_Decoder: TypeAlias = tuple[Any, type[Exception]]  # With the error that it raises.
+
+
+def _gzip_decoder() -> _Decoder:
+    return fast_zlib().decompressobj(wbits=31), fast_zlib().error
+
+
+def _xz_decoder() -> _Decoder:
+    import lzma
+
+    return lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=2 << 30), lzma.LZMAError
+
+
+def _bzip2_decoder() -> _Decoder:
+    import bz2
+
+    return bz2.BZ2Decompressor(), OSError
+
+
+def _gzip_encoder(file: IO[bytes], _stem: str) -> AbstractContextManager[Writable]:
+    from idxmap._format.gzip_writer import GzipWriter
+
+    return GzipWriter(file)
+
+
+def _xz_encoder(file: IO[bytes], _stem: str) -> AbstractContextManager[Writable]:
+    import lzma
+
+    return lzma.LZMAFile(file, "wb", preset=3)  # The default preset takes 94 MB.
+
+
+def _bzip2_encoder(file: IO[bytes], _stem: str) -> AbstractContextManager[Writable]:
+    import bz2
+
+    return bz2.BZ2File(file, "wb")
+
+
+@contextmanager
+def _zip_encoder(file: IO[bytes], stem: str) -> Iterator[Writable]:
+    import zipfile
+
+    member = zipfile.ZipInfo(os.fsencode(stem).decode(errors="replace"))
+    member.compress_type = zipfile.ZIP_DEFLATED
+    with zipfile.ZipFile(file, "w") as archive, archive.open(member, "w", force_zip64=True) as out:
+        yield out
+
+
+class Container(NamedTuple):
+    magic: tuple[bytes, ...]
+    suffix: str
+    encoder: Callable[[IO[bytes], str], AbstractContextManager[Writable]]
+    decoder: Callable[[], _Decoder] | None = None
+    """None for zip, which is no stream: `archives` reads it."""
+    max_ratio: int = 0
+    """The most that one byte can decompress to, rounded up."""
+
 
 MAGIC_BYTES = 8
-_MAGIC = {
-    "gzip": (b"\x1f\x8b",),
-    "xz": (b"\xfd7zX",),
-    "bzip2": tuple(b"BZh%d" % level for level in range(1, 10)),
-    # A member, an empty zip, and the two marks of a zip that was meant to be split.
-    "zip": (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00PK\x03\x04"),
+_BZIP2_MAGIC = tuple(b"BZh%d" % level for level in range(1, 10))
+# A member, an empty zip, and the two marks of a zip that was meant to be split.
+_ZIP_MAGIC = b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00PK\x03\x04"
+CONTAINERS = {
+    "gzip": Container((b"\x1f\x8b",), ".gz", _gzip_encoder, _gzip_decoder, 1032),
+    "xz": Container((b"\xfd7zX",), ".xz", _xz_encoder, _xz_decoder, 8000),
+    "bzip2": Container(_BZIP2_MAGIC, ".bz2", _bzip2_encoder, _bzip2_decoder, 5_000_000),
+    "zip": Container(_ZIP_MAGIC, ".zip", _zip_encoder),
 }
-# The most that one byte can decompress to, rounded up.
-MAX_RATIO = {"gzip": 1032, "xz": 8000, "bzip2": 5_000_000}
+SUFFIXES = [container.suffix for container in CONTAINERS.values()]
+SUFFIX_WORDS = "|".join([*(suffix[1:] for suffix in SUFFIXES), "gzip"])
 
 _INPUT_BYTES = 1 << 18
 _MAX_IDLE_BYTES = 64 << 20
@@ -24,24 +88,28 @@ _MEMBER_COST = 16 << 10  # Starting a member takes as long as passing over so ma
 
 def recognize(head: bytes) -> str | None:
     """The container that starts with these bytes, if any."""
-    return next((kind for kind, magic in _MAGIC.items() if head.startswith(magic)), None)
+    return next((kind for kind, row in CONTAINERS.items() if head.startswith(row.magic)), None)
 
 
 def is_cut_magic(content: bytes) -> bool:
     """Whether a whole file is just the beginning of some container's magic."""
-    return any(magic.startswith(content) for group in _MAGIC.values() for magic in group)
+    return any(magic.startswith(content) for row in CONTAINERS.values() for magic in row.magic)
 
 
-def _new_decoder(kind: str) -> tuple[Any, type[Exception]]:
-    if kind == "gzip":
-        return fast_zlib().decompressobj(wbits=31), fast_zlib().error
-    if kind == "xz":
-        import lzma
+def kind_by_suffix(name: str) -> str | None:
+    suffix = os.path.splitext(name)[1].lower()
+    return next((kind for kind, row in CONTAINERS.items() if row.suffix == suffix), None)
 
-        return lzma.LZMADecompressor(lzma.FORMAT_XZ, memlimit=2 << 30), lzma.LZMAError
-    import bz2
 
-    return bz2.BZ2Decompressor(), OSError
+def without_container(name: str) -> str:
+    return re.sub(rf"(\.({SUFFIX_WORDS}))+$", "", name, flags=re.IGNORECASE)
+
+
+def compressed(file: IO[bytes], name: str) -> AbstractContextManager[Writable]:
+    """Wrap a file as its name's suffix says. No time is stored: equal data gives equal bytes."""
+    if not (kind := kind_by_suffix(name)):
+        return nullcontext(file)
+    return CONTAINERS[kind].encoder(file, os.path.splitext(os.path.basename(name))[0])
 
 
 class Decompressor:
@@ -56,8 +124,11 @@ class Decompressor:
         self.foreign_tail = False
         """Whether the last member was followed by something other than zeros."""
         self._inner, self._name = inner, name
+        new_decoder = CONTAINERS[kind].decoder
+        assert new_decoder
+        self._new_decoder = new_decoder
         try:
-            self._decoder, self._failure = _new_decoder(kind)
+            self._decoder, self._failure = new_decoder()
         except ImportError as error:
             cause = f"this Python was built without {kind} ({error}). Unpack it first."
             raise FormatError._about(name, cause) from error
@@ -105,7 +176,7 @@ class Decompressor:
             if data := data.lstrip(b"\0"):
                 self._put_back(data)
                 if recognize(self._inner.peek(MAGIC_BYTES)) == self.kind:
-                    self._decoder, _ = _new_decoder(self.kind)
+                    self._decoder, _ = self._new_decoder()
                     self._idle_bytes += _MEMBER_COST
                     return True
                 self.foreign_tail = True

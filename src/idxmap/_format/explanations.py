@@ -38,7 +38,8 @@ _MISCOUNT = _SHORT | _LONG | Symptom.TOO_LARGE
 _ANY = _NO_HEADER | _MISCOUNT
 
 _UNPACK = "Unpack it first."
-_PICTURE = "Read it with an image library such as Pillow."
+_PICTURE = "To make IDX of a folder of pictures, run `idxmap import PICTURES FOLDER`."
+_IMPORT = "To make an IDX dataset of it, run `idxmap import FILE FOLDER`."
 _NEW_ADDRESS = "The download failed: check its address, or use `idxmap download`."
 _FOLLOW = "Load or fetch the file that it points to."
 _ORIGINAL = "Get the file that it was made from."
@@ -86,7 +87,7 @@ EXPLANATIONS = (
     # A zip that does not hold one readable file.
     Explanation("npz", Symptom.ZIP,
         lambda file: len(file.members) > 1 and all(name.endswith(".npy") for name in file.members),
-        "a NumPy .npz archive ({members}), not IDX. Open it with np.load."),
+        "a NumPy .npz archive ({members}), not IDX. " + _IMPORT),
     Explanation("zip of several", Symptom.ZIP, lambda file: file.fault == "several",
         "a zip of {member_count} files ({members}). Unpack it and load one of them."),
     Explanation("empty zip", Symptom.ZIP, _fault("empty"),
@@ -104,7 +105,7 @@ EXPLANATIONS = (
         "truncated{inside}: expected a header of {clue}. " + REDOWNLOAD, TruncatedError),
     _other("tar", headers.tar, "a tar archive of files {clue}", "Unpack it and load one of them."),
     _format("npy", rb"\x93NUMPY", "a NumPy file (.npy, or .npz if zipped)",
-        "Open it with np.load."),
+        "Open it with np.load. " + _IMPORT),
     _format("zstd", rb"\x28\xb5\x2f\xfd", "Zstandard data", _UNPACK),
     _format("lz4", rb"\x04\x22\x4d\x18", "LZ4 data", _UNPACK),
     _format("compress", rb"\x1f\x9d[\x89-\x90]", "Unix compress (.Z) data", _UNPACK),
@@ -166,7 +167,7 @@ EXPLANATIONS = (
         "the text of a server's error reply", _NEW_ADDRESS),
     _text("csv",
         r"[^\s,;]*([,;\t][^\s,;]*)+\r?(\n|$)|(.*\n)?([-+.\deE]*\d[,;\s]+){2}|.*,.*\n.*,-?\d",
-        "text, such as CSV", "Read it with np.loadtxt or pandas; idxmap.save then writes IDX."),
+        "text, such as CSV", _IMPORT),
     _text("other text", "", "text", "The cause is unknown. " + _CHECK),
 
     # A header that was written wrongly, or changed since.

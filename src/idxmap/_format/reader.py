@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeAlias, cast
 
 from idxmap._errors import CorruptError, FormatError, IdxError, LimitError, TruncatedError
 from idxmap._io.source import Source
-from idxmap._types import Readable, StrPath
+from idxmap._types import Readable
 
 # Gives at most so many bytes, and none only at the end.
 Read: TypeAlias = Callable[[int], bytes]
@@ -115,7 +115,7 @@ def _keeping_the_start(read: Read) -> tuple[Read, _ReadAt]:
     return keeping, lambda size, offset: bytes(kept[offset : offset + size])
 
 
-def name_of(origin: StrPath | Readable) -> str:
+def name_of(origin: object) -> str:
     """What messages call a path or an open file."""
     for name in (origin, getattr(origin, "name", None)):
         if isinstance(name, str | bytes | os.PathLike) and os.fspath(name):

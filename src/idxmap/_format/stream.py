@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from idxmap._errors import CorruptError, IdxError, LimitError, TruncatedError, report_surplus
-from idxmap._format.containers import MAGIC_BYTES, MAX_RATIO, Decompressor, recognize
+from idxmap._format.containers import CONTAINERS, MAGIC_BYTES, Decompressor, recognize
 from idxmap._format.header import Header, describe_array, parse_header
 from idxmap._format.reader import CHUNK, Origin, Reader, ZipFault, damaged, out_of_memory
 from idxmap._io.files import EXHAUSTED
@@ -27,7 +27,7 @@ _DEFAULT_MAX_BYTES = 64 << 30
 _SURPLUS_SAMPLE = 1 << 16
 
 
-class _Unpacked:
+class Unpacked:
     """The bytes inside all of a file's containers."""
 
     def __init__(
@@ -51,7 +51,7 @@ class _Unpacked:
             else:
                 self._layers.append(Decompressor(kind, self.reader, name))
                 read = self._layers[-1].read
-                self.capacity = self.capacity and self.capacity * MAX_RATIO[kind]
+                self.capacity = self.capacity and self.capacity * CONTAINERS[kind].max_ratio
             self.reader, source = Reader(read), None
         self.compression = "+".join(kinds) or None
 
@@ -64,7 +64,7 @@ def _read_again(origin: Origin, unpack: bool, offset: int) -> Iterator[bytes]:
     """The bytes from an offset, as far as they can be had."""
     with ExitStack() as cleanup, suppress(IdxError, ZipFault):
         if unpack:
-            reader = _Unpacked(origin, origin.read_again(), cleanup).reader
+            reader = Unpacked(origin, origin.read_again(), cleanup).reader
             reader.skip(offset)
         else:
             reader = origin.read_again(offset)
@@ -90,7 +90,7 @@ class Stream:
         self.surplus = ""
         """What was found after the data, once that is known."""
         self._origin = origin
-        self._inside = inside = _Unpacked(origin, Reader(origin.read), cleanup, peeking=not explain)
+        self._inside = inside = Unpacked(origin, Reader(origin.read), cleanup, peeking=not explain)
         self._reader = inside.reader
         self._length = None if inside.compression else origin.size
         self._is_plain_path = bool(origin.source) and not inside.compression

@@ -1,63 +1,50 @@
-"""Writes IDX files."""
+"""Writes whole arrays as IDX files."""
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, TYPE_CHECKING, Any
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from idxmap._errors import IdxError
+from idxmap._format.containers import compressed
 from idxmap._format.header import DTYPES, encode_header
+from idxmap._format.reader import name_of
 from idxmap._io.output import replacing
-from idxmap._types import Array, DType, StrPath
+from idxmap._types import Array, DType, StrPath, Writable
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+MAX_SIZE = 2**32 - 1
 _BUFFERED_VALUES = 1 << 17
 
 
-def _compress(file: IO[bytes], name: str, cleanup: ExitStack) -> IO[bytes]:
-    """Wrap a file as its name's suffixes say. No time is stored: equal data gives equal bytes."""
-    stem, suffix = os.path.splitext(name)
-    inner: Any
-    match suffix.lower():
-        case ".gz":
-            import gzip
-
-            inner = gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
-        case ".xz":
-            import lzma
-
-            inner = lzma.LZMAFile(file, "wb", preset=3)  # The default preset takes 94 MB.
-        case ".bz2":
-            import bz2
-
-            inner = bz2.BZ2File(file, "wb")
-        case ".zip":
-            import zipfile
-
-            member = zipfile.ZipInfo(os.fsencode(stem).decode(errors="replace"))
-            member.compress_type = zipfile.ZIP_DEFLATED
-            archive = cleanup.enter_context(zipfile.ZipFile(file, "w"))
-            inner = archive.open(member, "w", force_zip64=True)
-        case _:
-            return file
-    wrapped: IO[bytes] = cleanup.enter_context(inner)
-    return wrapped
-
-
 @contextmanager
-def open_output(path: StrPath) -> Iterator[IO[bytes]]:
+def open_output(path: StrPath) -> Iterator[Writable]:
     """Replace a file atomically, compressed as its suffix says."""
-    with replacing(name := os.fsdecode(path)) as file, ExitStack() as cleanup:
-        yield _compress(file, os.path.basename(name), cleanup)
+    with replacing(name := os.fsdecode(path)) as file, compressed(file, name) as packed:
+        yield packed
+
+
+def checked_array(name: str, array: ArrayLike) -> Array:
+    values = np.asanyarray(array)
+    if np.any(getattr(values, "mask", False)):
+        raise IdxError._about(name, "IDX cannot mark values as masked. Fill them in first.")
+    if max(values.shape, default=0) > MAX_SIZE:
+        cause = f"the shape {values.shape} is too large: IDX sizes end at 2**32 - 1. Reshape it."
+        raise IdxError._about(name, cause)
+    return np.asarray(values)
 
 
 def stored_type(name: str, array: Array) -> DType:
+    """The array's own type if IDX has it, else the narrowest that holds its values."""
     if (same := array.dtype.newbyteorder(">")) in DTYPES.values():
         return same
     if array.dtype.char == "e":
@@ -76,29 +63,55 @@ def stored_type(name: str, array: Array) -> DType:
     raise IdxError._about(name, cause)
 
 
-def save(path: StrPath, array: ArrayLike) -> None:
+def write_values(write: Callable[[bytes], object], values: Array, stored: DType) -> None:
+    """Pass on the values as a file has them, a little at a time."""
+    if values.size <= _BUFFERED_VALUES:
+        write(values.astype(stored, copy=False).tobytes())
+        return
+    pieces: Any = np.nditer(
+        values,
+        flags=["external_loop", "buffered"],
+        op_dtypes=[stored],
+        order="C",
+        casting="unsafe",
+        buffersize=_BUFFERED_VALUES,
+    )
+    for piece in pieces:
+        write(piece.tobytes())
+
+
+def _write_all(file: Writable, data: bytes) -> None:
+    """An unbuffered file may take a part only, or for the moment nothing."""
+    while isinstance(file, io.RawIOBase) and data:
+        if (taken := file.write(data)) is None:
+            time.sleep(0.001)
+        data = data[taken:]
+    if data:
+        file.write(data)
+
+
+def save(path: StrPath | Writable, array: ArrayLike) -> None:
     """Write an array as an IDX file, atomically and in bounded memory.
 
-    The suffixes .gz, .xz, .bz2 and .zip compress. Booleans and integer types that IDX lacks are
-    stored in the narrowest type that holds their values; nothing is ever rounded.
+    Args:
+        path: The suffixes .gz, .xz, .bz2 and .zip compress. An open binary file is written from
+            where it stands, uncompressed, and is left open.
+        array: Booleans and integer types that IDX lacks are stored in the narrowest type that
+            holds their values. Nothing is ever rounded.
     """
-    name, values = os.fsdecode(path), np.asanyarray(array)
-    if np.any(getattr(values, "mask", False)):
-        raise IdxError._about(name, "IDX cannot mark values as masked. Fill them in first.")
-    if max(values.shape, default=0) >= 2**32:
-        cause = f"the shape {values.shape} is too large: IDX sizes end at 2**32 - 1. Reshape it."
-        raise IdxError._about(name, cause)
-    values = np.asarray(values)
-    stored = stored_type(name, values)
-    with open_output(name) as file:
-        file.write(encode_header(stored, values.shape))
-        pieces: Any = np.nditer(
-            values,
-            flags=["external_loop", "buffered", "zerosize_ok"],
-            op_dtypes=[stored],
-            order="C",
-            casting="unsafe",
-            buffersize=_BUFFERED_VALUES,
-        )
-        for piece in pieces:
-            file.write(piece.tobytes())
+    if not isinstance(path, str | bytes | os.PathLike) and not hasattr(path, "write"):
+        raise TypeError(f"expected a path or an open binary file first, not {type(path).__name__}")
+    name = name_of(path)
+    values = checked_array(name, array)
+    head = encode_header(stored := stored_type(name, values), values.shape)
+    if isinstance(path, str | bytes | os.PathLike):
+        with open_output(name) as file:
+            file.write(head)
+            write_values(file.write, values, stored)
+    elif isinstance(path, io.TextIOBase):
+        raise IdxError._about(name, "is open in text mode. Open it with mode 'wb'.")
+    elif isinstance(path, io.IOBase) and not path.writable():
+        raise IdxError._about(name, "is not open for writing. Open it with mode 'wb'.")
+    else:
+        _write_all(path, head)
+        write_values(partial(_write_all, path), values, stored)

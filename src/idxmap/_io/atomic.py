@@ -32,7 +32,7 @@ def atomic_write(
     Until then it is called `partial`; or nothing, if `unnamed` and the system allows. Renaming
     also keeps maps of an older file alive, where truncating it would crash its readers.
     """
-    partial = partial or partial_name(path)
+    partial, process = partial or partial_name(path), os.getpid()
     try:
         nameless = _open_unnamed(os.path.dirname(path)) if unnamed else None
         with nameless or open(partial, "xb") as file:  # Unlike mkstemp, this follows the umask.
@@ -44,7 +44,8 @@ def atomic_write(
                 os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
         os.replace(partial, path)
     except BaseException as error:
-        remove(partial)
+        if os.getpid() == process:  # A forked child that ends must not take its parent's file.
+            remove(partial)
         if isinstance(error, OSError) and error.errno and error.filename in (None, partial):
             raise OSError(error.errno, error.strerror, path) from error
         raise

@@ -50,6 +50,24 @@ def removed_if_terminated(path: str) -> Iterator[None]:
             _swap_handlers(_terminate, signal.SIG_DFL)
 
 
+@contextmanager
+def signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM until a few steps that belong together are done."""
+    held: list[int] = []
+    handlers = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, *_SIGNALS:
+                if signal.getsignal(number) is not None:  # One set from C cannot be put back.
+                    handlers[number] = signal.signal(number, lambda got, _: held.append(got))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for got in held:
+            signal.raise_signal(got)
+
+
 def _own_descriptor(path: str) -> int | None:
     """The descriptor that a path such as /dev/stdout stands for."""
     for _ in range(40):

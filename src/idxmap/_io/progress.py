@@ -36,8 +36,10 @@ def _is_watched() -> bool:
 
 
 @contextmanager
-def progress_bar(name: str, wanted: bool | None) -> Iterator[Callable[[int, int], None]]:
-    """Give a function to call with the bytes done so far and their total (0 if unknown).
+def progress_bar(
+    name: str, wanted: bool | None, unit: str = "B"
+) -> Iterator[Callable[[int, int], None]]:
+    """Give a function to call with the units done so far and their total (0 if unknown).
 
     With `wanted=None` the bar appears after a second, on a terminal or in a notebook.
     """
@@ -50,7 +52,7 @@ def progress_bar(name: str, wanted: bool | None) -> Iterator[Callable[[int, int]
             bar.update(done - bar.n)
         elif time.monotonic() >= due and (_is_watched() if wanted is None else wanted):
             title = printable(os.path.basename(name))
-            bar = _bar_class()(desc=title, total=total, initial=done, unit="B", unit_scale=True)
+            bar = _bar_class()(desc=title, total=total, initial=done, unit=unit, unit_scale=True)
 
     try:
         yield report

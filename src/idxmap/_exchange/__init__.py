@@ -1,0 +1,1 @@
+"""Datasets from and to pictures, CSV and NumPy files."""

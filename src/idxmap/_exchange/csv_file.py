@@ -1,0 +1,194 @@
+"""Imports and exports CSV, with a row for each image."""
+
+import math
+import os
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from idxmap._dataset.classes import Classes
+from idxmap._dataset.notes import Notes, notes_name, read_notes
+from idxmap._dataset.samples import Samples, has_channels_first
+from idxmap._dataset.saving import SplitFiles, idx_type, image_pieces
+from idxmap._dataset.segment import UNLABELLED
+from idxmap._errors import DatasetError, IdxError, warn
+from idxmap._exchange.csv_layout import Layout, find_layout, wrong_width
+from idxmap._exchange.csv_text import Row, error_at, open_text
+from idxmap._exchange.labels import number_names
+from idxmap._exchange.options import ImportOptions
+from idxmap._format.write import open_output
+from idxmap._io.staging import Stage
+from idxmap._types import Array, DType
+
+_TYPES = [np.dtype(name) for name in ("u1", "i2", "i4", "f4", "f8")]
+_CHUNK_CHARS = 1 << 18
+_NOT_FINITE = ("nan", "inf", "-inf")
+
+
+class _TooNarrow(Exception):
+    """Its argument is a type that holds the values."""
+
+
+def _narrowed(values: Array, dtype: DType) -> Array:
+    """The values in that type, or else _TooNarrow with the next one that holds them and it."""
+    for wider in dtype, *(wider for wider in _TYPES if np.can_cast(dtype, wider)):
+        with np.errstate(invalid="ignore", over="ignore"):
+            result = values.astype(wider)
+        if np.array_equal(result, values, equal_nan=values.dtype.kind == "f"):
+            if wider == dtype:
+                return result
+            break
+    raise _TooNarrow(wider)
+
+
+class _Rows:
+    """One pass over the table. `exported` is the type that an export has noted."""
+
+    def __init__(self, path: str, layout: Layout, exported: DType | None) -> None:
+        self._path, self._layout, self._exported = path, layout, exported
+        self._allow_nan = exported is not None and exported.kind == "f"
+        self._texts: dict[str, int] = {}  # Each label as it is written, with a code for it.
+        self._codes, self._lines = array("i"), array("q")  # Of each row.
+        start, end = layout.pixels[0], layout.pixels[-1] + 1
+        self._pixels = slice(start, end) if end - start == len(layout.pixels) else layout.pixels
+
+    def _by_numpy(self, lines: list[str]) -> Array | None:
+        """None for anything unusual, such as a fault or an empty line."""
+        layout, text = self._layout, "".join(lines)
+        skip = {*range(layout.width)} - {*layout.pixels}
+        converters = dict.fromkeys(skip, lambda _: 0) | dict.fromkeys(layout.blank, ("",).index)
+        if layout.label is not None:
+            converters[layout.label] = self._code
+        # NumPy 1.26 would cut the fraction off where it expects an integer.
+        dtype = float if any(letter in text for letter in ".eEnN") else np.int64
+        with suppress(ValueError):
+            table = np.loadtxt(
+                lines, dtype, None, layout.dialect.separator, converters, ndmin=2, quotechar='"'
+            )
+            if table.shape == (len(lines), layout.width):
+                return table if self._allow_nan or np.isfinite(table).all() else None
+        return None
+
+    def _code(self, cell: str) -> int:
+        return self._texts.setdefault(cell.strip(), len(self._texts))
+
+    def _by_cell(self, row: Row) -> list[float]:
+        layout = self._layout
+        if len(row.cells) != layout.width:
+            raise wrong_width(self._path, row, layout.width)
+        values = [0.0] * layout.width
+        for column in layout.pixels:
+            number = layout.dialect.number(cell := row.cells[column])
+            if number is None and not (self._allow_nan and cell in _NOT_FINITE):
+                found = repr(cell[:40]) if cell else "nothing"
+                cause = f"expected a number in column {column + 1}, found {found}."
+                raise error_at(self._path, row.line, f"{cause} Mend or remove that line.")
+            values[column] = float(cell) if number is None else number
+        if any(row.cells[column] for column in layout.blank):
+            raise wrong_width(self._path, row, layout.blank.start)
+        if layout.label is not None:
+            values[layout.label] = self._code(row.cells[layout.label])
+        return values
+
+    def _tables(self) -> Iterator[Array]:
+        layout, first = self._layout, self._layout.skipped + 1
+        with open_text(self._path, progress=None) as text:
+            for _ in range(layout.skipped):
+                text.readline()
+            while lines := text.readlines(_CHUNK_CHARS):
+                numbers: range | list[int] = range(first, first + len(lines))
+                if not any(map(str.strip, lines)) or (table := self._by_numpy(lines)) is None:
+                    rows = [*layout.dialect.rows(self._path, lines, first)]
+                    table = np.array([*map(self._by_cell, rows)]).reshape(-1, layout.width)
+                    numbers = [row.line for row in rows]
+                if layout.label is not None:
+                    self._codes.extend(map(int, table[:, layout.label]))
+                    self._lines.extend(numbers)
+                yield table[:, self._pixels]
+                first += len(lines)
+
+    def pieces(self, dtype: DType) -> Iterator[Array]:
+        self.count = 0
+        yield np.empty((0, *self._layout.shape), dtype)
+        for values in self._tables():
+            if self._exported == dtype == np.float32:  # Its digits name the nearest float32.
+                values = values.astype(dtype)
+            self.count += len(values)
+            yield _narrowed(values, dtype).reshape(-1, *self._layout.shape)
+
+    def labels(self) -> tuple[Array, Classes]:
+        if self._layout.label is None:
+            return np.full(self.count, UNLABELLED), Classes(0)
+        used, firsts, codes = np.unique(self._codes, return_index=True, return_inverse=True)
+        written = [*self._texts]
+        texts = [written[code] for code in used]
+        lines = {text: self._lines[row] for text, row in zip(texts, firsts, strict=True)}
+        numbers = {text: self._layout.dialect.number(text) for text in texts}
+        words = [text for text in texts if numbers[text] is None]
+        for text, number in numbers.items():
+            if fault := _fault_of_label(text, None if words else number):
+                raise error_at(self._path, lines[text], fault)
+        if not words:
+            labels = np.array([*numbers.values()], np.int64)[codes]
+            return labels, Classes.of(labels, None, self._path)
+        if len(words) < len(texts):
+            cause = f"the label {words[0]!r} is no number, so all labels are taken as names."
+            warn(self._path, f"line {lines[words[0]]}: {cause}")
+        names, by_code = number_names(texts)
+        return np.array(by_code)[codes], Classes(len(names), names)
+
+
+def _fault_of_label(text: str, number: float | None) -> str:
+    if not text:
+        return "the label is empty. Write -1 for an image that has none."
+    if any("\udc80" <= letter <= "\udcff" for letter in text):
+        return "the label is not UTF-8. Save the file as CSV UTF-8."
+    if number is not None and (number % 1 or not UNLABELLED <= number < 2**31):
+        return f"the label {text} is no whole number from 0 up, nor -1. Check the label's column."
+    return ""
+
+
+def _layout(path: str, options: ImportOptions, notes: Notes | None) -> Layout:
+    if notes and not options.shape:
+        with suppress(DatasetError):  # The file may be another one by now.
+            return find_layout(path, options.label_column, notes.shape)
+    return find_layout(path, options.label_column, options.shape)
+
+
+def import_csv(path: str, stage: Stage, options: ImportOptions) -> list[SplitFiles]:
+    options.allow_only(path, "a table", "label_column", "shape")
+    output, notes = SplitFiles(stage, options.split), read_notes(notes_name(path))
+    layout = _layout(path, options, notes)
+    same_form = notes if notes and notes.shape == layout.shape else None
+    exported = idx_type(path, same_form.dtype, []).newbyteorder("=") if same_form else None
+    dtype = exported or _TYPES[0]
+    while True:
+        rows = _Rows(path, layout, exported)
+        try:
+            output.write_images(rows.pieces(dtype))
+            break
+        except _TooNarrow as found:
+            dtype = found.args[0]
+    if not rows.count and not same_form:
+        raise IdxError._about(path, "has a header, but no rows.")
+    labels, classes = rows.labels()
+    first = same_form.channels_first if same_form else has_channels_first(layout.shape, None)
+    output.write_labels(labels, (notes and notes.classes_for(labels)) or classes, first)
+    return [output]
+
+
+def export_csv(samples: Samples, stage: Stage, name: str) -> None:
+    """As Kaggle has it. Labels are numbers, so that no spreadsheet takes a name for a formula."""
+    path, count = stage.claim(name), math.prod(samples.item_shape)
+    Notes.of(samples).write(stage.claim(notes_name(name)))
+    if not count:
+        raise DatasetError._about(os.path.join(stage.folder, name), "the images have no pixels.")
+    digits = {4: "%.9g", 8: "%r"}[samples.dtype.itemsize] if samples.dtype.kind == "f" else "%d"
+    line, labels = ",".join(["%d", *[digits] * count]) + "\n", iter(samples.labels)
+    with open_output(path) as file:
+        file.write(",".join(["label", *(f"pixel{at}" for at in range(count))]).encode() + b"\n")
+        for piece in image_pieces(samples, name):
+            rows = piece.reshape(len(piece), count)
+            file.write("".join(line % (next(labels), *row.tolist()) for row in rows).encode())

@@ -1,0 +1,121 @@
+"""The lines and cells of a CSV file, plain or compressed."""
+
+import codecs
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from idxmap._errors import FormatError, IdxError, printable
+from idxmap._exchange.labels import as_number
+from idxmap._format.reader import CHUNK, Origin, Reader, ZipFault, damaged
+from idxmap._format.stream import Unpacked
+from idxmap._io.progress import progress_bar
+from idxmap._io.source import Source
+
+_SAMPLE_LINES = 200
+_MAX_LINE = 1 << 27
+_SEPARATORS = ",;\t|"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def error_at(name: str, line: int, cause: str) -> IdxError:
+    return FormatError._about(name, f"line {line}: {cause}")
+
+
+class _Raw(io.RawIOBase):
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._reader.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def open_text(path: str, progress: bool | None = False) -> Iterator[io.TextIOWrapper]:
+    """Bytes that do not decode become lone surrogates, so that their line can be named."""
+    with Source(path) as source, ExitStack() as cleanup, source.unchanged(source.quick_stamp()):
+        origin, done = Origin(source), 0
+        report = cleanup.enter_context(progress_bar(path, progress))
+
+        def read(size: int) -> bytes:
+            nonlocal done
+            data = origin.read(size)
+            report(done := done + len(data), origin.size or 0)
+            return data
+
+        try:
+            inside = Unpacked(origin, Reader(read), cleanup)
+        except ZipFault as fault:
+            holds = printable(", ".join(map(str, fault.args[1:4]))) or fault.args[0]
+            cause = f"a zip that is not one readable file ({holds}). Unpack it first."
+            raise FormatError._about(path, cause) from None
+        is_wide = inside.reader.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        encoding = ("utf-16", "replace") if is_wide else ("utf-8-sig", "surrogateescape")
+        yield io.TextIOWrapper(io.BufferedReader(_Raw(inside.reader), CHUNK), *encoding)
+        if kind := inside.foreign_tail():
+            raise damaged(path, kind, "foreign bytes after it")
+
+
+class Dialect(NamedTuple):
+    separator: str | None
+    """None for any run of spaces."""
+    skipped: int
+    """Lines before the table."""
+
+    def rows(self, name: str, lines: Iterable[str], first: int) -> Iterator[Row]:
+        """Those that are not empty. `first` is the number of the first line."""
+        separator = self.separator or " "
+        text = lines if self.separator else map(str.strip, lines)
+        reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+        try:
+            for cells in reader:
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield Row(first + reader.line_num - 1, cells)
+        except csv.Error as error:
+            raise error_at(name, first + reader.line_num - 1, f"not CSV ({error}).") from None
+
+    def number(self, cell: str) -> float | None:
+        """A decimal comma counts, unless it could as well mark thousands."""
+        if "," in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
+            cell = cell.replace(",", ".")
+        return as_number(cell)
+
+
+def first_rows(path: str) -> tuple[Dialect, list[Row]]:
+    """Enough of the table to tell what its columns are."""
+    lines: list[str] = []
+    with open_text(path) as text:
+        while len(lines) < _SAMPLE_LINES and (line := text.readline(_MAX_LINE)):
+            if "\0" in line or len(line) == _MAX_LINE:
+                cause = (
+                    "is not text. Expected a folder of pictures, or a CSV, .npz or .npy file. "
+                    "Unpack an archive first, and save a spreadsheet as CSV."
+                )
+                raise FormatError._about(path, cause)
+            lines.append(line)
+            if len(lines) > 2 and sum(map(len, lines)) > 2 * CHUNK:
+                break
+    # Excel's hint, and the header that np.savetxt writes, which may be a mere comment.
+    before = itertools.takewhile(lambda line: re.match(r"sep=.$|# |\s*$", line), lines)
+    skipped = len([*before])
+    last = [line for line in lines[skipped:] if line.strip()][-3:]
+    # A comma beside another separator is a decimal comma.
+    separators = (s for s in _SEPARATORS[::-1] if max([0, *(row.count(s) for row in last)]) > 1)
+    separator = next(separators, "," if any("," in row for row in last) else None)
+    dialect = Dialect(separator, skipped)
+    if not (rows := [*dialect.rows(path, lines[skipped:], skipped + 1)]):
+        raise FormatError._about(path, "is empty: expected a row of pixels for each image.")
+    return dialect, rows

@@ -1,0 +1,37 @@
+"""The order and the names of files and folders, alike on every system."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_DIGITS = re.compile(rb"0*(\d+)")
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # By Windows.
+_MAX_FOLDER_LETTERS = 40
+
+
+def _by_length(digits: re.Match[bytes]) -> bytes:
+    return b"0%c%b" % (min(len(digits[1]), 255), digits[1])
+
+
+def sort_key(name: str) -> bytes:
+    """Numbers sort as numbers, and letters without regard to case. `name_in` undoes it.
+
+    One short bytes object for each name keeps a listing of millions small.
+    """
+    folded = unicodedata.normalize("NFC", name).casefold().encode(errors="replace")
+    return _DIGITS.sub(_by_length, folded) + b"\0" + os.fsencode(name)
+
+
+def name_in(key: bytes) -> str:
+    return os.fsdecode(key.partition(b"\0")[2])
+
+
+def folder_names(names: Sequence[str]) -> list[str]:
+    """A folder for each class: safe on every system, and sorting in the order of the labels."""
+    safe = [re.sub(r"[^\w ]+", "_", name.replace("-", "_"))[:_MAX_FOLDER_LETTERS] for name in names]
+    safe = [name.strip(" _") for name in safe]
+    keys = [sort_key(name).partition(b"\0")[0] for name in safe]
+    if all(safe) and sorted({*keys}) == keys and not any(map(_RESERVED.fullmatch, safe)):
+        return safe
+    return [f"{label}_{name}".rstrip("_") for label, name in enumerate(safe)]

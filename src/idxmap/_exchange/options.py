@@ -1,0 +1,84 @@
+"""The options of an import, and the shape that they give to rows of pixels."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+from idxmap._advice import caller, spelled
+from idxmap._errors import DatasetError
+
+
+def _sizes(name: str, value: int | Sequence[int]) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, value if isinstance(value, Iterable) else [value]))
+    except TypeError:
+        raise TypeError(f"{name} must be whole numbers, such as (28, 28), not {value!r}") from None
+    if min(sizes, default=0) < 1:
+        raise ValueError(f"{name} must be positive, not {value!r}")
+    return sizes
+
+
+class ImportOptions(NamedTuple):
+    split: str
+    size: tuple[int, int] | None
+    color: bool | None
+    label_column: int | str | None
+    shape: tuple[int, ...] | None
+
+    @classmethod
+    def checked(
+        cls,
+        split: str,
+        size: int | Sequence[int] | None,
+        color: bool | None,
+        label_column: int | str | None,
+        shape: int | Sequence[int] | None,
+    ) -> Self:
+        sides = () if size is None else _sizes("size", size)
+        if len(sides) > 2:
+            raise ValueError(f"size must be one number, or height and width, not {size!r}")
+        if color not in (None, True, False):
+            raise TypeError(f"color must be True, False or None, not {color!r}")
+        if isinstance(label_column, bool):
+            raise TypeError("label_column must be a name, a number, 'first', 'last' or 'none'")
+        if not (label_column is None or isinstance(label_column, str)):
+            label_column = operator.index(label_column)
+        both_sides = (sides[0], sides[-1]) if sides else None
+        item = None if shape is None else _sizes("shape", shape)
+        return cls(split, both_sides, color, label_column, item)
+
+    def allow_only(self, name: str, kind: str, *allowed: str) -> None:
+        for option in self._fields[1:]:
+            if option not in allowed and getattr(self, option) is not None:
+                flag = "--" + option.replace("_", "-") if caller().is_command else option
+                flag = flag.replace("--color", "--color or --gray")
+                raise DatasetError._about(name, f"is {kind}, to which {flag} does not apply.")
+
+    def split_names(self, name: str, own: Sequence[str | None]) -> list[str]:
+        """What to call each part of a source. None stands for one without a name of its own."""
+        if len(own) == 1:
+            return [own[0] if own[0] and self.split == "train" else self.split]
+        if self.split != "train":
+            cause = f"has splits of its own ({', '.join(map(str, own))})."
+            raise DatasetError._about(name, f"{cause} Leave out {spelled('split', self.split)}.")
+        return [*map(str, own)]
+
+
+def is_square(count: int) -> bool:
+    return count > 0 and math.isqrt(count) ** 2 == count
+
+
+def shape_example(count: int) -> str:
+    """An option that fits so many values."""
+    if count % 3 == 0 and is_square(count // 3):
+        side = math.isqrt(count // 3)
+        return f"{spelled('shape', (side, side, 3))} or {spelled('shape', (3, side, side))}"
+    height = max(side for side in range(1, math.isqrt(count) + 1) if count % side == 0)
+    return spelled("shape", (height, count // height))
+
+
+def require_fit(name: str, shape: tuple[int, ...], count: int) -> None:
+    if math.prod(shape) != count:
+        cause = f"an image of shape {shape} has {math.prod(shape)} values, but these have {count}."
+        raise DatasetError._about(name, cause + (count > 0) * f" Try {shape_example(count or 1)}.")

@@ -1,0 +1,108 @@
+"""Writes one ordinary gzip member on several threads.
+
+Blocks of a fixed size are deflated apart, each knowing the end of the one before, so the bytes do
+not depend on the number of threads. No time is stored: equal data gives equal bytes.
+"""
+
+import os
+import struct
+from _thread import allocate_lock, start_new_thread
+from collections import deque
+from typing import IO, Self
+
+from idxmap._io.checksum import fast_zlib
+
+_LEVEL = 6
+_BLOCK_BYTES = 1 << 20
+_WINDOW_BYTES = 1 << 15
+_MAX_JOBS = 16
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+_LAST_BLOCK = b"\x03\0"  # An empty one.
+
+
+class _Job:
+    """One block on a thread of its own. A pool's locks would not be safe under Ctrl-C."""
+
+    def __init__(self, block: bytes, before: bytes) -> None:
+        self._outcome: bytes | BaseException = b""
+        self._running = allocate_lock()
+        self._running.acquire()
+        try:
+            start_new_thread(self._deflate, (block, before))
+        except RuntimeError:  # No thread is to be had.
+            self._deflate(block, before)
+
+    def _deflate(self, block: bytes, before: bytes) -> None:
+        zlib = fast_zlib()
+        try:
+            deflater = zlib.compressobj(_LEVEL, wbits=-15, **({"zdict": before} if before else {}))
+            self._outcome = deflater.compress(block) + deflater.flush(zlib.Z_SYNC_FLUSH)
+        except BaseException as error:
+            self._outcome = error
+        finally:
+            self._running.release()
+
+    def result(self) -> bytes:
+        self._running.acquire()
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+
+def _stored_block(data: bytes) -> bytes:
+    return struct.pack("<BHH", 0, len(data), len(data) ^ 0xFFFF) + data
+
+
+class GzipWriter:
+    """Compresses into an open file. `head` comes first, uncompressed, so that it can be amended."""
+
+    def __init__(self, file: IO[bytes], head: bytes = b"") -> None:
+        self._file, self._head, self._crc32 = file, head, fast_zlib().crc32
+        self._pending, self._before = bytearray(), b""
+        self._jobs: deque[_Job] = deque()
+        self._most_jobs = min(2 * (os.cpu_count() or 1), _MAX_JOBS)
+        self._crc, self._size = self._crc32(head), 0
+        file.write(_GZIP_HEADER + (head and _stored_block(head)))
+
+    def write(self, data: bytes | memoryview) -> int:
+        rest = memoryview(data)
+        while rest:
+            room = _BLOCK_BYTES - len(self._pending)
+            self._pending += rest[:room]
+            if len(self._pending) == _BLOCK_BYTES:
+                self._start_job()
+            rest = rest[room:]
+        return len(data)
+
+    def _start_job(self) -> None:
+        block, self._pending = bytes(self._pending), bytearray()
+        self._jobs.append(_Job(block, self._before))
+        self._before = block[-_WINDOW_BYTES:]
+        self._crc, self._size = self._crc32(block, self._crc), self._size + len(block)
+        if len(self._jobs) > self._most_jobs:
+            self._file.write(self._jobs.popleft().result())
+
+    def amend_head(self, head: bytes) -> None:
+        """Put as many other bytes in place of the head. The file must be able to seek."""
+        # A CRC is linear: what the head adds to it is the same whatever follows, even zeros.
+        old, new, zeros = self._crc32(self._head), self._crc32(head), bytes(_BLOCK_BYTES)
+        for done in range(0, self._size, len(zeros)):
+            piece = zeros[: self._size - done]
+            old, new = self._crc32(piece, old), self._crc32(piece, new)
+        self._head, self._crc = head, self._crc ^ old ^ new
+        self._file.seek(len(_GZIP_HEADER))
+        self._file.write(_stored_block(head))
+        self._file.seek(0, os.SEEK_END)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure:
+            return
+        if self._pending:
+            self._start_job()
+        while self._jobs:
+            self._file.write(self._jobs.popleft().result())
+        size = (len(self._head) + self._size) & 0xFFFFFFFF
+        self._file.write(_LAST_BLOCK + struct.pack("<2I", self._crc, size))

@@ -1,0 +1,188 @@
+"""CSV as people have it."""
+
+import os
+
+import numpy as np
+import pytest
+from helpers import CONTAINERS, assert_same, gz, pixels, zipped
+
+import idxmap
+from idxmap import IdxError, import_dataset, open_dataset
+
+IMAGES, LABELS = pixels(30, 4, 4), np.arange(30) * 7 % 10
+NAMES = [f"pixel{at}" for at in range(16)]
+FIRST = [[label, *image.flat] for label, image in zip(LABELS, IMAGES, strict=True)]
+LAST, BARE = [[*row[1:], row[0]] for row in FIRST], [row[1:] for row in FIRST]
+KAGGLE = [["label", *NAMES], *FIRST]
+
+
+def text(rows, separator=",", end="\n", cell="{}"):
+    return "".join(separator.join(map(cell.format, row)) + end for row in rows)
+
+
+def indexed(rows, name=None, start=0):
+    firsts = [name] * (name is not None) + [*range(start, 99)]
+    return [[first, *row] for first, row in zip(firsts, rows, strict=False)]
+
+
+def changed(rows, row, column, value):
+    rows = [[*cells] for cells in rows]
+    rows[row][column] = value
+    return text(rows)
+
+
+@pytest.fixture
+def imported(write, tmp_path):
+    def run(content, **options):
+        path = write(content.encode() if isinstance(content, str) else content, "a.csv")
+        import_dataset(path, tmp_path / "out", force=True, **options)
+        return open_dataset(tmp_path / "out")
+
+    return run
+
+
+LABELLED = {
+    "Kaggle": text(KAGGLE),
+    "OpenML": text([[*NAMES, "class"], *LAST], cell='"{}"'),
+    "first, no header": text(FIRST),
+    "last, no header": text(LAST),
+    "index": text(indexed(KAGGLE, "")),
+    "index twice": text(indexed(indexed(KAGGLE, "Unnamed: 0"), "")),
+    "shuffled index": text([["id", *KAGGLE[0]], *([r[1], *r] for r in FIRST)]),
+    "index without header": text(indexed(LAST, start=1)),
+    "R": text([KAGGLE[0], *indexed(FIRST, start=1)]),
+    "numbered columns": text(indexed([[*range(16), "label"], *LAST], "")),
+    "another name": text([[*NAMES, "Ziffer"], *LAST]),
+    "in the middle": text([[*r[1:5], r[0], *r[5:]] for r in KAGGLE]),
+    "floats": text(FIRST, cell="{:.1f}"),
+    "savetxt": "# label and pixels\n" + text(FIRST, " ", cell="{:.18e}"),
+    "aligned": text(FIRST, " ", cell="{:4}"),
+    "Excel": "\ufeffsep=;\r\n" + text(KAGGLE, ";", "\r\n") + ";" * 16 + "\r\n",
+    "decimal commas": text(FIRST, ";", cell="{},0"),
+    "Unicode text": text(KAGGLE, "\t", "\r\n").encode("utf-16"),
+    "old Mac": text(KAGGLE, end="\r"),
+    "spaces and gaps": "\n" + text(KAGGLE, ", ", " \n\n"),
+    "comma at the end": text(KAGGLE, end=",\n"),
+    "no last line end": text(KAGGLE).strip(),
+    **{kind: pack(text(KAGGLE).encode()) for kind, pack in CONTAINERS.items()},
+}
+UNLABELLED = {
+    "Kaggle": text([NAMES, *BARE]),
+    "no header": text(BARE),
+    "pandas": text(indexed([range(16), *BARE], "")),
+    "named index": text(indexed([NAMES, *BARE], "ImageId", 1)),
+}
+
+
+@pytest.mark.parametrize("content", LABELLED.values(), ids=LABELLED)
+def test_with_labels(imported, content):
+    dataset = imported(content)
+    assert_same(dataset.images, IMAGES)
+    assert (dataset.labels.tolist(), dataset.num_classes) == (LABELS.tolist(), 10)
+
+
+@pytest.mark.parametrize("content", UNLABELLED.values(), ids=UNLABELLED)
+def test_without_labels(imported, content):
+    assert_same((dataset := imported(content)).images, IMAGES)
+    assert ({*dataset.labels}, dataset.classes) == ({-1}, [])
+
+
+@pytest.mark.parametrize("header", [[], [["label", *NAMES]]])
+def test_names_as_labels(imported, header):
+    names = ["Ankle boot", '"coat, long"', "é2", "é10"]
+    dataset = imported(text([*header, *([names[r[0] % 4], *r[1:]] for r in FIRST)]))
+    assert dataset.classes == ["Ankle boot", "coat, long", "é2", "é10"]
+    assert dataset.labels.tolist() == (LABELS % 4).tolist()
+    assert_same(dataset.images, IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("rows", "advice", "options", "labels"),
+    [
+        (indexed(BARE), "label_column='first' or", {"label_column": "first"}, range(30)),
+        (indexed(BARE), "or label_column='none'", {"label_column": "none"}, [-1] * 30),
+        ([[0, *r[1:-1], 0] for r in FIRST], "'last'", {"label_column": -1}, [0] * 30),
+        ([[*r[:-2], r[-2] % 2, r[-1] % 2] for r in FIRST], "'first'", {"label_column": 0}, LABELS),
+        ([["y", *KAGGLE[0]], *indexed(FIRST)], "'y' or", {"label_column": "label"}, LABELS),
+        ([r[:13] for r in KAGGLE], r"shape=\(2, 2, 3\)", {"shape": (2, 2, 3)}, LABELS),
+        ([r[:15] for r in FIRST], r"shape=\(2, 7\)", {"shape": (2, 7)}, LABELS),
+    ],
+    ids=range(7),
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(
+    imported, rows, advice, options, labels
+):
+    with pytest.raises(idxmap.DatasetError, match=rf"a\.csv: .*{advice}"):
+        imported(text(rows))
+    dataset = imported(text(rows), **options)
+    assert dataset.labels.tolist() == [*labels]
+    assert dataset.images.shape[1:] == options.get("shape", (4, 4))
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        (["256"], "i2"),
+        (["-1"], "i2"),
+        (["40000"], "i4"),
+        (["0.5"], "f4"),
+        (["0.1"], "f8"),
+        (["1e10"], "f4"),
+        (["16777217", "0.5"], "f8"),
+        (["99999999999999999999"], "f8"),
+    ],
+)
+def test_a_late_value_widens_the_type(imported, values, dtype):
+    rows = [[*row] for row in FIRST * 400]
+    for at, value in zip((6000, -1), values, strict=False):
+        rows[at][3] = value
+    expected = np.array(rows, float)[:, 1:].reshape(-1, 4, 4)
+    assert_same(imported(text(rows)).images, expected.astype(dtype))
+    assert (expected.astype(dtype) == expected).all()
+
+
+LONG = [KAGGLE[0], *FIRST * 400]
+FAULTS = {
+    "word": (changed(LONG, 9000, 4, "x"), "line 9001: .*column 5, found 'x'"),
+    "empty": (changed(KAGGLE, 5, 4, ""), "line 6: .*found nothing"),
+    "NaN": (changed(KAGGLE, 5, 4, "NaN"), "line 6: .*'NaN'"),
+    "thousands": (changed(KAGGLE, 5, 4, '"1,234"'), "line 6: .*'1,234'"),
+    "cut": (text(LONG)[:-20], "line 12001: expected 17 values"),
+    "long": (changed(LONG, 9000, 4, "1,2"), "line 9001: expected 17 .*found 18"),
+    "all longer": (text(LONG[:201]) + text(LONG[1:], end=",0\n"), "line 202: expected 17"),
+    "beyond the end": (text(LONG, end=",\n")[:-1] + "7\n", "line 12001: expected 17"),
+    "title": ("My digits\n" + text(KAGGLE), "line 1: expected 17"),
+    "header again": (text(KAGGLE * 2), "line 32: .*'pixel0'"),
+    "after gaps": (changed(KAGGLE, 5, 4, "x").replace("\n", "\n\n"), "line 11: "),
+    "no label": (changed(LONG, 9000, 0, ""), "line 9001: the label is empty"),
+    "fraction": (changed(KAGGLE, 5, 0, 1.5), "line 6: the label 1.5"),
+    "negative": (changed(KAGGLE, 5, 0, -2), "line 6: the label -2"),
+    "Latin-1": (changed(KAGGLE, 5, 0, "é").encode("latin-1"), "line 6: .*UTF-8"),
+    "eaten row": (text([[5, 0, *(f"0.{n}" for n in range(1, 16))], *FIRST]), "header=None"),
+    "nothing": ("\n", "is empty"),
+    "only a header": (text(KAGGLE[:1]), "no rows"),
+    "binary": (bytes(range(256)), "not text"),
+    "cut gzip": (gz(text(KAGGLE).encode())[:-9], "truncated"),
+    "joined gzip": (gz(text(KAGGLE).encode()) + b"1,2", "foreign bytes"),
+    "zip of two": (zipped({"train.csv": "1", "test.csv": "2"}), "train.csv.*Unpack"),
+}
+
+
+@pytest.mark.parametrize(("content", "cause"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_is_named_with_its_line(imported, tmp_path, content, cause):
+    with pytest.raises(IdxError, match=rf"a\.csv: .*{cause}"):
+        imported(content)
+    assert os.listdir(tmp_path) == ["a.csv"]
+
+
+@pytest.mark.parametrize("wanted", ["absent", 17])
+def test_an_unknown_column(imported, wanted):
+    with pytest.raises(IdxError, match=r"no one column.*label, pixel0.*0 to 16"):
+        imported(text(KAGGLE), label_column=wanted)
+
+
+def test_doubts_are_told(imported):
+    with pytest.warns(idxmap.IdxWarning, match="line 31: the label 'Total' is no number"):
+        assert imported(changed(KAGGLE, 30, 0, "Total")).classes[-1] == "Total"
+    with pytest.warns(idxmap.IdxWarning, match="line 1 counts up"):
+        assert_same(imported(text([range(16), *BARE])).images, IMAGES)
