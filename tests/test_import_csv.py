@@ -54,6 +54,7 @@ LABELLED = {
     "numbered columns": text(indexed([[*range(16), "label"], *LAST], "")),
     "another name": text([[*NAMES, "Ziffer"], *LAST]),
     "in the middle": text([[*r[1:5], r[0], *r[5:]] for r in KAGGLE]),
+    "sorted columns": text(zip(*sorted(zip(*KAGGLE, strict=True)), strict=True)),
     "floats": text(FIRST, cell="{:.1f}"),
     "savetxt": "# label and pixels\n" + text(FIRST, " ", cell="{:.18e}"),
     "aligned": text(FIRST, " ", cell="{:4}"),
@@ -101,13 +102,14 @@ def test_names_as_labels(imported, header):
     [
         (indexed(BARE), "label_column='first' or", {"label_column": "first"}, range(30)),
         (indexed(BARE), "or label_column='none'", {"label_column": "none"}, [-1] * 30),
+        ([[*row, ""] for row in BARE], "'none'", {"label_column": "none"}, [-1] * 30),
         ([[0, *r[1:-1], 0] for r in FIRST], "'last'", {"label_column": -1}, [0] * 30),
         ([[*r[:-2], r[-2] % 2, r[-1] % 2] for r in FIRST], "'first'", {"label_column": 0}, LABELS),
-        ([["y", *KAGGLE[0]], *indexed(FIRST)], "'y' or", {"label_column": "label"}, LABELS),
+        ([["y", *NAMES[1:], "class"], *LAST], "'y' or", {"label_column": "class"}, LABELS),
         ([r[:13] for r in KAGGLE], r"shape=\(2, 2, 3\)", {"shape": (2, 2, 3)}, LABELS),
         ([r[:15] for r in FIRST], r"shape=\(2, 7\)", {"shape": (2, 7)}, LABELS),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(
     imported, rows, advice, options, labels
@@ -152,6 +154,9 @@ FAULTS = {
     "all longer": (text(LONG[:201]) + text(LONG[1:], end=",0\n"), "line 202: expected 17"),
     "beyond the end": (text(LONG, end=",\n")[:-1] + "7\n", "line 12001: expected 17"),
     "title": ("My digits\n" + text(KAGGLE), "line 1: expected 17"),
+    "padded title": ("My digits" + "," * 16 + "\n" + text(FIRST), "line 1: .*title"),
+    "stray column": (text([*r, n or "note"] for n, r in enumerate(KAGGLE)), "line 1: .*'note'"),
+    "missing label": (changed(FIRST, 5, 0, "#N/A"), "line 6: the label is '#N/A'"),
     "header again": (text(KAGGLE * 2), "line 32: .*'pixel0'"),
     "after gaps": (changed(KAGGLE, 5, 4, "x").replace("\n", "\n\n"), "line 11: "),
     "no label": (changed(LONG, 9000, 0, ""), "line 9001: the label is empty"),

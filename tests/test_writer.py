@@ -53,11 +53,12 @@ def test_gzip_is_one_ordinary_member(tmp_path, count):
         assert subprocess.check_output(["gzip", "-dc", path]) == encode(values)
 
 
-def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch):
+@pytest.mark.parametrize("distinct_rows", [20, 6000])
+def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch, distinct_rows):
     def refuse(*_):
         raise RuntimeError("can't start new thread")
 
-    values, results = np.tile(pixels(20, 1000) // 16, (300, 1)), set()
+    values, results = np.resize(pixels(distinct_rows, 1000) // 16, (6000, 1000)), set()
     for cores in 1, 2, 64, None:
         monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
         if cores is None:
@@ -66,7 +67,7 @@ def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch)
         results.add((tmp_path / "a.gz").read_bytes())
     (packed,) = results
     assert gzip.decompress(packed) == encode(values)
-    # These rows repeat, so a block that did not know the one before would cost much.
+    # Where rows repeat, a block that did not know the one before would cost much.
     assert len(packed) < 1.1 * len(fast_zlib().compress(encode(values), 6))
 
 

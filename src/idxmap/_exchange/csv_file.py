@@ -1,10 +1,14 @@
 """Imports and exports CSV, with a row for each image."""
 
+import itertools
 import math
 import os
+import re
 from array import array
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,6 +29,10 @@ from idxmap._types import Array, DType
 _TYPES = [np.dtype(name) for name in ("u1", "i2", "i4", "f4", "f8")]
 _CHUNK_CHARS = 1 << 18
 _NOT_FINITE = ("nan", "inf", "-inf")
+_MISSING = re.compile(r"nan|n/?a|null|-?inf(inity)?|#.+|\?|-", re.IGNORECASE)
+# Older releases make 0 of "256" and of "0.5", where they expect a byte.
+_REFUSES_OVERFLOW = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
+_Table: TypeAlias = tuple[Array, Iterable[int]]  # All columns, and a code for each label.
 
 
 class _TooNarrow(Exception):
@@ -33,6 +41,8 @@ class _TooNarrow(Exception):
 
 def _narrowed(values: Array, dtype: DType) -> Array:
     """The values in that type, or else _TooNarrow with the next one that holds them and it."""
+    if values.dtype == dtype:
+        return values
     for wider in dtype, *(wider for wider in _TYPES if np.can_cast(dtype, wider)):
         with np.errstate(invalid="ignore", over="ignore"):
             result = values.astype(wider)
@@ -43,36 +53,56 @@ def _narrowed(values: Array, dtype: DType) -> Array:
     raise _TooNarrow(wider)
 
 
+def _lines(text: str) -> list[str]:
+    """For lines this long, `find` is several times faster than `split`."""
+    lines, start = [], 0
+    while start < len(text):
+        end = text.find("\n", start) + 1 or len(text)
+        lines.append(text[start:end])
+        start = end
+    return lines
+
+
 class _Rows:
     """One pass over the table. `exported` is the type that an export has noted."""
 
     def __init__(self, path: str, layout: Layout, exported: DType | None) -> None:
         self._path, self._layout, self._exported = path, layout, exported
         self._allow_nan = exported is not None and exported.kind == "f"
-        self._texts: dict[str, int] = {}  # Each label as it is written, with a code for it.
+        # Each label as it is written, with a code for it.
+        self._texts: dict[str, int] = defaultdict(itertools.count().__next__)
         self._codes, self._lines = array("i"), array("q")  # Of each row.
+        self._is_plain = _REFUSES_OVERFLOW and not layout.blank
         start, end = layout.pixels[0], layout.pixels[-1] + 1
-        self._pixels = slice(start, end) if end - start == len(layout.pixels) else layout.pixels
+        self._pixels = slice(start, end) if layout.pixels == [*range(start, end)] else layout.pixels
 
-    def _by_numpy(self, lines: list[str]) -> Array | None:
+    def _by_numpy(self, text: str, lines: list[str]) -> _Table | None:
         """None for anything unusual, such as a fault or an empty line."""
-        layout, text = self._layout, "".join(lines)
-        skip = {*range(layout.width)} - {*layout.pixels}
-        converters = dict.fromkeys(skip, lambda _: 0) | dict.fromkeys(layout.blank, ("",).index)
-        if layout.label is not None:
-            converters[layout.label] = self._code
-        # NumPy 1.26 would cut the fraction off where it expects an integer.
+        layout, label = self._layout, self._layout.label
+        shape = len(lines), layout.width
+        if self._is_plain:  # Most files are nothing but bytes, which is the quickest to read.
+            with suppress(ValueError):
+                table = np.loadtxt(lines, np.uint8, None, layout.dialect.separator, ndmin=2)
+                if table.shape == shape:
+                    texts = [] if label is None else map(str, table[:, label].tolist())
+                    return table, map(self._texts.__getitem__, texts)
+            self._is_plain = False
+        converters: dict[int | str, Callable[[str], int]]
+        converters = dict.fromkeys({*range(layout.width)} - {*layout.pixels}, len)
+        converters |= dict.fromkeys(layout.blank, ("",).index)  # Refuses all else.
+        if label is not None:
+            converters[label] = self._texts.__getitem__
         dtype = float if any(letter in text for letter in ".eEnN") else np.int64
         with suppress(ValueError):
             table = np.loadtxt(
                 lines, dtype, None, layout.dialect.separator, converters, ndmin=2, quotechar='"'
             )
-            if table.shape == (len(lines), layout.width):
-                return table if self._allow_nan or np.isfinite(table).all() else None
+            if table.shape == shape and (self._allow_nan or np.isfinite(table).all()):
+                return self._with_codes(table)
         return None
 
-    def _code(self, cell: str) -> int:
-        return self._texts.setdefault(cell.strip(), len(self._texts))
+    def _with_codes(self, table: Array) -> _Table:
+        return table, [] if self._layout.label is None else map(int, table[:, self._layout.label])
 
     def _by_cell(self, row: Row) -> list[float]:
         layout = self._layout
@@ -89,7 +119,7 @@ class _Rows:
         if any(row.cells[column] for column in layout.blank):
             raise wrong_width(self._path, row, layout.blank.start)
         if layout.label is not None:
-            values[layout.label] = self._code(row.cells[layout.label])
+            values[layout.label] = self._texts[row.cells[layout.label]]
         return values
 
     def _tables(self) -> Iterator[Array]:
@@ -97,15 +127,17 @@ class _Rows:
         with open_text(self._path, progress=None) as text:
             for _ in range(layout.skipped):
                 text.readline()
-            while lines := text.readlines(_CHUNK_CHARS):
+            while chunk := text.read(_CHUNK_CHARS) + text.readline():
+                lines = _lines(chunk)
                 numbers: range | list[int] = range(first, first + len(lines))
-                if not any(map(str.strip, lines)) or (table := self._by_numpy(lines)) is None:
+                if chunk.isspace() or not (found := self._by_numpy(chunk, lines)):
                     rows = [*layout.dialect.rows(self._path, lines, first)]
-                    table = np.array([*map(self._by_cell, rows)]).reshape(-1, layout.width)
+                    cells = np.array([*map(self._by_cell, rows)]).reshape(-1, layout.width)
+                    found = self._with_codes(cells)
                     numbers = [row.line for row in rows]
-                if layout.label is not None:
-                    self._codes.extend(map(int, table[:, layout.label]))
-                    self._lines.extend(numbers)
+                table, codes = found
+                self._codes.extend(codes)
+                self._lines.extend(numbers)
                 yield table[:, self._pixels]
                 first += len(lines)
 
@@ -123,17 +155,22 @@ class _Rows:
             return np.full(self.count, UNLABELLED), Classes(0)
         used, firsts, codes = np.unique(self._codes, return_index=True, return_inverse=True)
         written = [*self._texts]
-        texts = [written[code] for code in used]
-        lines = {text: self._lines[row] for text, row in zip(texts, firsts, strict=True)}
+        texts = [written[code].strip() for code in used]
+        lines = {
+            text: self._lines[row] for row, text in sorted(zip(firsts, texts, strict=True))[::-1]
+        }
         numbers = {text: self._layout.dialect.number(text) for text in texts}
         words = [text for text in texts if numbers[text] is None]
         for text, number in numbers.items():
             if fault := _fault_of_label(text, None if words else number):
                 raise error_at(self._path, lines[text], fault)
         if not words:
-            labels = np.array([*numbers.values()], np.int64)[codes]
+            labels = np.array([numbers[text] for text in texts], np.int64)[codes]
             return labels, Classes.of(labels, None, self._path)
         if len(words) < len(texts):
+            for word in filter(_MISSING.fullmatch, words):
+                cause = f"the label is {word!r}. Write -1 for an image that has none."
+                raise error_at(self._path, lines[word], cause)
             cause = f"the label {words[0]!r} is no number, so all labels are taken as names."
             warn(self._path, f"line {lines[words[0]]}: {cause}")
         names, by_code = number_names(texts)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from idxmap._advice import spelled
 from idxmap._errors import DatasetError, IdxError, printable, warn
 from idxmap._exchange.csv_text import Dialect, Row, error_at, first_rows
+from idxmap._exchange.names import sort_key
 from idxmap._exchange.options import is_square, require_fit, shape_example
 
 _LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit", "category"}
@@ -32,6 +33,10 @@ def _counts_up(numbers: list[float | None]) -> bool:
     return numbers[:1] in ([0], [1]) and numbers == [
         (numbers[0] or 0) + step for step in range(len(numbers))
     ]
+
+
+def _pattern(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
 
 
 class _Table:
@@ -60,6 +65,8 @@ class _Table:
     def _is_header(self, rows: list[Row], count: int) -> bool:
         (line, cells), below = rows[0], rows[1:]
         numbers = [*map(self.dialect.number, cells := cells[:count])]
+        if cells.count("") * 2 > count:
+            raise error_at(self.path, line, "most cells are empty, as in a title. Remove the line.")
         if self._has_names(cells) or all(number is None for number in numbers):
             return True
         if {"0", "0.1", "0.2", "0.3"} <= {*cells} and len({*cells}) == count:
@@ -120,17 +127,29 @@ class _Table:
         if len(called := [at for at in names if names[at] in _LABEL_NAMES]) > 1:
             choices = [(self.header or [])[at] for at in called]
             raise self._unclear("several columns are named like labels.", *choices)
-        patterns = {at: re.sub(r"\d+", "0", name) for at, name in names.items()}
+        patterns = {at: _pattern(name) for at, name in names.items()}
         seen = Counter(patterns.values())
         odd = [at for at in {self.columns[0], self.columns[-1]} if seen[patterns.get(at, "")] == 1]
         if not called and len(seen) == 2 and len(odd) == 1 and not self._is_index(odd[0]):
             called = odd
         return called[0] if called else None
 
+    def sort_pixels(self) -> None:
+        """By the numbers in their names, since a program may have put "p10" before "p2"."""
+        names = {at: self.header[at] for at in self.columns} if self.header else {}
+        patterns = {at: _pattern(name) for at, name in names.items()}
+        for usual, count in Counter(patterns.values()).most_common(1):
+            if count == len(names) and usual.count("0") == 1:  # Of "x1y2", either may come first.
+                self.columns.sort(key=lambda at: sort_key(names[at]))
+            elif len(names) > count > len(names) / 2 and self._fits(count):
+                stray = next(names[at] for at in names if patterns[at] != usual)
+                cause = f"the column {stray!r} is neither the label nor named like a pixel."
+                raise error_at(self.path, self.skipped, f"{cause} Remove it.")
+
     def _looks_like_labels(self, column: int) -> bool:
-        if None in (numbers := self._numbers(column)):
-            return numbers.count(None) * 2 > len(numbers)
-        seen = Counter(number or 0 for number in numbers)
+        if (numbers := self._numbers(column)).count(None) * 2 >= len(numbers):
+            return True
+        seen = Counter(number for number in numbers if number is not None)
         small = all(-1 <= number <= _MAX_GUESSED_LABEL and number % 1 == 0 for number in seen)
         is_dense = 2 * len(seen) > max(seen) - min(seen)
         return small and is_dense and max(seen.values()) < 0.9 * len(numbers)
@@ -140,6 +159,9 @@ class _Table:
         if (named := self._named_label()) is not None:
             return named
         first, last, count = self.columns[0], self.columns[-1], len(self.columns)
+        if self._fits(count) and not self.header and self.width == last + 2:
+            finding = "its last column is empty, so it may lack either a pixel or the labels."
+            raise self._unclear(finding, "none")
         if self._fits(count) or count < 3:
             return None
         if not self._fits(count - 1):
@@ -169,6 +191,7 @@ def find_layout(path: str, label_column: int | str | None, shape: tuple[int, ...
     label = table.found_label() if label_column is None else table.chosen_label(label_column)
     table.columns = [column for column in table.columns if column != label]
     table.drop_index(others=0)
+    table.sort_pixels()
     count = len(table.columns)
     if not (shape or is_square(count)):
         advice = f" Give their shape, as in {shape_example(count)}." if count else ""

@@ -16,7 +16,7 @@ from idxmap._format.stream import Unpacked
 from idxmap._io.progress import progress_bar
 from idxmap._io.source import Source
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = 100
 _MAX_LINE = 1 << 27
 _SEPARATORS = ",;\t|"
 
@@ -82,7 +82,7 @@ class Dialect(NamedTuple):
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
         try:
             for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]):
+                if any(cells := [*map(str.strip, cells)]):
                     yield Row(first + reader.line_num - 1, cells)
         except csv.Error as error:
             raise error_at(name, first + reader.line_num - 1, f"not CSV ({error}).") from None

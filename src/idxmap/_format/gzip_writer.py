@@ -15,9 +15,34 @@ from idxmap._io.checksum import fast_zlib
 _LEVEL = 6
 _BLOCK_BYTES = 1 << 20
 _WINDOW_BYTES = 1 << 15
+_SAMPLE_BYTES = 1 << 14
+_TOLERANCE = 1.015
 _MAX_JOBS = 16
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _LAST_BLOCK = b"\x03\0"  # An empty one.
+
+
+def _deflate(block: bytes, before: bytes, runs_only: bool) -> bytes:
+    zlib = fast_zlib()
+    strategy = zlib.Z_RLE if runs_only else zlib.Z_DEFAULT_STRATEGY
+    history = {"zdict": before} if before else {}
+    deflater = zlib.compressobj(_LEVEL, wbits=-15, strategy=strategy, **history)
+    packed: bytes = deflater.compress(block) + deflater.flush(zlib.Z_SYNC_FLUSH)
+    return packed
+
+
+def _runs_suffice(block: bytes) -> bool:
+    """Whether, in samples, a search for repeats gains next to nothing over coding runs alone.
+
+    That holds for scans and photographs, and takes a third of the time.
+    """
+    if len(block) < _BLOCK_BYTES // 4:
+        return False
+    for at in len(block) // 4, len(block) * 3 // 4:
+        sample = block[at : at + _SAMPLE_BYTES], block[at - _WINDOW_BYTES : at]
+        if len(_deflate(*sample, True)) > len(_deflate(*sample, False)) * _TOLERANCE:
+            return False
+    return True
 
 
 class _Job:
@@ -28,15 +53,13 @@ class _Job:
         self._running = allocate_lock()
         self._running.acquire()
         try:
-            start_new_thread(self._deflate, (block, before))
+            start_new_thread(self._run, (block, before))
         except RuntimeError:  # No thread is to be had.
-            self._deflate(block, before)
+            self._run(block, before)
 
-    def _deflate(self, block: bytes, before: bytes) -> None:
-        zlib = fast_zlib()
+    def _run(self, block: bytes, before: bytes) -> None:
         try:
-            deflater = zlib.compressobj(_LEVEL, wbits=-15, **({"zdict": before} if before else {}))
-            self._outcome = deflater.compress(block) + deflater.flush(zlib.Z_SYNC_FLUSH)
+            self._outcome = _deflate(block, before, _runs_suffice(block))
         except BaseException as error:
             self._outcome = error
         finally:
