@@ -1,19 +1,20 @@
-"""Fixtures that time each case in turn with its group's baseline."""
+"""Options, the data, and a fixture that times a peer in turn with idxmap."""
 
-import operator
 import os
 import shutil
-import statistics
 import time
 
 import pytest
 import report
 from corpus import Corpus, sources
 
-_ROUND_SECONDS, _CASE_SECONDS = 0.01, 8
+_QUICK_FILES = ["test_loading", "test_first_load", "test_epochs", "test_whole_arrays"]
+_ROUND_SECONDS = 0.01
+_QUICK, _FULL = (1.5, 11), (8, 21)  # Seconds for a row, and the most rounds.
 
 
 def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="benchmark every peer, in more rounds")
     parser.addoption("--scale", action="store_true", help="also run the benchmarks on large files")
     parser.addoption("--write-docs", action="store_true", help="put the results in docs/")
     parser.addoption("--against", metavar="REVISION", help="also race this git revision of idxmap")
@@ -25,9 +26,33 @@ def pytest_report_header(config):
     return None
 
 
-def pytest_ignore_collect(config):
-    unasked = config.args_source == pytest.Config.ArgsSource.TESTPATHS
-    return (unasked and not config.getoption("benchmark_only")) or None
+def _is_unasked(config):
+    return config.args_source == pytest.Config.ArgsSource.TESTPATHS
+
+
+def _is_quick(config):
+    """Naming a file, or an option for a long run, asks for all that it has."""
+    return _is_unasked(config) and not any(map(config.getoption, ["full", "scale", "against"]))
+
+
+def pytest_ignore_collect(collection_path, config):
+    if _is_unasked(config) and not config.getoption("benchmark_only"):
+        return True
+    if _is_quick(config) and collection_path.name.startswith("test_"):
+        return collection_path.stem not in _QUICK_FILES or None  # The others import torch.
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    def place(item):
+        stem = item.path.stem
+        return _QUICK_FILES.index(stem) if stem in _QUICK_FILES else len(_QUICK_FILES)
+
+    if config.getoption("benchmark_only"):
+        items.sort(key=place)
+        if _is_quick(config):
+            config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+            items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 @pytest.hookimpl(trylast=True)
@@ -35,7 +60,9 @@ def pytest_terminal_summary(terminalreporter, config):
     if report.RESULTS or report.FIGURES:
         terminalreporter.section("idxmap against its peers")
         terminalreporter.write_line(report.markdown())
-        if config.getoption("write_docs"):
+        if _is_quick(config):
+            terminalreporter.write_line("\nAdd --full for every peer, and more rounds.")
+        elif config.getoption("write_docs"):
             report.write_docs(config.rootpath / "docs")
 
 
@@ -70,34 +97,32 @@ def _warm_up(prepare):
 
 
 @pytest.fixture
-def race(benchmark, corpus):
-    """Time a case, with a run of the baseline after each round.
+def race(benchmark, corpus, pytestconfig):
+    """Time a peer, with a run of idxmap after each round.
 
     A shared machine changes speed from second to second, so only neighbouring runs compare.
-    `prepare` and `prepare_baseline` do the untimed work of a round, and return what to time.
-    With `baseline_name`, the baseline gets its row from these rounds.
+    `prepare` and `prepare_ours` do the untimed work of a round, and return what to time.
     """
 
-    def race(group, name, prepare, prepare_baseline, baseline_name=None):
-        benchmark.group = f"{group} ({corpus.title})"
+    def race(job, name, prepare, prepare_ours):
+        benchmark.group = f"{job} ({corpus.title})"
         if benchmark.disabled:
+            prepare_ours()()
             benchmark(prepare())
             return
-        (baseline_once, baseline_calls), (once, calls) = map(_warm_up, (prepare_baseline, prepare))
-        rounds = max(3, min(21, int(_CASE_SECONDS / (once + baseline_once))))
-        baseline, run = [], prepare()
+        (our_once, our_calls), (once, calls) = map(_warm_up, (prepare_ours, prepare))
+        seconds, most = _QUICK if _is_quick(pytestconfig) else _FULL
+        rounds = max(3, min(most, int(seconds / (once + our_once))))
+        ours, run = [], prepare()
 
         def between_rounds():
             nonlocal run
-            baseline.append(_seconds(prepare_baseline(), baseline_calls))
+            ours.append(_seconds(prepare_ours(), our_calls))
             run = prepare()
 
         benchmark.pedantic(lambda: run(), teardown=between_rounds, rounds=rounds, iterations=calls)
-        own = benchmark.stats.stats.data
-        ratio = statistics.median(map(operator.truediv, baseline, own))
-        benchmark.extra_info["ratio_to_baseline"] = ratio
-        if baseline_name:
-            report.RESULTS[group][baseline_name][corpus.title] = statistics.median(baseline), 1
-        report.RESULTS[group][name][corpus.title] = statistics.median(own), ratio
+        result = report.Result(benchmark.stats.stats.data, ours)
+        benchmark.extra_info.update(idxmap_seconds=result.our_time, idxmap_speed=result.speed)
+        report.RESULTS[corpus.title][job][name] = result
 
     return race

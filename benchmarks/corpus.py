@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import idxmap
 from idxmap._cli.synthetic import write_digits
@@ -16,6 +17,10 @@ from idxmap._discover.scan import scan
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = "synthetic digits"
+
+
+def only_in_full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
 
 
 def sources():

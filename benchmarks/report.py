@@ -3,36 +3,47 @@
 import os
 import platform
 import re
+import statistics
 from collections import defaultdict
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
-RESULTS = defaultdict(lambda: defaultdict(dict))  # Group, case, corpus: seconds and ratio.
+RESULTS = defaultdict(lambda: defaultdict(dict))  # Corpus, job, peer: Result.
 FIGURES = defaultdict(lambda: defaultdict(dict))  # Table, row, column: text.
 _PACKAGES = "numpy zlib-ng isal deflate idx2numpy python-mnist mlxtend torch torchvision mlx-data"
 _PACKAGES += " kornia opencv-python-headless pandas pillow"
-_ORDER = (
-    "first",
-    "parse",
-    "cached",
-    "uncompressed",
-    "epoch,",
-    "tensor",
-    "augmented,",
-    "DataLoader,",
-    "import",
-    "importing",
-)
 _SECTIONS = {
-    "epoch, joined": "views",
+    "view,": "views",
     "speed against": "revision",
     "augmented,": "augmentation",
     "DataLoader,": "data loader",
     "time per row": "scale",
     "importing": "importing",
 }
-_CHARTED = ("first load", "cached load", "uncompressed load", "epoch, batch 256")
+_CHARTED = ("first load", "cached load", "tensor epoch, batch 256", "epoch, batch 256")
+
+
+class Result(NamedTuple):
+    """The seconds of a peer and of idxmap, round by round."""
+
+    theirs: list[float]
+    ours: list[float]
+
+    @property
+    def our_time(self):
+        return statistics.median(self.ours)
+
+    @property
+    def speed(self):
+        return statistics.median(self.theirs) / self.our_time
+
+    def cells(self):
+        ratios = [theirs / ours for theirs, ours in zip(self.theirs, self.ours, strict=True)]
+        low, _, high = statistics.quantiles(ratios, method="inclusive")
+        times = map(_duration, (statistics.median(self.theirs), self.our_time))
+        return [*times, f"{_figures(self.speed)}x", f"{_figures(low)} to {_figures(high)}"]
 
 
 def _machine():
@@ -48,24 +59,20 @@ def _machine():
     )
 
 
+def _figures(value):
+    """Three significant ones."""
+    return f"{float(f'{value:.3g}'):,.{(value < 99.95) + (value < 9.995)}f}"
+
+
 def _duration(seconds):
-    value, unit = (seconds * 1e6, "us") if seconds < 1e-3 else (seconds * 1e3, "ms")
-    return f"{value:,.{int(value < 100)}f} {unit}"
-
-
-def _ratio(ratio):
-    return f"{ratio:.2f}x" if ratio >= 0.1 else f"1/{1 / ratio:,.0f}"
+    factor, unit = (1e6, "us") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{_figures(seconds * factor)} {unit}"
 
 
 def _table(header, rows):
     return "\n".join(
         "| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]
     )
-
-
-def _titles():
-    cells = (cell for group in RESULTS.values() for cell in group.values())
-    return list(dict.fromkeys(title for cell in cells for title in cell))
 
 
 def _section(name):
@@ -79,16 +86,16 @@ def markdown(section=None):
     def wanted(names):
         return [name for name in names if section in (None, _section(name))]
 
-    parts, titles, rows = [_machine()], _titles(), []
-    for group in sorted(wanted(RESULTS), key=lambda group: _ORDER.index(group.split()[0])):
-        for number, (name, cell) in enumerate(RESULTS[group].items()):
-            rows.append([f"**{group}**" if number == 0 else "", name])
-            for seconds, ratio in (cell.get(title, (None, None)) for title in titles):
-                rows[-1] += ["", ""] if ratio is None else [_duration(seconds), _ratio(ratio)]
-    if rows:
-        parts.append(
-            _table(["job", "by", *(t for title in titles for t in (title, "speed"))], rows)
-        )
+    parts = [_machine()]
+    for title, jobs in RESULTS.items():
+        rows = [
+            [f"**{job}**" * (number == 0), name, *result.cells()]
+            for job in wanted(jobs)
+            for number, (name, result) in enumerate(jobs[job].items())
+        ]
+        if rows:
+            header = [title, "against", "its time", "idxmap's time", "speed", "spread"]
+            parts.append(_table(header, rows))
     for title in wanted(FIGURES):
         figures = FIGURES[title]
         columns = list(dict.fromkeys(column for row in figures.values() for column in row))
@@ -102,16 +109,15 @@ def markdown(section=None):
 def _draw_chart(path):
     from matplotlib.figure import Figure
 
-    title = _titles()[0]
+    title, jobs = next(iter(RESULTS.items()))
     figure = Figure(figsize=(10, 4.6), layout="constrained")
-    figure.suptitle(f"Speed relative to the usual way; longer is faster ({title})")
-    for axes, group in zip(figure.subplots(2, 2).flat, _CHARTED, strict=True):
-        cases = {name: cell[title] for name, cell in RESULTS[group].items() if "floor" not in name}
-        names = sorted(cases, key=lambda name: cases[name][1])
-        colours = ["#1864ab" if name.startswith("idxmap") else "#adb5bd" for name in names]
-        bars = axes.barh(names, [cases[name][1] for name in names], color=colours)
-        axes.bar_label(bars, [_ratio(cases[name][1]) for name in names], padding=3, fontsize=9)
-        axes.set(title=group, xticks=[], xlim=(0, cases[names[-1]][1] * 1.2))
+    figure.suptitle(f"How many times as long each peer takes as idxmap ({title})")
+    for axes, job in zip(figure.subplots(2, 2).flat, _CHARTED, strict=True):
+        peers = sorted((r.speed, name) for name, r in jobs[job].items() if "floor" not in name)
+        speeds, names = zip(*reversed([(1, "idxmap"), *peers[:3]]), strict=True)
+        bars = axes.barh(names, speeds, color=["#adb5bd"] * (len(names) - 1) + ["#1864ab"])
+        axes.bar_label(bars, [f"{_figures(speed)}x" for speed in speeds], padding=3, fontsize=9)
+        axes.set(title=job, xticks=[], xlim=(0, max(speeds) * 1.2))
         axes.tick_params(labelsize=9, length=0)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(path, dpi=100)
@@ -120,9 +126,10 @@ def _draw_chart(path):
 def write_docs(folder):
     """Replace each section of performance.md for which this run has results."""
     text = (page := folder / "performance.md").read_text("utf-8")
-    for section in {*map(_section, [*RESULTS, *FIGURES])}:
+    jobs = [job for of_corpus in RESULTS.values() for job in of_corpus]
+    for section in {*map(_section, [*jobs, *FIGURES])}:
         before, marker, rest = text.partition(f"<!-- {section} -->\n")
         text = f"{before}{marker}{markdown(section)}\n{rest[rest.index('<!-- end -->') :]}"
     page.write_text(text, "utf-8")
-    if all(group in RESULTS for group in _CHARTED):
+    if all(job in jobs for job in _CHARTED):
         _draw_chart(folder / "speed.png")

@@ -199,15 +199,17 @@ def _profile(epoch):
     return np.stack([images.mean(0), (images**2).mean(0)])
 
 
-@pytest.mark.parametrize(("job", "name"), [(job, name) for job in JOBS for name in JOBS[job]])
+@pytest.mark.parametrize(
+    ("job", "name"), [(job, name) for job in JOBS for name in JOBS[job] if name != "idxmap"]
+)
 def test_augmented_epoch(race, corpus, job, name):
     if corpus.shape[1:] != (28, 28) or len(corpus.labels) < 16 * SIZE:
         pytest.skip("needs 4,096 images of 28 x 28")
-    epoch, baseline = JOBS[job][name](corpus), next(iter(JOBS[job].values()))(corpus)
-    assert abs(_profile(epoch) - _profile(JOBS[job]["idxmap"](corpus))).mean() < 0.012
+    epoch, our_epoch = JOBS[job][name](corpus), JOBS[job]["idxmap"](corpus)
+    assert abs(_profile(epoch) - _profile(our_epoch)).mean() < 0.012
     race(
         f"augmented, {job}",
         name,
         lambda: lambda: deque(epoch(), 1),
-        lambda: lambda: deque(baseline(), 1),
+        lambda: lambda: deque(our_epoch(), 1),
     )

@@ -49,10 +49,9 @@ def test_epoch(race, corpus, job):
     ours, theirs = (loaders(m, corpus, *JOBS[job])[0] for m in (adapter, vision.datasets))
     race(
         f"DataLoader, {job}",
-        "idxmap",
-        lambda: lambda: deque(ours, 1),
-        lambda: lambda: deque(theirs, 1),
         "torchvision",
+        lambda: lambda: deque(theirs, 1),
+        lambda: lambda: deque(ours, 1),
     )
 
 
@@ -75,6 +74,6 @@ def test_training_run(race, corpus, model):
     ours, theirs = (
         lambda m=m: lambda: train(m, corpus, model, scores) for m in (adapter, vision.datasets)
     )
-    race(f"DataLoader, a whole run of a small {model}", "idxmap", ours, theirs, "torchvision")
+    race(f"DataLoader, a whole run of a small {model}", "torchvision", theirs, ours)
     (hits,) = scores  # Both imports train the very same network.
     assert hits > len(corpus.labels) / 12 / 2

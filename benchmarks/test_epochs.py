@@ -7,6 +7,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+from corpus import only_in_full
 
 import idxmap
 
@@ -70,14 +71,12 @@ def data_loader(corpus, size, workers=0):
 
 NUMPY = {
     "NumPy take on float32": numpy_take,
-    "idxmap": ours,
     "X[idx].astype(float32) / 255": numpy_usual,
     "mlx-data": mlx_data,
     "floor: fill the batch arrays": fill_only,
 }
 TORCH = {
     "index_select on float32": index_select,
-    "idxmap.torch.Loader": our_loader,
     "torchvision DataLoader": data_loader,
     "torchvision DataLoader, 2 workers": lambda corpus, size: data_loader(corpus, size, 2),
 }
@@ -95,24 +94,22 @@ def _fingerprints(batches):
     return found
 
 
-def _race(race, corpus, group, cases, name, size):
-    epoch, baseline = cases[name](corpus, size), next(iter(cases.values()))(corpus, size)
-    if not name.startswith("floor"):
-        found, expected = (
-            _fingerprints(epoch()),
-            _fingerprints([(corpus.normalized, corpus.labels)]),
-        )
-        assert found != expected
+def _race(race, corpus, job, name, epoch, our_epoch):
+    expected = _fingerprints([(corpus.normalized, corpus.labels)])
+    for checked in [our_epoch] if name.startswith("floor") else [our_epoch, epoch]:
+        assert (found := _fingerprints(checked())) != expected
         assert sorted(found) == sorted(expected)
-    race(group, name, lambda: lambda: deque(epoch(), 1), lambda: lambda: deque(baseline(), 1))
+    race(job, name, lambda: lambda: deque(epoch(), 1), lambda: lambda: deque(our_epoch(), 1))
 
 
-@pytest.mark.parametrize("name", NUMPY)
-@pytest.mark.parametrize("size", [64, 256])
+@pytest.mark.parametrize("name", [*[*NUMPY][:2], *map(only_in_full, [*NUMPY][2:])])
+@pytest.mark.parametrize("size", [only_in_full(64), 256])
 def test_epoch(race, corpus, size, name):
-    _race(race, corpus, f"epoch, batch {size}", NUMPY, name, size)
+    _race(race, corpus, f"epoch, batch {size}", name, NUMPY[name](corpus, size), ours(corpus, size))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", TORCH)
 def test_tensor_epoch(race, corpus, name):
-    _race(race, corpus, "tensor epoch, batch 256", TORCH, name, 256)
+    epochs = TORCH[name](corpus, 256), our_loader(corpus, 256)
+    _race(race, corpus, "tensor epoch, batch 256", name, *epochs)

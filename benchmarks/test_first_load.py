@@ -9,6 +9,7 @@ import sys
 import pytest
 import report
 from child import MEMORY, Child
+from corpus import only_in_full
 
 RECIPE = "gzip and NumPy recipe"
 # Name: (module that it needs, untimed setup, timed code).
@@ -76,39 +77,37 @@ def fresh(corpus, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [*((name, False) for name in CASES | FLOORS), *((name, True) for name in CASES)],
+    [
+        *((name, read) for read in (False, True) for name in CASES if name != "idxmap"),
+        *(only_in_full(name, False) for name in FLOORS),
+    ],
 )
 def test_first_load(race, corpus, fresh, name, read):
     needs, setup, timed = (CASES | FLOORS)[name]
     pytest.importorskip(needs)
-    if name in CASES:
+    for checked in {name, "idxmap"} & {*CASES} if not read else []:
         same = f"np.array_equal(x.ravel(), np.fromfile({corpus.plain!r}, 'u1', offset=16))"
-        (child := fresh(setup, timed, f"(x.dtype.name, {same})"))()
+        (child := fresh(*CASES[checked][1:], f"(x.dtype.name, {same})"))()
         assert child.finish() == ("float32", True)
     then = "\nx.max()" * read
     race(
         "first load" + " + read" * read,
         name,
         lambda: fresh(setup, timed + then),
-        lambda: fresh(CASES[RECIPE][1], CASES[RECIPE][2] + then),
+        lambda: fresh(CASES["idxmap"][1], CASES["idxmap"][2] + then),
     )
 
 
-@pytest.mark.parametrize("name", ["numpy", "idxmap"])
-def test_import(race, fresh, name):
+@pytest.mark.full
+def test_import(race, fresh):
     def prepare(module):
         return lambda: fresh("", f"import {module}", numpy=module != "numpy")
 
-    race(
-        "import",
-        name if name == "numpy" else "idxmap, after numpy",
-        prepare(name),
-        prepare("numpy"),
-    )
+    race("import, after NumPy", "importing NumPy", prepare("numpy"), prepare("idxmap"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("times", [1, 10])
+@pytest.mark.parametrize("times", [1, only_in_full(10)])
 def test_peak_memory(benchmark, corpus, fresh, tmp_path, times):
     path = corpus.gz if times == 1 else corpus.repeated(tmp_path, times)[0]
     for name in RECIPE, "idxmap":

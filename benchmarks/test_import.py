@@ -60,25 +60,18 @@ GROUPS = {"a.csv": "importing CSV", "pictures": "importing PNGs"}
 
 @pytest.mark.parametrize(
     ("source", "name"),
-    [(source, name) for source, peers in PEERS.items() for name in [*[*peers][1:], "idxmap"]],
+    [(source, name) for source, peers in PEERS.items() for name in peers],
 )
 def test_import(race, corpus, exported, tmp_path, source, name):
-    def by_idxmap(path):
+    def ours():
         idxmap.import_dataset(path, tmp_path, force=True)
 
-    path, (baseline_name, baseline) = exported(source), next(iter(PEERS[source].items()))
-    run = PEERS[source].get(name, by_idxmap)
-    found = run(path)
-    found = idxmap.open_dataset(tmp_path).images if found is None else found
+    path, peer = exported(source), PEERS[source][name]
     order = np.argsort(corpus.labels, kind="stable") if source == "pictures" else slice(None)
-    assert np.array_equal(found.reshape(corpus.shape), corpus.pixels[order])
-    race(
-        GROUPS[source],
-        name,
-        lambda: lambda: run(path),
-        lambda: lambda: baseline(path),
-        baseline_name,
-    )
+    ours()
+    for found in peer(path), idxmap.open_dataset(tmp_path).images:
+        assert np.array_equal(found.reshape(corpus.shape), corpus.pixels[order])
+    race(GROUPS[source], name, lambda: lambda: peer(path), lambda: ours)
 
 
 def _ten_times(source: Path, target: Path):

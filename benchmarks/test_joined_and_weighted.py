@@ -9,7 +9,6 @@ import pytest
 import idxmap
 
 SIZE = 256
-GROUP = "epoch, joined or weighted"
 
 
 @pytest.fixture
@@ -39,20 +38,19 @@ def _samples(batches):
 
 
 def _race(race, name, batches, plain):
-    race(GROUP, name, lambda: lambda: deque(batches, 1), lambda: lambda: deque(plain, 1))
+    theirs, ours = (lambda of=of: lambda: deque(of, 1) for of in (plain, batches))
+    race(f"view, {name}", "a plain epoch", theirs, ours)
 
 
-@pytest.mark.parametrize("name", ["plain", "two files joined"])
-def test_joined(race, corpus, labels, part, name):
-    dataset = whole = part("whole", slice(None))
-    if name != "plain":
-        middle = len(whole) // 2  # Even halves make a row's file hardest to predict.
-        dataset = idxmap.concat([part("a", slice(middle)), part("b", slice(middle, None))])
+def test_joined(race, corpus, labels, part):
+    whole = part("whole", slice(None))
+    middle = len(whole) // 2  # Even halves make a row's file hardest to predict.
+    dataset = idxmap.concat([part("a", slice(middle)), part("b", slice(middle, None))])
     batches = dataset.batches(SIZE, seed=0)
     found, expected = _samples(batches), _samples([(corpus.normalized, labels)])
     assert found != expected
     assert sorted(found) == sorted(expected)
-    _race(race, name, batches, whole.batches(SIZE, seed=0))
+    _race(race, "two files joined", batches, whole.batches(SIZE, seed=0))
 
 
 @pytest.mark.parametrize("name", ["a weight for each sample", "balanced"])

@@ -1,10 +1,11 @@
-"""Loads within a running process. The first case of each group is its baseline."""
+"""Loads within a running process."""
 
 import gzip
 from functools import partial
 
 import numpy as np
 import pytest
+from corpus import only_in_full
 
 import idxmap
 
@@ -31,30 +32,45 @@ def torchvision_gzip(corpus, datasets):
     return datasets.mnist.read_image_file(plain).float().numpy()
 
 
+def cached(corpus):
+    return idxmap.load(corpus.gz)
+
+
 # Name: (function, module that it needs).
-PARSE = {
+PARSERS = {
     "gzip and NumPy recipe": (recipe, None),
-    "idxmap": (lambda c: idxmap.load(c.gz, cache=False), None),
     "idx2numpy": (idx2numpy_gzip, "idx2numpy"),
     "torchvision": (torchvision_gzip, "torchvision.datasets"),
     "python-mnist": (partial(python_mnist, gz=True), "mnist"),
 }
+UNCACHED = {
+    "parsing it again: idxmap, cache=False": (lambda c: idxmap.load(c.gz, cache=False), None),
+    "parsing it again: the recipe": (recipe, None),
+}
 CACHED = {
     "np.load(mmap_mode='r')": (lambda c: np.load(c.entry, mmap_mode="r"), None),
-    "idxmap": (lambda c: idxmap.load(c.gz), None),
     "np.load": (lambda c: np.load(c.entry), None),
 }
-PLAIN = {
-    "np.memmap": (lambda c: np.memmap(c.plain, np.uint8, "r", 16, c.shape), None),
-    "idxmap": (lambda c: idxmap.load(c.plain), None),
+MAPPED = {"np.memmap": (lambda c: np.memmap(c.plain, np.uint8, "r", 16, c.shape), None)}
+READ = {
     "np.fromfile": (lambda c: np.fromfile(c.plain, np.uint8, offset=16), None),
-    "idxmap, mmap=False": (lambda c: idxmap.load(c.plain, mmap=False), None),
     "idx2numpy": (lambda c, module: module.convert_from_file(c.plain), "idx2numpy"),
     "mlxtend": (lambda c, data: data.loadlocal_mnist(c.plain, c.plain_labels)[0], "mlxtend.data"),
     "torchvision": (lambda c, m: m.read_image_file(c.plain).numpy(), "torchvision.datasets.mnist"),
     "python-mnist": (partial(python_mnist, gz=False), "mnist"),
 }
-GROUPS = {"parse gzip, no cache": PARSE, "cached load": CACHED, "uncompressed load": PLAIN}
+# Job: (idxmap's way, the others).
+JOBS = {
+    "gzip, from the cache": (cached, UNCACHED),
+    "gzip, from the cache + read": (cached, UNCACHED),
+    "parse gzip, no cache": (lambda c: idxmap.load(c.gz, cache=False), PARSERS),
+    "cached load": (cached, CACHED),
+    "cached load + read": (cached, CACHED),
+    "uncompressed load": (lambda c: idxmap.load(c.plain), MAPPED),
+    "uncompressed load + read": (lambda c: idxmap.load(c.plain), MAPPED | READ),
+    "uncompressed, mmap=False": (lambda c: idxmap.load(c.plain, mmap=False), READ),
+}
+SLOW = {"torchvision", "python-mnist", "mlxtend", "np.load"}
 
 
 def bind(corpus, case, read):
@@ -65,19 +81,19 @@ def bind(corpus, case, read):
 
 
 @pytest.mark.parametrize(
-    ("group", "read", "name"),
+    ("job", "name"),
     [
-        (group, read, name)
-        for group in GROUPS
-        for read in (False, True)
-        for name in GROUPS[group]
-        if not (read and name == "python-mnist")  # Seconds a round, and reading adds nothing.
+        only_in_full(job, name) if name in SLOW else (job, name)
+        for job, (_, peers) in JOBS.items()
+        for name in peers
+        if not ("+ read" in job and name == "python-mnist")  # Seconds a round, to no purpose.
     ],
 )
-def test_load(race, corpus, group, read, name):
-    load, timed = bind(corpus, GROUPS[group][name], read)
-    _, baseline = bind(corpus, next(iter(GROUPS[group].values())), read)
-    values = load()
-    assert values.dtype == (np.uint8 if GROUPS[group] is PLAIN else np.float32)
-    assert np.array_equal(values.reshape(corpus.shape), corpus.pixels)
-    race(group + " + read" * read, name, lambda: timed, lambda: baseline)
+def test_load(race, corpus, job, name):
+    ours, peers = JOBS[job]
+    cases = [bind(corpus, case, "+ read" in job) for case in (peers[name], (ours, None))]
+    for load, _ in cases:
+        values = load()
+        assert values.dtype == (np.uint8 if "uncompressed" in job else np.float32)
+        assert np.array_equal(values.reshape(corpus.shape), corpus.pixels)
+    race(job, name, lambda: cases[0][1], lambda: cases[1][1])
