@@ -9,9 +9,22 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 NATIVE = Path("src/idxmap/_native")
-ABI3 = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+ABI3 = sys.implementation.name == "cpython" and not FREE_THREADED
 # A compiler that fuses a multiply and an add on its own would change the last bit.
 FLAGS = [] if sys.platform == "win32" else ["-O3", "-g0", "-ffp-contract=off"]
+
+DEPENDENCIES = ["numpy>=1.26", "platformdirs>=3", "requests>=2.32.2", "tqdm>=4.60", "urllib3>=2.2"]
+# zlib-ng is asked for only where it has wheels: elsewhere the standard library inflates. No marker
+# can tell a 32-bit or a free-threaded Python, so those two are decided here, for each wheel.
+ZLIB_NG = (
+    "zlib-ng>=0.5; implementation_name == 'cpython' and python_version < '3.16' and ("
+    "sys_platform == 'linux' and (platform_machine == 'x86_64' or platform_machine == 'aarch64')"
+    " or sys_platform == 'darwin' and (platform_machine == 'x86_64' or platform_machine == 'arm64')"
+    " or sys_platform == 'win32' and (platform_machine == 'AMD64' or platform_machine == 'ARM64'))"
+)
+if sys.maxsize > 2**32 and not (FREE_THREADED and sys.version_info < (3, 14)):
+    DEPENDENCIES.append(ZLIB_NG)
 
 extensions = [
     Extension(
@@ -27,6 +40,7 @@ extensions = [
 ]
 
 setup(
+    install_requires=DEPENDENCIES,
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
@@ -38,6 +52,7 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,  # No kernel changes after it is made.
         },
     ),
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},

@@ -7,6 +7,7 @@ import pytest
 torch = pytest.importorskip("torch")
 vision = pytest.importorskip("torchvision")
 adapter = pytest.importorskip("idxmap.torch")
+pytestmark = pytest.mark.filterwarnings("ignore:.*but is opened as mnist")  # As any corpus is.
 T, nn = vision.transforms, torch.nn
 
 # Name: (batch size, the steps before ToTensor and Normalize).

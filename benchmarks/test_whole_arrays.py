@@ -54,5 +54,6 @@ def test_save(race, corpus, tmp_path, name):
         content = file.read()
     race("save to .gz", name, lambda: theirs, lambda: ours)
     for row, path in (name, tmp_path / "theirs.gz"), ("idxmap", tmp_path / "ours.gz"):
-        assert gzip.decompress(packed := path.read_bytes()) == content
+        packed = path.read_bytes()
+        assert gzip.decompress(packed) == content
         report.FIGURES["bytes of the saved .gz"][row][corpus.title] = f"{len(packed):,}"

@@ -44,7 +44,7 @@ def kernel(request):
     """Run a test on both kinds of native loop."""
     wanted = request.param == "vector"
     if use_vector(wanted) != wanted:
-        pytest.skip("this processor or compiler has no AVX2 path")
+        pytest.skip("this processor or compiler has no vector path")
     yield
     use_vector(True)
 

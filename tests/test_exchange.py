@@ -184,14 +184,13 @@ def test_nothing_is_overwritten_unasked(tmp_path, writer):
 @pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
 def test_a_failure_at_any_move_leaves_all_as_it_was(tmp_path, monkeypatch, writer):
     def failing(start, end):
-        calls.append(start)
-        if len(calls) == fatal:
+        if not start.endswith(".part") and (calls.append(start) or len(calls) == fatal):
             raise OSError(5, "Input/output error", start)
         rename(start, end)
 
     writer(DATASETS["plain"], tmp_path / "old")
-    before, rename = tree(tmp_path), os.rename
-    monkeypatch.setattr(os, "rename", failing)
+    before, rename = tree(tmp_path), os.replace
+    monkeypatch.setattr(os, "replace", failing)
     for folder, fatal in [("old", 1), ("old", 2), ("new/er", 1)]:  # noqa: B007
         calls = []
         with pytest.raises(OSError, match="Input/output") as caught:
@@ -231,12 +230,16 @@ def test_force_removes_nothing_that_is_not_an_export(tmp_path):
 
 @posix_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("moment", ["fsync", "rename"])
+@pytest.mark.parametrize("moment", ["fsync", "replace"])
 def test_a_signal_leaves_all_or_nothing(tmp_path, number, moment):
     code = f"""
         import os, signal, sys, numpy, idxmap
         real = os.{moment}
-        os.{moment} = lambda *a: (real(*a), signal.raise_signal({int(number)}))
+        def then_signal(first, *rest):
+            real(first, *rest)
+            if not str(first).endswith(".part"):
+                signal.raise_signal({int(number)})
+        os.{moment} = then_signal
         idxmap.Dataset(numpy.ones((5, 2, 2), "u1")).save(sys.argv[1], force=True)
     """
     DATASETS["plain"].save(tmp_path)

@@ -1,12 +1,14 @@
 """Rows beyond 4 GiB, in a sparse file of MNIST8M's shape."""
 
+import shutil
+import sys
+
 import numpy as np
 import pytest
-from helpers import assert_same, header, pixels, posix_only
+from helpers import assert_same, header, pixels
 
 import idxmap
 
-pytestmark = posix_only
 COUNT = 8_100_000
 ROWS = [0, 2**31 // 784, 2**32 // 784, 2**32 // 784 + 1, COUNT - 1]
 MARKS = pixels(len(ROWS), 28, 28)
@@ -14,6 +16,8 @@ MARKS = pixels(len(ROWS), 28, 28)
 
 @pytest.fixture
 def patterns(tmp_path):
+    if sys.platform == "win32" and shutil.disk_usage(tmp_path).free < 7e9:
+        pytest.skip("NTFS fills the gaps, which takes 7 GB")
     path = tmp_path / "mnist8m-patterns-idx3-ubyte"
     with open(path, "wb") as file:
         file.write(header(8, COUNT, 28, 28))

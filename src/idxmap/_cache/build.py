@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key, version_key
+from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key, version_keys
 from idxmap._cache.evict import evict, max_bytes
 from idxmap._cache.inventory import Inventory
 from idxmap._cache.last_use import mark_used
@@ -51,25 +51,25 @@ def build(slot: Slot, source: Source, request: Request, options: ReadOptions) ->
 
 def _build_in_turn(slot: Slot, source: Source, stream: Stream, target: Target, size: int) -> Found:
     folder, key, limit = slot.folder, source_key(slot.path), max_bytes()
-    name = os.path.basename(slot.entry_path(target))
     os.makedirs(folder, exist_ok=True)
-    inventory, building = Inventory(folder), False
+    inventory, name, building = Inventory(folder), "", False
     try:
         with locked(os.path.join(folder, lock_name(key))) as held:
             if found := slot.open(target, stream.options.mmap == "c"):
                 return found
             source.check(slot.stamp)
-            names, version = inventory.names(key), version_key(slot.path, slot.stamp)
+            names, versions = inventory.names(key), version_keys(slot.path, slot.stamp)
+            name = os.path.basename(path := slot.free_path(target))
             if held:
                 remove_leftovers(folder, names, held=key)
-            inventory.note_removed(remove_superseded(folder, names, key, version))
+            inventory.note_removed(remove_superseded(folder, names, key, versions))
             if size > (free := free_bytes(folder)):
                 inventory.replace(evict(folder, limit - size, name, needed=size - free))
                 if size > (free := free_bytes(folder)):
                     reason = f"too large for the free disk space: {size:,} bytes, {free:,} free"
                     raise OSError(errno.ENOSPC, reason)
             building = True
-            return _write_and_map(slot, source, stream, target, size)
+            return _write_and_map(path, slot, source, stream, target, size)
     finally:
         # Only once the entry exists, so that a broken file costs no other its entry.
         with suppress(OSError):
@@ -77,8 +77,10 @@ def _build_in_turn(slot: Slot, source: Source, stream: Stream, target: Target, s
                 inventory.replace(evict(folder, limit, name))
 
 
-def _write_and_map(slot: Slot, source: Source, stream: Stream, target: Target, size: int) -> Found:
-    path, early = slot.entry_path(target), None
+def _write_and_map(
+    path: str, slot: Slot, source: Source, stream: Stream, target: Target, size: int
+) -> Found:
+    early = None
     with ExitStack() as cleanup:
         with (
             atomic_write(path, durable=boot_identity() is None) as file,

@@ -14,11 +14,12 @@ import numpy as np
 from idxmap._format.header import Header, encode_header, parse_header
 from idxmap._format.npy import npy_header
 from idxmap._format.target import Target
-from idxmap._io.files import read_at
+from idxmap._io.files import read_at, sync
 from idxmap._io.source import STAMP
 from idxmap._native.header import HeaderFault, fingerprint
 
 TAG = "idxmap1"
+NAMES = 4  # That one entry can have.
 SYNCED = b"synced".ljust(36)
 """Stands in place of a boot identity once the data is known to be on the disk."""
 
@@ -55,9 +56,14 @@ def source_key(source: str) -> str:
     return f"{fingerprint(os.fsencode(source)):016x}"
 
 
-def version_key(source: str, stamp: bytes) -> str:
+def version_key(source: str, stamp: bytes, spare: int = 0) -> str:
     """How the names of entries for one state of one source begin."""
-    return f"{source_key(source)}-{fingerprint(stamp):016x}"
+    return f"{source_key(source)}-{fingerprint(stamp + bytes(spare)):016x}"
+
+
+def version_keys(source: str, stamp: bytes) -> tuple[str, ...]:
+    """With those for an entry whose name is taken by a damaged one that cannot be removed."""
+    return tuple(version_key(source, stamp, spare) for spare in range(NAMES))
 
 
 def entry_name(version: str, target: Target) -> str:
@@ -124,6 +130,15 @@ def _decode_end(tail: bytes, size: int) -> tuple[Entry, bytes] | int | None:
     return (
         (Entry(record, len(prefix), end, boot), prefix) if len(prefix) + data_bytes == end else None
     )
+
+
+def spoil(path: str) -> None:
+    """Keep an entry from being served, by any release. Windows allows this while it is mapped."""
+    with open(path, "r+b", buffering=0) as file:
+        if read_entry(file.fileno()):
+            file.seek(-len(_MAGIC), os.SEEK_END)
+            file.write(bytes(len(_MAGIC)))
+            sync(file.fileno())
 
 
 def read_entry(fd: int) -> Entry | None:

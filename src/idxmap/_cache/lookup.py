@@ -5,12 +5,12 @@ import sys
 from functools import lru_cache
 from typing import TypeAlias
 
-from idxmap._cache.entry import Record, entry_name, read_entry, version_key
+from idxmap._cache.entry import NAMES, Record, entry_name, read_entry, version_key
 from idxmap._cache.last_use import note_hit
 from idxmap._cache.power_cut import is_trusted
 from idxmap._errors import DOUBTFUL, SOUND
 from idxmap._format.target import Request, Target
-from idxmap._io.files import EXHAUSTED, READ_ONLY, map_array
+from idxmap._io.files import EXHAUSTED, READ_ONLY, map_array, remove
 from idxmap._io.source import Source, absolute
 from idxmap._types import Array, StrPath
 
@@ -41,8 +41,8 @@ def cache_folder(cache: StrPath | None = None) -> str:
 
 
 @lru_cache(maxsize=64)
-def _entry_path(folder: str, source: str, stamp: bytes, target: Target) -> str:
-    return os.path.join(folder, entry_name(version_key(source, stamp), target))
+def _entry_path(folder: str, source: str, stamp: bytes, target: Target, spare: int) -> str:
+    return os.path.join(folder, entry_name(version_key(source, stamp, spare), target))
 
 
 class Slot:
@@ -53,12 +53,17 @@ class Slot:
     def __init__(self, folder: str, source: Source) -> None:
         self.folder, self.path, self.stamp = folder, source.real_path(), source.stamp()
 
-    def entry_path(self, target: Target) -> str:
-        return _entry_path(self.folder, self.path, self.stamp, target)
+    def free_path(self, target: Target) -> str:
+        """Where a new entry goes: past any damaged ones that cannot be removed."""
+        for spare in range(NAMES):
+            path = _entry_path(self.folder, self.path, self.stamp, target, spare)
+            if remove(path) or not os.path.lexists(path):
+                break
+        return path
 
-    def open(self, target: Target, private: bool) -> Found | None:
+    def open(self, target: Target, private: bool, spare: int = 0) -> Found | None:
         """Map the entry for this target, unless it is missing, damaged or someone else's."""
-        path = self.entry_path(target)
+        path = _entry_path(self.folder, self.path, self.stamp, target, spare)
         try:
             fd = os.open(path, READ_ONLY)
         except OSError as error:
@@ -68,9 +73,10 @@ class Slot:
         try:
             if found := self.map(fd, path, target, private):
                 note_hit(fd, path)
-            return found
+                return found
         finally:
             os.close(fd)
+        return self.open(target, private, spare + 1) if spare + 1 < NAMES else None
 
     def map(self, fd: int, path: str, target: Target, private: bool) -> Found | None:
         """Like `open`, for a file that is open already."""

@@ -39,9 +39,11 @@ def stat_entries(folder: str, names: Iterable[str]) -> Iterator[tuple[str, os.st
                 yield name, status
 
 
-def remove_superseded(folder: str, names: list[str], key: str, version: str) -> dict[str, int]:
+def remove_superseded(
+    folder: str, names: list[str], key: str, versions: tuple[str, ...]
+) -> dict[str, int]:
     """Remove the entries for earlier states of a source, and give their sizes by name."""
-    earlier = [name for name in names if name.startswith(key) and not name.startswith(version)]
+    earlier = [name for name in names if name.startswith(key) and not name.startswith(versions)]
     return {
         name: status.st_size
         for name, status in stat_entries(folder, earlier)

@@ -1,24 +1,27 @@
 """Lists, verifies and removes cache entries, for idxmap.cache."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
-from idxmap._cache.entry import Record, possible_names, read_entry, source_key, version_key
+from idxmap._cache.entry import Record, possible_names, read_entry, source_key, spoil, version_keys
 from idxmap._cache.index import remove_index
 from idxmap._cache.inventory import indexed_names
 from idxmap._cache.lookup import cache_folder
 from idxmap._cache.power_cut import data_is_intact
 from idxmap._cache.sweep import list_names, remove_leftovers, stat_entries
-from idxmap._errors import IdxError
-from idxmap._io.files import EXHAUSTED, remove
+from idxmap._errors import IdxError, warn
+from idxmap._io.files import EXHAUSTED, delete, why_refused
 from idxmap._io.source import current_stamp
 from idxmap._types import DType, StrPath
 
 State = Literal["fresh", "stale", "orphaned", "unknown", "damaged"]
+DAMAGED: tuple[State, ...] = ("damaged",)
+USELESS: tuple[State, ...] = ("stale", "orphaned", "damaged")
+ALL: tuple[State, ...] = get_args(State)
 
 
 @dataclass(frozen=True)
@@ -78,12 +81,40 @@ def _scan(folder: StrPath | None, read_data: bool = False) -> list[CacheEntry]:
     return _describe_all(folder, list_names(folder), read_data)
 
 
-def _remove(folder: StrPath | None, doomed: Callable[[CacheEntry], bool]) -> list[CacheEntry]:
-    folder = cache_folder(folder)
+class Outcome(NamedTuple):
+    removed: list[CacheEntry]
+    kept: list[CacheEntry]
+    """Those that could not be removed, each with a warning."""
+
+
+def _keep(entry: CacheEntry, error: OSError) -> str:
+    cause = f"could not be removed. {why_refused(error)}."
+    if entry.state == "damaged":
+        try:
+            spoil(str(entry.path))
+            cause += " It is damaged, and will not be served again."
+        except OSError:
+            cause += " It is damaged, and may still be served: have its owner delete it."
+    return cause
+
+
+def remove_entries(folder: StrPath | None, states: Container[State], read_data: bool) -> Outcome:
+    folder, outcome, refusals = cache_folder(folder), Outcome([], []), []
     remove_leftovers(folder, list_names(folder))
-    removed = [entry for entry in _scan(folder) if doomed(entry) and remove(str(entry.path))]
-    remove_index(folder)
-    return removed
+    for entry in _scan(folder, read_data):
+        if entry.state in states:
+            try:
+                with suppress(FileNotFoundError):  # Another process was quicker.
+                    delete(str(entry.path))
+                outcome.removed.append(entry)
+            except OSError as error:
+                outcome.kept.append(entry)
+                refusals.append((entry.path, _keep(entry, error)))
+    if outcome.removed or not read_data:
+        remove_index(folder)
+    for path, cause in refusals:  # Last, since a program may have made warnings errors.
+        warn(str(path), cause)
+    return outcome
 
 
 def directory() -> Path:
@@ -105,23 +136,22 @@ def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[Cach
     else:  # The index can miss an entry, but one that a load would be served must be found.
         with suppress(OSError, IdxError):
             if stamp := current_stamp(source):
-                names += possible_names(version_key(source, stamp))
+                for version in version_keys(source, stamp):
+                    names += possible_names(version)
     return [entry for entry in _describe_all(folder, set(names)) if entry.source == Path(source)]
 
 
 def verify(folder: StrPath | None = None) -> list[CacheEntry]:
     """Check all data against its checksums. Return the damaged entries, and remove them."""
-    damaged = [entry for entry in _scan(folder, read_data=True) if entry.state == "damaged"]
-    for entry in damaged:
-        remove(str(entry.path))
-    return damaged
+    removed, kept = remove_entries(folder, DAMAGED, read_data=True)
+    return removed + kept
 
 
 def prune(folder: StrPath | None = None) -> list[CacheEntry]:
     """Remove and return the entries that can never be served again."""
-    return _remove(folder, lambda entry: entry.state in ("stale", "orphaned", "damaged"))
+    return remove_entries(folder, USELESS, read_data=False).removed
 
 
 def clear(folder: StrPath | None = None) -> list[CacheEntry]:
     """Remove and return all entries. Arrays that map them stay valid."""
-    return _remove(folder, lambda _: True)
+    return remove_entries(folder, ALL, read_data=False).removed

@@ -65,17 +65,25 @@ def build(options: Namespace) -> int:
     return status
 
 
+def _remove(options: Namespace, outcome: upkeep.Outcome, what: str = "removed from") -> int:
+    _print(options, outcome.removed, what)
+    if outcome.kept:
+        _print(options, outcome.kept, "could not be removed from")
+    return int(bool(outcome.kept))
+
+
 def verify(options: Namespace) -> int:
     """Check all entries against their checksums, and remove damaged ones."""
-    _print(options, damaged := upkeep.verify(options.cache), "found damaged and removed from")
-    return int(bool(damaged))
+    outcome = upkeep.remove_entries(options.cache, upkeep.DAMAGED, read_data=True)
+    _remove(options, outcome, "found damaged and removed from")
+    return int(any(outcome))
 
 
-def prune(options: Namespace) -> None:
+def prune(options: Namespace) -> int:
     """Remove the entries whose source is gone or has changed."""
-    _print(options, upkeep.prune(options.cache), "removed from")
+    return _remove(options, upkeep.remove_entries(options.cache, upkeep.USELESS, read_data=False))
 
 
-def clear(options: Namespace) -> None:
+def clear(options: Namespace) -> int:
     """Remove all entries. Downloads are not touched."""
-    _print(options, upkeep.clear(options.cache), "removed from")
+    return _remove(options, upkeep.remove_entries(options.cache, upkeep.ALL, read_data=False))

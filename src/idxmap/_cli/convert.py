@@ -7,32 +7,44 @@ from argparse import Namespace
 from idxmap._cli.output import print_written
 from idxmap._errors import IdxError
 from idxmap._format.decode import decode_to_sink
-from idxmap._format.header import describe_array
+from idxmap._format.header import describe_array, encode_header
 from idxmap._format.npy import map_npy, npy_header
 from idxmap._format.pump import pump
 from idxmap._format.stream import open_stream
 from idxmap._format.target import Target
-from idxmap._format.write import open_output, save, stored_type
+from idxmap._format.write import checked_array, open_output, stored_type, write_values
 from idxmap._io.staging import overwrite_advice
 from idxmap._options import ReadOptions
+from idxmap._types import Writable
 
 _FOREIGN_NAME = r"(\.(npz|npy\.\w+|csv|txt|json|png|h5|pkl|pt|zst|lz4|7z|tgz|tar(\.\w+)?)|[/\\])$"
 
 
-def _from_idx(source: str, output: str, to_npy: bool, strict: bool) -> str:
+def _from_idx(source: str, file: Writable, to_npy: bool, strict: bool) -> str:
     with open_stream(source, ReadOptions(strict=strict)) as stream:
         header = stream.header
         stream.check_readable()
-        with open_output(output) as file:
-            if to_npy:
-                target = Target(header.dtype.newbyteorder("="))
-                file.write(npy_header(target.dtype, header.shape))
-                decode_to_sink(stream, target, file.write)
-            else:
-                file.write(stream.head)
-                pump(stream, file.write)
+        if to_npy:
+            target = Target(header.dtype.newbyteorder("="))
+            file.write(npy_header(target.dtype, header.shape))
+            decode_to_sink(stream, target, file.write)
+        else:
+            file.write(stream.head)
+            pump(stream, file.write)
     stream.warn_of_surplus()
     return describe_array(header.dtype, header.shape)
+
+
+def _write(source: str, file: Writable, output: str, strict: bool) -> str:
+    to_npy = output.lower().endswith(".npy")
+    if (array := map_npy(source)) is None:
+        return _from_idx(source, file, to_npy, strict)
+    if to_npy:
+        raise IdxError._about(source, "is a .npy file already. Name an IDX file as OUT.")
+    stored = stored_type(output, array := checked_array(output, array))
+    file.write(encode_header(stored, array.shape))
+    write_values(file.write, array, stored)
+    return describe_array(stored, array.shape)
 
 
 def convert(options: Namespace) -> None:
@@ -44,12 +56,6 @@ def convert(options: Namespace) -> None:
         raise IdxError._about(
             output, "only IDX and plain .npy can be written. Choose another name."
         )
-    to_npy, array = output.lower().endswith(".npy"), map_npy(source)
-    if array is None:
-        written = _from_idx(source, output, to_npy, options.strict)
-    elif to_npy:
-        raise IdxError._about(source, "is a .npy file already. Name an IDX file as OUT.")
-    else:
-        save(output, array)
-        written = describe_array(stored_type(output, array), array.shape)
+    with open_output(output) as file:  # Outermost: Windows cannot replace IN while that is open.
+        written = _write(source, file, output, options.strict)
     print_written(output, written)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -87,7 +88,7 @@ class Writer:
         self._output = _Output(self._name)
         self._is_open = weakref.finalize(self, self._output.abandon)
         self._form: tuple[DType, tuple[int, ...]] | None = None
-        self._count, self._is_written = 0, False
+        self._count, self._is_written, self._turn = 0, False, threading.Lock()
 
     def append(self, rows: ArrayLike) -> None:
         """Add rows. If they are refused, the writer stays as it was.
@@ -99,6 +100,10 @@ class Writer:
             IdxError: The rows have another shape than the first ones, or a value that the file's
                 type cannot hold exactly.
         """
+        with self._turn:
+            self._append(rows)
+
+    def _append(self, rows: ArrayLike) -> None:
         if not self._is_open.alive:
             raise IdxError._about(self._name, "its Writer is closed, and takes no more rows.")
         values = checked_array(self._name, rows)
@@ -161,10 +166,11 @@ class Writer:
             self._output.finish(encode_header(self._form[0], (self._count, *self._form[1])))
             self._is_written = True
 
-        if self._is_open.detach():
-            self._or_discard(finish)
-        elif not self._is_written:
-            raise IdxError._about(self._name, "was not written, because of an earlier error.")
+        with self._turn:
+            if self._is_open.detach():
+                self._or_discard(finish)
+            elif not self._is_written:
+                raise IdxError._about(self._name, "was not written, because of an earlier error.")
 
     def __enter__(self) -> Self:
         return self
@@ -172,8 +178,10 @@ class Writer:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is None:
             self.close()
-        elif self._is_open.detach():
-            self._output.discard(GeneratorExit())  # Not `error`, which is not about this file.
+            return
+        with self._turn:
+            if self._is_open.detach():
+                self._output.discard(GeneratorExit())  # `error` is not about this file.
 
     def __repr__(self) -> str:
         return f"<Writer of {self._name!r}, {self._count} rows>"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from idxmap._io.files import remove, sync
+from idxmap._io.files import move, remove, sync
 
 PARTIAL_SUFFIX = r"\.[0-9a-f]{12}\.part"  # How the names of atomic_write's unfinished files end.
 
@@ -42,7 +42,7 @@ def atomic_write(
                 sync(file.fileno())
             if nameless:  # Naming a folder makes Python call linkat, which follows this link.
                 os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
-        os.replace(partial, path)
+        move(partial, path, path)
     except BaseException as error:
         if os.getpid() == process:  # A forked child that ends must not take its parent's file.
             remove(partial)

@@ -3,7 +3,9 @@
 import errno
 import mmap
 import os
+import stat
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +17,9 @@ from idxmap._types import Array, DType
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 """What the process or the system has run out of, through no fault of a file or the cache."""
+
+_WINDOWS_IN_USE = (5, 32, 1224)  # Access denied, sharing violation, a mapped section.
+_PAUSES = (0.01, 0.05, 0.2, 0)
 
 if sys.platform == "win32":
 
@@ -95,10 +100,48 @@ def sync(fd: int) -> None:
     os.fsync(fd)
 
 
-def remove(path: str) -> bool:
-    """Delete a file if that is possible: Windows keeps one that is open or mapped."""
+def _is_in_use(error: OSError) -> bool:
+    """Windows refuses so to delete or replace a file that is open or mapped."""
+    return getattr(error, "winerror", None) in _WINDOWS_IN_USE
+
+
+def why_refused(error: OSError) -> str:
+    """The cause of a failure to delete or rename, with a remedy where there is one."""
+    if not _is_in_use(error):
+        return str(error.strerror)
+    return (
+        "Windows keeps a file that is open or mapped, or that you may not change. If this or "
+        "another program holds an array or a dataset of it, let go of that first"
+    )
+
+
+def delete(path: str) -> None:
+    """os.unlink, also of a read-only file, as it is everywhere but on Windows."""
     try:
         os.unlink(path)
+    except PermissionError:
+        if sys.platform != "win32" or os.access(path, os.W_OK):
+            raise
+        os.chmod(path, stat.S_IWRITE)
+        os.unlink(path)
+
+
+def remove(path: str) -> bool:
+    """Delete a file if that is possible."""
+    try:
+        delete(path)
     except OSError:
         return False
     return True
+
+
+def move(start: str, end: str, name: str) -> None:
+    """os.replace, whose failure is said of `name`. A virus scanner's brief look is waited out."""
+    for pause in _PAUSES:
+        try:
+            return os.replace(start, end)
+        except OSError as error:
+            if not (pause and _is_in_use(error)):
+                advice = ", or write under another name" * _is_in_use(error)
+                raise OSError(error.errno, why_refused(error) + advice, name) from error
+        time.sleep(pause)

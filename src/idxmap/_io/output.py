@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import shutil
 import signal
 import stat
 import sys
@@ -22,10 +21,20 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(s
 _unfinished: dict[str, int] = {}  # With the process that each belongs to, for a fork inherits this.
 
 
+def remove_all(path: str) -> None:
+    """Delete a file or a folder, as far as that is possible. rmtree stops at read-only files."""
+    if not remove(path):
+        with suppress(OSError):
+            if not os.path.islink(path) and not getattr(os.lstat(path), "st_reparse_tag", 0):
+                for name in os.listdir(path):
+                    remove_all(os.path.join(path, name))
+            os.rmdir(path)
+
+
 def _terminate(number: int, _frame: object) -> None:
     for path, owner in list(_unfinished.items()):
-        if owner == os.getpid() and not remove(path):
-            shutil.rmtree(path, ignore_errors=True)
+        if owner == os.getpid():
+            remove_all(path)
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
 

@@ -1,14 +1,14 @@
 """Several files that appear together or not at all."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from idxmap._advice import spelled
 from idxmap._errors import IdxError
 from idxmap._io.atomic import partial_name
-from idxmap._io.output import removed_if_terminated, signals_held
+from idxmap._io.files import move
+from idxmap._io.output import remove_all, removed_if_terminated, signals_held
 from idxmap._types import StrPath
 
 
@@ -36,6 +36,9 @@ class Stage:
         self.displace(name)
         return os.path.join(self.new, name)
 
+    def _move(self, start: str, end: str, name: str) -> None:
+        move(os.path.join(start, name), os.path.join(end, name), os.path.join(self.folder, name))
+
     def commit(self, missing: list[str]) -> None:
         names = os.listdir(self.new)
         for name in {*names} - {*self._displaced}:  # It may have been made meanwhile.
@@ -47,11 +50,11 @@ class Stage:
             os.makedirs(self.folder, exist_ok=True)
             os.mkdir(self._old)
             for start, end, name in moves:
-                os.rename(os.path.join(start, name), os.path.join(end, name))
+                self._move(start, end, name)
                 done.append((start, end, name))
         except BaseException:
             for start, end, name in reversed(done):
-                os.rename(os.path.join(end, name), os.path.join(start, name))
+                self._move(end, start, name)
             for folder in missing:
                 with suppress(OSError):
                     os.rmdir(folder)
@@ -85,4 +88,4 @@ def staged(target: StrPath, force: bool) -> Iterator[Stage]:
             raise
         finally:
             with signals_held():
-                shutil.rmtree(scratch, ignore_errors=True)
+                remove_all(scratch)
