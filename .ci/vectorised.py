@@ -11,6 +11,7 @@ LOOPS = {
     "to float32": "singles[at] = <float>source[at]\n",
     "to float64": "doubles[at] = <double>source[at]",
     "mean and std": "(values[at] - mean[at]) / std[at]",
+    "statistics": "total += values[at]",
     "filter, first row": "target[at] = line[at] * weight",
     "filter, other rows": "target[at] += line[at] * weight",
     "add displacements": "values[at] += added[at]",

@@ -109,7 +109,7 @@ def test_split(ratio, stratify):
 
 
 @pytest.mark.parametrize("kind", ["u1", "i2", "f8"])
-def test_stats(kind):
+def test_stats(kind, kernel):
     images = (pixels(700, 20, 21) * (pixels(700, 20, 21, seed=1) > 99)).astype(kind)
     if kind == "f8":
         images += 1e9
@@ -185,3 +185,21 @@ def test_a_dataset_of_arrays_pickles_with_its_data():
     copy = pickle.loads(pickle.dumps(Dataset(IMAGES, LABELS, classes="abcd").subset([2])))
     assert_same(copy.images, IMAGES[[2]])
     assert copy.classes == list("abcd")
+
+
+@pytest.mark.parametrize("shape", [(1,), (5, 7), (28, 28), (3, 9, 9), (9, 9, 3), (300, 301)])
+def test_stats_of_bytes_are_exact_in_any_view(shape, kernel):
+    images = pixels(120, *shape) // 200 * 255  # Many zeros, and the largest squares.
+    images[:40], images[[50, 70, 110]] = 255, 0
+    images.reshape(120, -1)[50, -1] = 1
+    whole = Dataset(images)
+    joined = idxmap.concat([Dataset(images[:60]), Dataset(images[60:])])
+    for rows in slice(None), slice(45, 80), slice(65, None), slice(3, 9), slice(None, None, -2):
+        values = images[rows].astype(np.int64)
+        total, squares, count = int(values.sum()), int((values**2).sum()), values.size
+        for stats in whole[rows].stats(), joined[rows].stats():
+            assert stats.mean == pytest.approx(total / count / 255, rel=1e-15)
+            variance = (count * squares - total**2) / (count * 255) ** 2
+            assert stats.std == pytest.approx(variance**0.5, rel=1e-14)
+            assert stats.zero_fraction == (values == 0).sum() / count
+            assert stats.blank_images == sum(not image.any() for image in values)

@@ -1,7 +1,9 @@
 """Statistics of a dataset, in one pass and bounded memory."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +11,11 @@ from idxmap._batch.assembler import Assembler
 from idxmap._batch.batchable import in_file_order, row_array
 from idxmap._batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
+from idxmap._native.tally import tally
 from idxmap._types import Array
 
 _VALUES_AT_ONCE = 1 << 17
+_UNCOPIED_AT_ONCE = 1 << 26  # Ctrl-C is noticed only between two calls.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,43 +35,87 @@ class Stats:
     channel_std: Array = field(default_factory=lambda: np.empty(0))
 
 
-def compute_stats(samples: Samples) -> Stats:
-    shape, order = samples.item_shape, row_array(in_file_order(samples.rows))
-    channels = shape[0 if samples.channels_first else -1] if len(shape) > 2 else 1
-    step = max(_VALUES_AT_ONCE // max(math.prod(shape), 1), 1)
-    bounds = (min(start, len(order)) for start in range(0, len(order) + step, step))
-    spec = BatchSpec(dtype="f8", normalize=False, flatten=True, channels_first=True)
+class _Pixels(NamedTuple):
+    """Of each channel, the mean and the variance; of all, the lit values and the blank images."""
 
+    means: Array
+    variances: Array
+    lit: int
+    blank: int
+
+
+def _planes(samples: Samples, dtype: str, channels: int) -> Iterator[Array]:
+    """The images, a few at a time and in the order of the file, as image x channel x pixel."""
+    size, rows = math.prod(samples.item_shape), samples.rows
+    is_as_stored = dtype == "native" and (channels == 1 or samples.channels_first)
+    if is_as_stored and isinstance(rows, range) and rows.step == 1:
+        parts = [
+            images[max(rows.start - start, 0) : max(rows.stop - start, 0)]
+            for images, start in zip(samples.arrays, samples.starts, strict=False)
+        ]
+        if all(part.flags.c_contiguous for part in parts):
+            step = max(_UNCOPIED_AT_ONCE // size, 1)
+            for part in parts:
+                for start in range(0, len(part), step):
+                    yield part[start : start + step].reshape(-1, channels, size // channels)
+            return
+    order, step = row_array(in_file_order(rows)), max(_VALUES_AT_ONCE // size, 1)
+    bounds = (min(start, len(order)) for start in range(0, len(order) + step, step))
+    spec = BatchSpec(dtype=dtype, normalize=False, flatten=True, channels_first=True)
+    for pixels, _ in Assembler(samples, spec).batches(order, bounds):
+        yield pixels.reshape(-1, channels, size // channels)
+
+
+def _of_bytes(samples: Samples, channels: int) -> _Pixels:
+    """In whole numbers, so exactly; on a scale of 0 to 1."""
+    totals, count = np.zeros((channels, 3), np.uint64), len(samples)
+    blank = sum(tally(planes, totals) for planes in _planes(samples, "native", channels))
+    count *= math.prod(samples.item_shape) // channels
+    sums, squares, lit = totals.astype(object).T
+    variances = (count * squares - sums * sums) / (count * 255) ** 2
+    return _Pixels((sums / (count * 255)).astype(float), variances.astype(float), sum(lit), blank)
+
+
+def _of_any_type(samples: Samples, channels: int) -> _Pixels:
+    count = lit = blank = 0  # The count is of one channel's values.
+    means, squares = np.zeros((2, channels))
+    for planes in _planes(samples, "f8", channels):
+        nonzero = planes != 0
+        lit += int(np.count_nonzero(nonzero))
+        blank += len(planes) - int(np.count_nonzero(nonzero.any(axis=(1, 2))))
+        # Merging centred sums (Chan et al.) stays accurate where the mean dwarfs the spread.
+        added, centres = planes.size // channels, planes.mean(axis=(0, 2))
+        planes -= centres[:, None]
+        shifts, weight = centres - means, added / (count + added)
+        squares += np.einsum("icj,icj->c", planes, planes) + shifts * shifts * count * weight
+        means += shifts * weight
+        count += added
+    return _Pixels(means, squares / count, lit, blank)
+
+
+def _class_counts(samples: Samples) -> Array:
     try:
-        class_counts = np.zeros(samples.num_classes, np.int64)
+        counts = np.zeros(samples.num_classes + 1, np.int64)  # The last is for the label -1.
     except (MemoryError, ValueError):
         raise samples.classes.too_many("count") from None
-    count = nonzero = blank = 0  # The count is of one channel's values.
-    means, squares = np.zeros((2, channels))
-    for pixels, labels in Assembler(samples, spec).batches(order, bounds):
-        np.add.at(class_counts, labels[labels >= 0], 1)
-        lit = pixels != 0
-        nonzero += int(np.count_nonzero(lit))
-        blank += len(lit) - int(np.count_nonzero(lit.any(axis=1)))
-        if pixels.size:
-            # Merging centred sums (Chan et al.) stays accurate where the mean dwarfs the spread.
-            planes, added = pixels.reshape(len(pixels), channels, -1), pixels.size // channels
-            centres = planes.mean(axis=(0, 2))
-            planes -= centres[:, None]
-            shifts, weight = centres - means, added / (count + added)
-            squares += np.einsum("icj,icj->c", planes, planes) + shifts * shifts * count * weight
-            means += shifts * weight
-            count += added
-    if not count:
+    np.add.at(counts, samples.labels, 1)
+    return counts[:-1]
+
+
+def compute_stats(samples: Samples) -> Stats:
+    shape, class_counts = samples.item_shape, _class_counts(samples)
+    channels = shape[0 if samples.channels_first else -1] if len(shape) > 2 else 1
+    if not (size := len(samples) * math.prod(shape)):
         nans = np.full((2, channels), math.nan)
-        return Stats(class_counts, math.nan, math.nan, math.nan, blank, *nans)
-    scale, variances = 255 if samples.dtype == np.uint8 else 1, squares / count
+        return Stats(class_counts, math.nan, math.nan, math.nan, len(samples), *nans)
+    measure = _of_bytes if samples.dtype == np.uint8 else _of_any_type
+    means, variances, lit, blank = measure(samples, channels)
     return Stats(
         class_counts,
-        mean=float(means.mean()) / scale,
-        std=math.sqrt(variances.mean() + means.var()) / scale,
-        zero_fraction=(count * channels - nonzero) / (count * channels),
+        mean=float(means.mean()),
+        std=math.sqrt(variances.mean() + means.var()),
+        zero_fraction=(size - lit) / size,
         blank_images=blank,
-        channel_mean=means / scale,
-        channel_std=np.sqrt(variances) / scale,
+        channel_mean=means,
+        channel_std=np.sqrt(variances),
     )

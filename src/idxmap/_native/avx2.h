@@ -77,6 +77,27 @@ IDX_CALL ptrdiff_t idx_standardize(float *values, const float *mean, const float
     return at;
 }
 
+/* Adds the sum, the sum of squares and the count of non-zeros of at most 65,536 bytes. */
+IDX_CALL ptrdiff_t idx_tally(const uint8_t *values, ptrdiff_t count, uint64_t *totals) {
+    const __m256i zero = _mm256_setzero_si256(), one = _mm256_set1_epi8(1);
+    __m256i sums[3] = {zero, zero, zero};
+    ptrdiff_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(values + at));
+        __m256i low = _mm256_unpacklo_epi8(bytes, zero), high = _mm256_unpackhi_epi8(bytes, zero);
+        __m256i squares = _mm256_add_epi32(_mm256_madd_epi16(low, low), _mm256_madd_epi16(high, high));
+        sums[0] = _mm256_add_epi32(sums[0], _mm256_sad_epu8(bytes, zero));
+        sums[1] = _mm256_add_epi32(sums[1], squares);
+        sums[2] = _mm256_add_epi32(sums[2], _mm256_sad_epu8(_mm256_min_epu8(bytes, one), zero));
+    }
+    for (int kind = 0; kind < 3; kind++) {
+        uint32_t lanes[8];
+        _mm256_storeu_si256((__m256i *)lanes, sums[kind]);
+        for (int lane = 0; lane < 8; lane++) totals[kind] += lanes[lane];
+    }
+    return at;
+}
+
 /* What does not fit an int32 converts to 2**31, so one unsigned minimum covers both sides. */
 IDX_AVX2 __m256i idx_fixed8(__m256 xs, __m256 ys, const __m256 *m, __m256i border, int nearest) {
     __m256 at = _mm256_add_ps(_mm256_add_ps(_mm256_mul_ps(xs, m[0]), _mm256_mul_ps(ys, m[1])), m[2]);

@@ -33,6 +33,7 @@
 #ifndef IDX_AVX2
 #define idx_widen(source, target, count, scale) 0
 #define idx_standardize(values, mean, std, count) 0
+#define idx_tally(values, count, totals) 0
 #define idx_mix_rows(source, width, bands, weights, rows, target) 0
 #endif
 
