@@ -63,7 +63,10 @@ def decode_to_array(stream: Stream, target: Target) -> Array:
         advice = "Give it as the path of a file, with mapping and the cache on."
         cause = f"too large for memory: it decodes to {size:,} bytes. {advice}"
         raise stream.too_large(cause) from None
-    convert, rest = converter(stream.name, header.dtype, target), array.reshape(-1)
+    rest = array.reshape(-1)
+    if target.dtype == header.dtype and stream.read_straight_into(rest.view(np.uint8).data):
+        return array
+    convert = converter(stream.name, header.dtype, target)
 
     def consume(chunk: bytes) -> None:
         nonlocal rest

@@ -13,6 +13,7 @@ from idxmap._format.containers import CONTAINERS, MAGIC_BYTES, Decompressor, rec
 from idxmap._format.header import Header, describe_array, parse_header
 from idxmap._format.reader import CHUNK, Origin, Reader, ZipFault, damaged, out_of_memory
 from idxmap._io.files import EXHAUSTED
+from idxmap._io.progress import progress_bar
 from idxmap._io.size_setting import size_setting
 from idxmap._io.source import Source
 from idxmap._native.header import HeaderFault
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 MAX_NESTING = 4
 _DEFAULT_MAX_BYTES = 64 << 30
 _SURPLUS_SAMPLE = 1 << 16
+_STRAIGHT = 1 << 26
 
 
 class Unpacked:
@@ -173,6 +175,18 @@ class Stream:
         if kind := self._inside.foreign_tail():
             raise damaged(self.name, kind, f"foreign bytes after {found:,} of {expected:,}")
         raise self._explain(symptom, known_length=self.header.offset + found).about(self.name)
+
+    def read_straight_into(self, target: memoryview) -> bool:
+        """Have the system fill `target` with the data, if this is an uncompressed file's path."""
+        if not (self._is_plain_path and (source := self._origin.source)):
+            return False
+        done, offset = 0, self.header.offset
+        with progress_bar(self.name, self.options.progress) as report:
+            while done < len(target):
+                if not (read := source.read_into(target[done : done + _STRAIGHT], offset + done)):
+                    raise self._explain("SHORT", known_length=offset + done).about(self.name)
+                report(done := done + read, len(target))
+        return True
 
     def _read_to_end(self) -> None:
         """Checksums come last, behind any extra bytes. Only so many of those may be ignored."""

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
 from typing import Self
 
 from idxmap._advice import either, in_python
@@ -63,13 +64,25 @@ class Source:
     def __exit__(self, *_: object) -> None:
         os.close(self.fd)
 
+    def read_into(self, target: memoryview, offset: int) -> int:
+        """Like read_at, of a regular file, but without a copy."""
+        try:
+            with FileIO(self.fd, closefd=False) as file:
+                file.seek(offset)
+                return file.readinto(target) or 0
+        except OSError as error:
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: OSError) -> IdxError:
+        cause = f"could not be read ({error.strerror}). Check the disk, or copy the file again."
+        return CorruptError._about(self.name, cause)
+
     def read_at(self, size: int, offset: int) -> bytes:
         """Read from a regular file at `offset`, or from a pipe wherever it stands."""
         try:
             return os.read(self.fd, size) if self.size is None else read_at(self.fd, size, offset)
         except OSError as error:
-            cause = f"could not be read ({error.strerror}). Check the disk, or copy the file again."
-            raise CorruptError._about(self.name, cause) from error
+            raise self._unreadable(error) from error
 
     def real_path(self) -> str:
         """The file's absolute path, with links resolved."""
