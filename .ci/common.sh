@@ -11,6 +11,8 @@ export PIP_QUIET=1 MAMBA_ROOT_PREFIX="$work/mamba"
 
 step() { printf '\n=== %s (at %d s)\n' "$*" "$SECONDS"; }
 
+quietly() { "$@" > "$work/log" 2>&1 || { cat "$work/log" >&2; return 1; }; }
+
 skip() {
     echo "SKIPPED: $*"
     exit 0
@@ -29,8 +31,7 @@ need_debian() {
 
 # Usage: from_conda_forge FOLDER ARGUMENT...
 from_conda_forge() {
-    micromamba create -q -y -p "$1" --override-channels -c conda-forge "${@:2}" > "$1.log" 2>&1 ||
-        { cat "$1.log"; return 1; }
+    quietly micromamba create -y -p "$1" --override-channels -c conda-forge "${@:2}"
 }
 
 # Usage: cross_install SITE COMPILER SUFFIX PIP_OPTION... [-- COMPILER_OPTION...]
@@ -41,8 +42,8 @@ cross_install() {
     while [ "$1" != -- ]; do options+=("$1") && shift; done
     shift
     python3 -m venv "$work/host"
-    "$work/host/bin/pip" install setuptools Cython
-    "$work/host/bin/python" setup.py -q egg_info > /dev/null 2>&1 # It also runs Cython.
+    "$work/host/bin/pip" install "setuptools>=77" Cython
+    quietly "$work/host/bin/python" setup.py egg_info # It also runs Cython.
     # pip would judge markers for this machine, where they give the same.
     awk '/^\[/ { wanted = /^\[(:|test\]|png\])/; next } wanted || !seen { print } /^$/ { seen = 1 }' \
         src/idxmap.egg-info/requires.txt | grep -v '^idxmap' > "$work/requirements.txt"
