@@ -1,6 +1,7 @@
 """IDX files made without idxmap, and ways to run it in other processes."""
 
 import bz2
+import contextlib
 import gzip
 import io
 import lzma
@@ -9,6 +10,7 @@ import struct
 import subprocess
 import sys
 import tarfile
+import tempfile
 import textwrap
 import time
 import zipfile
@@ -26,6 +28,16 @@ needs_fashion = pytest.mark.skipif(
 )
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+
+
+def _can_link():
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(OSError):
+        os.symlink(folder, link := os.path.join(folder, "link"), target_is_directory=True)
+        return os.path.islink(link)
+    return False
+
+
+needs_links = pytest.mark.skipif(not _can_link(), reason="this user cannot make symbolic links")
 
 
 def header(code, *shape, order=">"):

@@ -12,7 +12,7 @@ import zlib
 import numpy as np
 import platformdirs
 import pytest
-from helpers import ROOT, assert_same, encode, files_in, gz, pixels, posix_only, put
+from helpers import ROOT, assert_same, encode, files_in, gz, needs_links, pixels, posix_only, put
 
 import idxmap
 from idxmap._cache import build, power_cut
@@ -102,11 +102,10 @@ def test_an_entry_with_another_stamp_is_not_served_under_the_right_name(write, c
     assert_same(load(path), NEW)
 
 
-@posix_only
 def test_an_entry_of_another_source_is_not_served_under_the_right_name(write, tmp_path):
     # Hard links have the same stamp, so only the path tells their entries apart.
     os.link(path := write(OLD, "a.gz"), twin := tmp_path / "b.gz")
-    shutil.copyfile(idxmap.load(path).filename, idxmap.load(twin).filename)
+    shutil.copyfile(*[idxmap.load(source).filename for source in (path, twin)])
     assert_same(load(twin), OLD)
     assert sorted(entry.source.name for entry in idxmap.cache.entries()) == ["a.gz", "b.gz"]
 
@@ -138,7 +137,7 @@ def test_same_names_in_different_folders(write, builds, monkeypatch):
     assert len(builds) == 2
 
 
-@posix_only
+@needs_links
 def test_a_link_shares_its_targets_entry(write, tmp_path):
     (link := tmp_path / "link").symlink_to(path := write(OLD, "a.gz"))
     assert idxmap.load(link).filename == idxmap.load(path).filename

@@ -172,7 +172,8 @@ def test_the_default_is_20_gib(load, cache_dir, gib, kept):
 
 def test_the_setting_takes_units_and_refuses_nonsense(load, monkeypatch):
     monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", "21KiB")
-    load("abc")
+    for name in "abc":
+        load(name)
     assert len(cached()) == 2
     monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", "lots")
     with pytest.raises(ValueError, match="IDXMAP_CACHE_MAX_BYTES is 'lots'"):
@@ -195,7 +196,6 @@ def test_on_a_full_disk_entries_go_first_if_that_makes_room(
     assert cached() == ("bc" if helps else "ab")
 
 
-@posix_only
 def test_processes_that_evict_each_others_entries(sources, room_for, cache_dir):
     code = """
         import random, sys, warnings, idxmap
@@ -205,7 +205,8 @@ def test_processes_that_evict_each_others_entries(sources, room_for, cache_dir):
     """
     room_for(2)
     assert run_together(4, code, *sources.values()) == [f"{{{VALUES.sum()}}}\n"] * 4
-    assert len(files_in(cache_dir)) <= 2
+    idxmap.load(sources["a"], dtype="u1")  # Windows has kept those that were mapped.
+    assert total(cache_dir) <= 2 * ENTRY_BYTES
 
 
 def test_in_a_crowd_builds_and_info_do_not_look_at_the_others(clock, crowd, sources, load, looks):
@@ -213,7 +214,7 @@ def test_in_a_crowd_builds_and_info_do_not_look_at_the_others(clock, crowd, sour
         clock(60)
         load(name)
         assert [entry.state for entry in entries_of(sources[name])] == ["fresh"]
-    assert len(looks) < CROWD / 2
+    assert not [path for path in looks if f"-{0:016x}-" in str(path)]
 
 
 def test_in_a_crowd_a_changed_source_is_stale_and_then_superseded(clock, crowd, write, cache_dir):

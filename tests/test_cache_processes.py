@@ -84,11 +84,10 @@ def test_eight_threads_and_one_does_the_work(source, monkeypatch):
     assert len(builds) == 1
 
 
-@posix_only
 def test_sigkill_at_every_step(source, cache_dir):
     code = """
         import os, sys, idxmap, idxmap._cache.build
-        steps = "mkdir flock listdir open write replace unlink".split()
+        steps = "mkdir flock locking listdir open write replace unlink".split()
         seen, last = [], int(sys.argv[2])
         def watch(frame, event, function):
             if event == "c_return" and function.__name__ in steps:
@@ -105,7 +104,7 @@ def test_sigkill_at_every_step(source, cache_dir):
         process.communicate()
         if process.returncode == 0:
             break
-        assert process.returncode == -signal.SIGKILL
+        assert abs(process.returncode) == 9
         left_behind |= {Path(name).suffix for name in files_in(cache_dir)}
         assert_same(idxmap.load(source), EXPECTED)
         idxmap.load(source, dtype="native")  # The next build, if the first load needed none.
@@ -114,7 +113,6 @@ def test_sigkill_at_every_step(source, cache_dir):
     assert left_behind == {".lock", ".part", ".npy"}
 
 
-@posix_only
 def test_any_build_sweeps_up_after_the_dead_but_not_the_living(source, write, cache_dir):
     dead = pause_a_build(write(VALUES, "other.gz"))
     dead.kill()

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import assert_same, encode, gz, pixels, posix_only, put, put_pair, zipped
+from helpers import assert_same, encode, gz, needs_links, pixels, put, put_pair, zipped
 
 import idxmap
 from idxmap import DatasetError, IdxWarning, open_dataset
@@ -328,7 +328,7 @@ def test_no_fault_of_a_decoder_fails_a_scan(folder, monkeypatch, error):
     assert_holds(open_dataset(folder({X: IMAGES, Y: LABELS, "train-notes.gz": gz(b"")})))
 
 
-@posix_only
+@needs_links
 def test_loops_of_links(tmp_path, monkeypatch):
     top = tmp_path / "top"
     expected = put_pair(top / "0")
@@ -346,7 +346,7 @@ def test_loops_of_links(tmp_path, monkeypatch):
     assert len(listed) < 2 * 12 * 12
 
 
-@posix_only
+@needs_links
 def test_a_link_is_a_name_for_its_folder(tmp_path):
     put_pair(tmp_path / "v1")
     expected = put_pair(tmp_path / "v2", seed=1)

@@ -22,6 +22,7 @@ from helpers import (
     gz,
     header,
     needs_fashion,
+    needs_links,
     pixels,
     posix_only,
     read_fashion,
@@ -460,7 +461,7 @@ def test_a_folder(tmp_path):
         idxmap.load(tmp_path)
 
 
-@posix_only
+@needs_links
 def test_a_dangling_git_annex_link(tmp_path):
     (tmp_path / "link").symlink_to("../.git/annex/objects/Xk/MD5E-s1--ab")
     with pytest.raises(FileNotFoundError, match="git annex get"):

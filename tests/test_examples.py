@@ -8,6 +8,8 @@ import sys
 import pytest
 from helpers import FASHION, ROOT, needs_fashion
 
+import idxmap
+
 pytestmark = needs_fashion
 
 
@@ -20,6 +22,12 @@ def accuracy_of(*command):
 
 def test_train_numpy():
     assert accuracy_of(ROOT / "examples" / "train_numpy.py", FASHION) >= 0.86
+
+
+def test_training_with_numpy_on_a_few_images(tmp_path):
+    for split in "train", "test":
+        idxmap.open_dataset(FASHION, "test")[split == "test" :: 10].save(tmp_path, split)
+    assert accuracy_of(ROOT / "examples" / "train_numpy.py", tmp_path, "--epochs=2") > 0.6
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -234,6 +234,7 @@ def test_force_removes_nothing_that_is_not_an_export(tmp_path):
 def test_a_signal_leaves_all_or_nothing(tmp_path, number, moment):
     code = f"""
         import os, signal, sys, numpy, idxmap
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         real = os.{moment}
         def then_signal(first, *rest):
             real(first, *rest)

@@ -62,7 +62,6 @@ HARMLESS = {
 }
 
 
-@posix_only
 @pytest.mark.parametrize("name", ["a.idx", "a.gz"])
 @pytest.mark.parametrize("change", HARMLESS.values(), ids=HARMLESS)
 def test_what_changes_no_byte_is_no_change(write, name, change):

@@ -66,9 +66,9 @@ def test_gzip_becomes_an_entry_that_numpy_opens(write, cache_dir, kind, kernel):
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,) * 32, (2, 3, 4, 5)])
 def test_any_rank_and_empty_arrays(write, name, shape):
-    values = pixels(*shape)
+    path = write(values := pixels(*shape), name)
     for options in {}, {"mmap": False}, {"cache": False}, {"dtype": "f8"}:
-        array = idxmap.load(write(values, name), **options)
+        array = idxmap.load(path, **options)
         assert array.shape == shape
         assert array.tolist() == values.tolist()
 

@@ -14,7 +14,6 @@ from helpers import encode, files_in, linux_only, pixels, posix_only, put, run_p
 import idxmap
 from idxmap._cli import main
 
-pytestmark = posix_only
 VALUES = pixels(3, 4, 5)
 OLD = b"\x89PNG, and precious"
 WRITERS = {
@@ -42,6 +41,7 @@ def expected(code):
         return file.read()
 
 
+@posix_only
 def test_a_link_the_mode_and_the_owner_are_kept(code, tmp_path):
     (tmp_path / "out").symlink_to(path := put(tmp_path / "real", OLD))
     path.chmod(0o640)
@@ -74,12 +74,14 @@ for out in "warm", out:
     return run_python(program, "out")
 
 
+@posix_only
 def test_a_protected_file_is_not_replaced(code, tmp_path):
     (path := put(tmp_path / "out", OLD)).chmod(0o444)
     assert "Permission denied" in as_another_user(code, tmp_path)
     assert (path.read_bytes(), files_in(tmp_path)) == (OLD, ["in", "out", "warm"])
 
 
+@posix_only
 def test_an_owner_that_cannot_be_kept_is_reported(code, tmp_path):
     if os.getuid():
         pytest.skip("needs a second user")
@@ -94,6 +96,7 @@ def test_other_hard_links_are_reported(write, tmp_path):
     assert (path.read_bytes(), (tmp_path / "other").read_bytes()) == (encode(VALUES), OLD)
 
 
+@posix_only
 def test_a_pipe_gets_the_data(code):
     os.mkfifo("out")
     with subprocess.Popen(["cat", "out"], stdout=subprocess.PIPE) as reader:
@@ -102,6 +105,7 @@ def test_a_pipe_gets_the_data(code):
     assert stat.S_ISFIFO(os.stat("out").st_mode)
 
 
+@posix_only
 def test_a_pipe_without_a_reader_is_no_hang(tmp_path, monkeypatch):
     monkeypatch.setattr("idxmap._io.output._READER_SECONDS", 0.05)
     os.mkfifo(tmp_path / "pipe")
@@ -109,6 +113,7 @@ def test_a_pipe_without_a_reader_is_no_hang(tmp_path, monkeypatch):
         idxmap.save(tmp_path / "pipe", VALUES)
 
 
+@posix_only
 @pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
 def test_standard_output_is_appended_to_and_gets_only_the_data(code, tmp_path, name):
     with put(tmp_path / "log", b"so far").open("ab") as log:
@@ -116,6 +121,7 @@ def test_standard_output_is_appended_to_and_gets_only_the_data(code, tmp_path, n
     assert (tmp_path / "log").read_bytes() == b"so far" + expected(code)
 
 
+@posix_only
 @pytest.mark.parametrize("number", ["SIGTERM", "SIGHUP"])
 @pytest.mark.parametrize("thread", [False, pytest.param(True, marks=linux_only)])
 def test_a_signal_leaves_no_partial_file(code, tmp_path, number, thread):
@@ -131,6 +137,7 @@ work.{"start" if thread else "run"}()"""
     assert (path.read_bytes(), files_in(tmp_path)) == (OLD, ["in", "out"])
 
 
+@posix_only
 def test_signal_handlers_are_left_as_they_were_and_threads_can_save(tmp_path):
     previous = signal.signal(signal.SIGHUP, print)
     try:
@@ -147,6 +154,7 @@ def test_signal_handlers_are_left_as_they_were_and_threads_can_save(tmp_path):
 
 
 @linux_only
+@posix_only
 def test_a_name_that_is_not_utf8_in_a_zip(tmp_path):
     idxmap.save(path := tmp_path / os.fsdecode(b"caf\xe9.zip"), VALUES)
     assert zipfile.ZipFile(path).read("caf\ufffd") == encode(VALUES)

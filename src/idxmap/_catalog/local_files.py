@@ -63,12 +63,20 @@ def get_split(published: Published, split: str) -> Split:
     return published.splits[key]
 
 
+def _is_in_another(folder: Path, file: File, folders: Sequence[Path]) -> bool:
+    return bool(file.folders) and any(
+        other.is_dir() and other.samefile(folder / file.folders[0]) for other in folders
+    )
+
+
 def _present(split: Split, folders: Sequence[Path]) -> Iterator[Pair]:
     """What each folder has of a split, in any container."""
     # The words of a file's folders count too: "fashion/train-images" is not "train-images".
     wanted = parse_name(split.images)[1:]
     for folder in filter(Path.is_dir, folders):
         files = [file for file in scan(folder).files if file.name.role and file.name[1:] == wanted]
+        # Where case does not count, torchvision's MNIST/raw lies inside mnist. It has its own turn.
+        files = [file for file in files if not _is_in_another(folder, file, folders)]
         for pair in find_pairs(Scan(folder, files, [])):
             if not pair.mark:
                 yield pair
