@@ -11,6 +11,8 @@ from helpers import ROOT, pixels, put
 from idxmap._cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# test_recipes.py runs the code of the other two.
+RUN_HERE = [page for page in PAGES if page.name not in ("tutorial.md", "recipes.md")]
 
 
 def blocks(page, language):
@@ -27,7 +29,7 @@ def _data(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page", [page for page in RUN_HERE if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_examples(page):
     namespace = {}
