@@ -1,4 +1,13 @@
-"""Fast, checked loading of IDX files, the format of MNIST and its relatives."""
+"""Fast, checked loading of IDX files, the format of MNIST and its relatives.
+
+`load` reads one file as an array. `open_dataset` opens images with their labels, and gives batches.
+The examples in all docstrings assume `import numpy as np` and `import idxmap`.
+
+Examples:
+    >>> idxmap.save("numbers.idx", [3, 1, 4])
+    >>> idxmap.load("numbers.idx").tolist()
+    [3, 1, 4]
+"""
 
 import importlib as _importlib
 import typing as _typing

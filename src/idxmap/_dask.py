@@ -71,10 +71,38 @@ def from_idx(
     strict: bool = True,
     progress: bool | None = None,
 ) -> da.Array:
-    """A lazy array of what `load` would give, in this machine's byte order.
+    """Make a lazy Dask array of what `load` would give, in this machine's byte order.
 
-    `chunks` is a number of rows, "auto" or a size such as "64MB" (all of which keep rows whole),
-    or Dask's chunks for every axis. Blocks are plain, writable arrays whatever `mmap` says.
+    The graph holds the path and no data, so every worker must see the file at that path. A task
+    that finds other content there raises `ChangedError`.
+
+    Args:
+        path: The path of an IDX file.
+        chunks: A number of rows, "auto" or a size such as "64MB", all of which keep rows whole;
+            or Dask's chunks for every axis.
+        mmap: Has no effect: blocks are always plain, writable arrays.
+        dtype: The type of the result, as in `load`.
+        normalize: Divide uint8 values by 255.
+        cache: As in `load`. With False, a single task unpacks a compressed file into memory.
+        strict: Whether bytes after the data are an error, as in `load`.
+        progress: Whether to show a bar, as in `load`.
+
+    Returns:
+        A Dask array of the file's shape.
+
+    Raises:
+        FileNotFoundError: There is no such file.
+        IdxError: The header is not sound, or the path is one that workers cannot open again, such
+            as a pipe. Damage inside compressed data shows only when the array is computed.
+
+    Examples:
+        >>> from idxmap.dask import from_idx
+        >>> idxmap.save("images.idx", np.full((10, 28, 28), 255, np.uint8))
+        >>> images = from_idx("images.idx", chunks=4, normalize=True)
+        >>> images.chunks
+        ((4, 4, 2), (28,), (28,))
+        >>> float(images.mean().compute())
+        1.0
     """
     file = KnownFile.at(path, ReadOptions(True, cache, strict, progress))
     require_reopenable(file.path)

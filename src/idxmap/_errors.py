@@ -15,7 +15,18 @@ DOUBTFUL = "The values that it declares may be wrong or incomplete."
 
 
 class IdxError(ValueError):
-    """Base of every error about a file, a dataset or the cache."""
+    """The base of every error about a file, a dataset or the cache. It is a `ValueError`.
+
+    It is raised itself where no subclass applies, as when a value does not fit a type.
+
+    Examples:
+        >>> idxmap.save("numbers.idx", [300])
+        >>> try:
+        ...     idxmap.load("numbers.idx", dtype="uint8")
+        ... except idxmap.IdxError as error:
+        ...     print("300" in str(error))
+        True
+    """
 
     @classmethod
     def _about(cls, name: str, cause: str) -> Self:
@@ -23,39 +34,133 @@ class IdxError(ValueError):
 
 
 class FormatError(IdxError):
-    """The file is not IDX, or its header does not describe its data."""
+    """The file is not IDX, or its header does not describe its data.
+
+    Examples:
+        >>> import io
+        >>> try:
+        ...     idxmap.load(io.BytesIO(b"<!DOCTYPE html><title>404</title>"))
+        ... except idxmap.FormatError as error:
+        ...     print("web page" in str(error))
+        True
+    """
 
 
 class TruncatedError(IdxError):
-    """The file ends before its data does."""
+    """The file ends before its data does.
+
+    Examples:
+        >>> import os
+        >>> idxmap.save("numbers.idx", np.arange(100))
+        >>> os.truncate("numbers.idx", 45)
+        >>> try:
+        ...     idxmap.load("numbers.idx")
+        ... except idxmap.TruncatedError:
+        ...     print("Copy the file again.")
+        Copy the file again.
+    """
 
 
 class CorruptError(IdxError):
-    """A checksum fails, or the bytes cannot be read or decompressed."""
+    """A checksum fails, or the bytes cannot be read or decompressed.
+
+    Examples:
+        >>> import io, pathlib
+        >>> idxmap.save("numbers.idx.gz", np.arange(100))
+        >>> packed = bytearray(pathlib.Path("numbers.idx.gz").read_bytes())
+        >>> packed[-8] ^= 1  # One bit of gzip's checksum.
+        >>> try:
+        ...     idxmap.load(io.BytesIO(packed))
+        ... except idxmap.CorruptError:
+        ...     print("Copy the file again.")
+        Copy the file again.
+    """
 
 
 class LimitError(IdxError):
-    """The file is beyond a documented limit: rank, nesting, decoded size or memory."""
+    """The data is beyond a documented limit, such as rank, nesting, decoded size or memory.
+
+    Examples:
+        >>> ds = idxmap.Dataset(np.zeros((1, 28, 28), np.uint8), [2**30])
+        >>> try:
+        ...     ds.classes
+        ... except idxmap.LimitError as error:
+        ...     print("too many to name" in str(error))
+        True
+    """
 
 
 class ChangedError(IdxError):
-    """The file changed while it was in use."""
+    """The file changed while it was being read, or since a dataset was opened from it.
+
+    Examples:
+        >>> import pickle
+        >>> idxmap.save("images.idx", np.zeros((2, 28, 28), np.uint8))
+        >>> for_a_worker = pickle.dumps(idxmap.Dataset("images.idx"))
+        >>> idxmap.save("images.idx", np.ones((3, 28, 28), np.uint8))
+        >>> try:
+        ...     pickle.loads(for_a_worker)
+        ... except idxmap.ChangedError:
+        ...     print("Open the dataset again.")
+        Open the dataset again.
+    """
 
 
 class CacheError(IdxError, OSError):
-    """The cache folder cannot take an entry."""
+    """The cache folder cannot take an entry. It is also an `OSError`.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> open("not-a-folder", "w").close()
+        >>> try:
+        ...     idxmap.load("numbers.idx.gz", cache="not-a-folder")
+        ... except idxmap.CacheError:
+        ...     print(idxmap.load("numbers.idx.gz", cache=False))
+        [3. 1. 4.]
+    """
 
 
 class DatasetError(IdxError):
-    """Images and labels were not found, or do not belong together."""
+    """Images and labels were not found, or do not belong together.
+
+    Examples:
+        >>> try:
+        ...     idxmap.Dataset(np.zeros((3, 28, 28), np.uint8), [0, 1])
+        ... except idxmap.DatasetError:
+        ...     print("Three images need three labels.")
+        Three images need three labels.
+    """
 
 
 class DownloadError(IdxError, RuntimeError):
-    """No mirror delivered a sound file. Programs written for torchvision catch a RuntimeError."""
+    """No mirror delivered a sound file.
+
+    It is also a `RuntimeError`, which is what programs written for torchvision catch.
+
+    Examples:
+        >>> try:
+        ...     idxmap.open_dataset(
+        ...         "mnist", root="data", download=True, mirror="unusable://"
+        ...     )
+        ... except idxmap.DownloadError:
+        ...     print("Name another mirror.")
+        Name another mirror.
+    """
 
 
 class IdxWarning(UserWarning):
-    """The data is usable, but something deserves a look."""
+    """The call went on, but something deserves a look. It is a `UserWarning`.
+
+    Examples:
+        >>> import warnings
+        >>> idxmap.save("numbers.idx", [3, 1, 4])
+        >>> with open("numbers.idx", "ab") as file:
+        ...     _ = file.write(bytes(5))
+        >>> with warnings.catch_warnings(record=True, action="always") as seen:
+        ...     x = idxmap.load("numbers.idx", strict=False)
+        >>> seen[0].category is idxmap.IdxWarning
+        True
+    """
 
 
 def printable(text: str) -> str:

@@ -78,7 +78,31 @@ def load_images(
     strict: bool = True,
     progress: bool | None = None,
 ) -> Array:
-    """Load images as float32, with uint8 scaled to 0..1. The options are those of `load`."""
+    """Load images as float32, with uint8 scaled to 0..1, whether or not the file is compressed.
+
+    Args:
+        path: A path, or an open binary file or pipe, which is decoded into memory.
+        mmap: True maps read-only, "c" copy-on-write; False gives a plain, writable array.
+        dtype: The type to return in place of float32; "native" is the stored type.
+        normalize: Whether to divide by 255. None does so if the file is uint8 and the result is
+            a float type.
+        cache: Where decoded data is kept, as in `load`.
+        strict: Whether bytes after the data are an error, as in `load`.
+        progress: Whether to show a bar, as in `load`.
+
+    Returns:
+        An array of the file's shape, with the images along its first axis.
+
+    Raises:
+        DatasetError: The file looks like labels.
+        IdxError: The file cannot be loaded, as in `load`.
+
+    Examples:
+        >>> idxmap.save("images.idx", np.full((10, 28, 28), 255, np.uint8))
+        >>> x = idxmap.load_images("images.idx")
+        >>> x.shape, x.dtype, float(x.max())
+        ((10, 28, 28), dtype('float32'), 1.0)
+    """
     wanted = FLOAT32 if dtype is None else dtype
     request = request_for(wanted, None if normalize is None else bool(normalize), _require_images)
     return fetch(path, request, ReadOptions(mmap, cache, strict, progress))
@@ -93,7 +117,29 @@ def load_labels(
     strict: bool = True,
     progress: bool | None = None,
 ) -> Array:
-    """Load labels into memory as int64 in one dimension: of a table, its column 0."""
+    """Load labels into memory as int64. Of a table, such as QMNIST's, this takes column 0.
+
+    Args:
+        path: A path, or an open binary file or pipe.
+        mmap: How the file is read, as in `load`. The result is always a copy.
+        dtype: The type to return in place of int64; "native" is the stored type.
+        cache: Where decoded data is kept, as in `load`.
+        strict: Whether bytes after the data are an error, as in `load`.
+        progress: Whether to show a bar, as in `load`.
+
+    Returns:
+        A plain, writable array of one dimension.
+
+    Raises:
+        DatasetError: The file looks like images, or its labels are one-hot.
+        IdxError: A label does not fit the type, or the file cannot be loaded, as in `load`.
+
+    Examples:
+        >>> idxmap.save("labels.idx.gz", [3, 1, 4])
+        >>> y = idxmap.load_labels("labels.idx.gz")
+        >>> y.tolist(), y.dtype
+        ([3, 1, 4], dtype('int64'))
+    """
     options = ReadOptions(mmap, cache, strict, progress)
     table = fetch(path, keep_type(accept=require_labels), options)
     if isinstance(dtype, str) and dtype == "native":

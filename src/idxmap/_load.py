@@ -37,22 +37,38 @@ def load(
     strict: bool = True,
     progress: bool | None = None,
 ) -> Array:
-    """Load an IDX file.
+    """Load an IDX file as an array.
 
     An uncompressed file is mapped as it is, in its stored type. A compressed one is decoded once
-    into a float32 cache entry (int32 and float64 keep their type), and that is mapped.
+    into a float32 cache entry (int32 and float64 keep their type), and that is mapped. Pass `dtype`
+    to get the same type from both.
 
     Args:
         path: A path, or an open binary file or pipe, which is decoded into memory.
         mmap: True maps read-only, "c" copy-on-write; False gives a plain, writable array.
         dtype: The type to return; "native" is the stored type in this machine's byte order.
-        normalize: Divide uint8 values by 255.
+        normalize: Divide uint8 values by 255. The result is float32 unless `dtype` is given.
         cache: True for the default folder, a folder, or False to decode into memory.
-        strict: False turns bytes after the data from an error into a warning.
+        strict: False turns bytes after the data from an error into a warning, unless they show
+            that the values are wrong.
         progress: Show a bar. None does so for long work, on a terminal or in a notebook.
 
+    Returns:
+        An array of the file's shape: an `np.memmap` if it is mapped, else a plain array.
+
     Raises:
-        IdxError: The file is not sound IDX, or its values do not fit `dtype`.
+        FileNotFoundError: There is no such file.
+        IdxError: The file is not sound IDX, its values do not fit `dtype`, or the cache cannot
+            take its entry. The subclass and the message say which.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", np.array([0, 51, 255], np.uint8))
+        >>> idxmap.load("numbers.idx.gz")
+        memmap([  0.,  51., 255.], dtype=float32)
+        >>> idxmap.load("numbers.idx.gz", normalize=True)
+        memmap([0. , 0.2, 1. ], dtype=float32)
+        >>> idxmap.load("numbers.idx.gz", mmap=False, dtype="native")
+        array([  0,  51, 255], dtype=uint8)
     """
     usual = mmap is cache is strict is True and progress is None  # Saves 4% of a map's time.
     options = DEFAULTS if usual else ReadOptions(mmap, cache, strict, progress)

@@ -24,7 +24,21 @@ def _turn() -> threading.Lock:
 
 
 class Batches:
-    """What `Dataset.batches` returns. Each pass over it is the next epoch, from any thread."""
+    """The epochs of a dataset. Get one from `Dataset.batches`; do not make it yourself.
+
+    Each pass over it is the next epoch, whichever thread begins it. `len(batches)` is the number of
+    batches in a whole epoch.
+
+    Examples:
+        >>> ds = idxmap.Dataset(np.zeros((10, 28, 28), np.uint8), range(10))
+        >>> batches = ds.batches(4, seed=0)
+        >>> len(batches)
+        3
+        >>> for epoch in range(2):
+        ...     print(sum(len(y) for x, y in batches))
+        10
+        10
+    """
 
     def __init__(
         self,
@@ -54,7 +68,22 @@ class Batches:
         return self._share.steps
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next pass."""
+        """Choose the epoch of the next pass. Later passes count on from there.
+
+        Args:
+            epoch: The epoch's number, counted from 0.
+
+        Raises:
+            ValueError: `epoch` is negative.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((10, 28, 28), np.uint8), range(10))
+            >>> batches = ds.batches(4, seed=0)
+            >>> first = [y.tolist() for x, y in batches]
+            >>> batches.set_epoch(0)
+            >>> [y.tolist() for x, y in batches] == first
+            True
+        """
         with _turn():
             self._epoch = at_least("epoch", epoch, 0)
 

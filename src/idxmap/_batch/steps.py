@@ -95,6 +95,15 @@ class Pad(Step):
         padding: Pixels on every side, on (left and right, top and bottom), or on (left, top,
             right, bottom). A negative number cuts pixels off.
         fill: The border's stored value, or one for each channel.
+
+    Examples:
+        >>> from idxmap.augment import Pad
+        >>> ds = idxmap.Dataset(np.array([[[1, 2]]], np.uint8))
+        >>> x, y = next(iter(ds.batches(dtype="native", augment=[Pad(1, fill=9)])))
+        >>> print(x[0])
+        [[9 9 9 9]
+         [9 1 2 9]
+         [9 9 9 9]]
     """
 
     padding: Sizes
@@ -116,6 +125,14 @@ class Crop(Step):
         padding: A border to add first, as in `Pad`.
         fill: That border's stored value, or one for each channel.
         center: Take the middle window.
+
+    Examples:
+        >>> from idxmap.augment import Crop
+        >>> ds = idxmap.Dataset(np.arange(16, dtype=np.uint8).reshape(1, 4, 4))
+        >>> steps = [Crop(2, center=True)]
+        >>> x, y = next(iter(ds.batches(dtype="native", augment=steps)))
+        >>> x[0].tolist()
+        [[5, 6], [9, 10]]
     """
 
     size: Sizes
@@ -144,7 +161,19 @@ class Crop(Step):
 
 @dataclass(frozen=True, repr=False)
 class Flip(Step):
-    """Mirror an image with the chance `p`: left to right, or top to bottom if `vertical`."""
+    """Mirror an image at random.
+
+    Args:
+        p: The chance that an image is mirrored.
+        vertical: Swap top and bottom instead of left and right.
+
+    Examples:
+        >>> from idxmap.augment import Flip
+        >>> ds = idxmap.Dataset(np.array([[[1, 2, 3]]], np.uint8))
+        >>> x, y = next(iter(ds.batches(dtype="native", augment=[Flip(p=1)])))
+        >>> x[0].tolist()
+        [[3, 2, 1]]
+    """
 
     p: float = 0.5
     vertical: bool = False
@@ -159,6 +188,13 @@ class Resize(Step):
 
     Args:
         size: The new length of the shorter side, with the other in proportion; or (height, width).
+
+    Examples:
+        >>> from idxmap.augment import Resize
+        >>> ds = idxmap.Dataset(np.zeros((1, 20, 30), np.uint8))
+        >>> x, y = next(iter(ds.batches(augment=[Resize(10)])))
+        >>> x.shape
+        (1, 10, 15)
     """
 
     size: Sizes
@@ -183,6 +219,16 @@ class Affine(Step):
         shear: The range in degrees along x, like `degrees`; four numbers add a range along y.
         interpolation: "bilinear" or "nearest".
         fill: The stored value beyond the image, or one for each channel.
+
+    Examples:
+        A range of one angle always gives that turn.
+
+        >>> from idxmap.augment import Affine
+        >>> ds = idxmap.Dataset(np.array([[[1, 2], [3, 4]]], np.uint8))
+        >>> steps = [Affine(degrees=(90, 90))]
+        >>> x, y = next(iter(ds.batches(dtype="native", augment=steps)))
+        >>> x[0].tolist()
+        [[3, 1], [4, 2]]
     """
 
     degrees: Numbers = 0
@@ -223,6 +269,13 @@ class Elastic(Step):
         alpha: The strength, or one for x and one for y.
         sigma: The blur's standard deviation in pixels, likewise.
         fill: The stored value beyond the image, or one for each channel.
+
+    Examples:
+        >>> from idxmap.augment import Elastic
+        >>> ds = idxmap.Dataset(255 * np.eye(28, dtype=np.uint8)[None])
+        >>> x, y = next(iter(ds.batches(seed=0, augment=[Elastic(34, 4)])))
+        >>> x.shape, np.array_equal(x[0], np.eye(28))
+        ((1, 28, 28), False)
     """
 
     alpha: Numbers = 50
@@ -252,6 +305,14 @@ class Erase(Step):
         scale: The range of its share of the area.
         ratio: The range of its height over its width.
         value: The stored value to write, or one for each channel.
+
+    Examples:
+        >>> from idxmap.augment import Erase
+        >>> ds = idxmap.Dataset(np.full((1, 28, 28), 255, np.uint8))
+        >>> square = Erase(p=1, scale=(0.25, 0.25), ratio=(1, 1))
+        >>> x, y = next(iter(ds.batches(augment=[square])))
+        >>> float((x == 0).mean())
+        0.25
     """
 
     p: float = 0.5

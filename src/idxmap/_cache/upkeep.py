@@ -26,13 +26,29 @@ ALL: tuple[State, ...] = get_args(State)
 
 @dataclass(frozen=True)
 class CacheEntry:
-    """One cached array. What cannot be read from the entry is None."""
+    """One cached array, as `entries` lists it. What cannot be read from the entry is None.
+
+    Attributes:
+        path: The entry's file.
+        nbytes: The size of that file.
+        state: "fresh" if its source is unchanged, "stale" if that has changed, and "orphaned" if it
+            is gone; "unknown" if the source or the entry may not be read; or "damaged".
+        source: The IDX file that it was made from.
+        dtype: The type of its values.
+        shape: The shape of the array.
+        normalized: Whether the values were divided by 255.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+        >>> (entry,) = idxmap.cache.entries("my-cache")
+        >>> entry.source.name, entry.shape, entry.dtype
+        ('numbers.idx.gz', (3,), dtype('float32'))
+    """
 
     path: Path
     nbytes: int
     state: State
-    """Its source is unchanged (fresh), changed (stale) or gone (orphaned); the source or the
-    entry may not be read (unknown); or the entry itself is damaged."""
     source: Path | None = None
     dtype: DType | None = None
     shape: tuple[int, ...] | None = None
@@ -118,12 +134,39 @@ def remove_entries(folder: StrPath | None, states: Container[State], read_data: 
 
 
 def directory() -> Path:
-    """The default cache folder: IDXMAP_CACHE_DIR, else the platform's user cache folder."""
+    """Find the default cache folder.
+
+    Returns:
+        The folder that `IDXMAP_CACHE_DIR` names, or else idxmap's in the platform's user cache
+            folder. It may not exist yet.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz")
+        >>> idxmap.cache.directory().is_dir()
+        True
+    """
     return Path(cache_folder())
 
 
 def entries(folder: StrPath | None = None) -> list[CacheEntry]:
-    """List the entries, without reading their data."""
+    """List the entries, without reading their data.
+
+    Args:
+        folder: A cache folder, or None for the default one.
+
+    Returns:
+        The entries, in the order of their file names. A missing folder has none.
+
+    Raises:
+        OSError: The folder may not be read.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+        >>> [entry.state for entry in idxmap.cache.entries("my-cache")]
+        ['fresh']
+    """
     return _scan(folder)
 
 
@@ -142,16 +185,68 @@ def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[Cach
 
 
 def verify(folder: StrPath | None = None) -> list[CacheEntry]:
-    """Check all data against its checksums. Return the damaged entries, and remove them."""
+    """Check the data of every entry against its checksum, and remove the damaged entries.
+
+    Args:
+        folder: A cache folder, or None for the default one.
+
+    Returns:
+        The damaged entries, including any that could not be removed.
+
+    Raises:
+        OSError: The folder may not be read.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+        >>> idxmap.cache.verify("my-cache")
+        []
+    """
     removed, kept = remove_entries(folder, DAMAGED, read_data=True)
     return removed + kept
 
 
 def prune(folder: StrPath | None = None) -> list[CacheEntry]:
-    """Remove and return the entries that can never be served again."""
+    """Remove the entries that are stale, orphaned or damaged, without reading their data.
+
+    Args:
+        folder: A cache folder, or None for the default one.
+
+    Returns:
+        The entries that were removed.
+
+    Raises:
+        OSError: The folder may not be read.
+
+    Examples:
+        >>> import os
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+        >>> os.remove("numbers.idx.gz")
+        >>> [entry.state for entry in idxmap.cache.prune("my-cache")]
+        ['orphaned']
+    """
     return remove_entries(folder, USELESS, read_data=False).removed
 
 
 def clear(folder: StrPath | None = None) -> list[CacheEntry]:
-    """Remove and return all entries. Arrays that map them stay valid."""
+    """Remove all entries. Arrays that map them stay valid.
+
+    Args:
+        folder: A cache folder, or None for the default one.
+
+    Returns:
+        The entries that were removed.
+
+    Raises:
+        OSError: The folder may not be read.
+
+    Examples:
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+        >>> len(idxmap.cache.clear("my-cache"))
+        1
+        >>> idxmap.cache.entries("my-cache")
+        []
+    """
     return remove_entries(folder, ALL, read_data=False).removed

@@ -86,17 +86,37 @@ def open_dataset(
     strict: bool = True,
     progress: bool | None = None,
 ) -> Dataset:
-    """Open one split of a folder of IDX files, or of a dataset in the catalog.
+    """Open one split of a folder of IDX files, or of a published dataset by its name.
 
     Args:
-        source: A folder, or a name such as "mnist". A Path is always a folder.
+        source: A folder, or a name: "mnist", "fashion-mnist", "kmnist", "qmnist", or one of
+            EMNIST's, such as "emnist-letters". A `Path` is always a folder.
         split: "train", "test" or a pair's prefix. None is "train", or a folder's only pair.
-        root: Where named datasets are kept: by default IDXMAP_DATA_DIR, else the user's folder.
+        root: Where named datasets are kept: by default `IDXMAP_DATA_DIR`, else the user's data
+            folder.
         download: Fetch a named dataset's files if they are missing.
         as_stored: Leave EMNIST's images transposed and its letters labelled from 1.
-        mirror: The address to download from: by default IDXMAP_MIRROR, else the public mirrors.
-        classes: Names for the labels 0, 1, ..., in place of the catalog's or the saved ones.
-        cache: As in `load`, like `strict` and `progress`, which covers downloads too.
+        mirror: The address to download from: by default `IDXMAP_MIRROR`, else the public mirrors.
+        classes: Names for the labels 0, 1, ..., in place of the published or the saved ones.
+        cache: Where decoded data is kept, as in `load`.
+        strict: Whether bytes after the data are an error, as in `load`.
+        progress: Whether to show a bar, as in `load`. It covers downloads too.
+
+    Returns:
+        The images and labels of that split.
+
+    Raises:
+        FileNotFoundError: `source` is neither a folder nor a known name, or a named dataset's
+            files are missing and `download` is False.
+        DatasetError: No pair of files fits, several do, or the two do not belong together.
+        DownloadError: No mirror delivered a sound file.
+        IdxError: A file cannot be loaded, as in `load`.
+
+    Examples:
+        >>> images = np.zeros((3, 28, 28), np.uint8)
+        >>> idxmap.Dataset(images, [3, 1, 4]).save("data", "test")
+        >>> idxmap.open_dataset("data", "test").labels.tolist()
+        [3, 1, 4]
     """
     options = ReadOptions(True, cache, strict, progress)
     published = _published(source, root)
@@ -132,9 +152,41 @@ def load_splits(
     strict: bool = True,
     progress: bool | None = None,
 ) -> tuple[Dataset, Dataset, Dataset]:
-    """Train and validation, cut from the training split, and the untouched test split.
+    """Open a dataset as three parts: for training, for validation and for testing.
 
-    `ratio`, `seed` and `stratify` are those of `Dataset.split`, the rest those of `open_dataset`.
+    Args:
+        source: A folder or a name, as in `open_dataset`.
+        ratio: The fraction of the training split to train on, with the rest for validation; or
+            two counts or fractions.
+        seed: Fixes the shuffle before the cut. None gives another one each time.
+        stratify: Cut each class in the same proportions, to within one sample.
+        split: The split to cut: "train" or a pair's prefix.
+        root: Where named datasets are kept: by default `IDXMAP_DATA_DIR`, else the user's data
+            folder.
+        download: Fetch a named dataset's files if they are missing.
+        as_stored: Leave EMNIST's images transposed and its letters labelled from 1.
+        mirror: The address to download from: by default `IDXMAP_MIRROR`, else the public mirrors.
+        classes: Names for the labels 0, 1, ..., in place of the published or the saved ones.
+        cache: Where decoded data is kept, as in `load`.
+        strict: Whether bytes after the data are an error, as in `load`.
+        progress: Whether to show a bar, as in `load`. It covers downloads too.
+
+    Returns:
+        `(train, validation, test)`. The first two are cut from the training split, and the test
+            split is untouched.
+
+    Raises:
+        ValueError: `ratio` does not give two parts.
+        DatasetError: A split is missing, or the two differ in their classes or their images' shape.
+        IdxError: A split cannot be opened, as in `open_dataset`.
+
+    Examples:
+        >>> ds = idxmap.Dataset(np.zeros((13, 28, 28), np.uint8), range(13))
+        >>> ds[:10].save("data", "train")
+        >>> ds[10:].save("data", "test")
+        >>> train, validation, test = idxmap.load_splits("data", ratio=0.8)
+        >>> len(train), len(validation), len(test)
+        (8, 2, 3)
     """
     if np.ndim(ratio) and np.size(ratio) != 2:
         raise ValueError(f"ratio must be a fraction, or two counts or fractions, not {ratio}")

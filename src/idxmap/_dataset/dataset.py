@@ -36,15 +36,38 @@ _READ_ONLY = {
 
 
 class Dataset:
-    """Images and their labels. It never changes: its methods give views, which copy no pixel.
+    """Images and their labels.
+
+    A dataset never changes. `subset`, `select`, `with_labels` and `split` give views: other
+    datasets over the same pixels, which they do not copy.
+
+    `len(ds)` counts the samples. `ds[i]` is an image in its stored type with its label as an int,
+    and iterating gives those pairs in order. With a slice, a list or a mask, `ds[...]` is a view.
 
     Args:
-        images: The path of an IDX file, or an array, with one image on each row.
-        labels: Likewise, one integer for each image. -1, or None for all, means unlabelled.
+        images: The path of an IDX file, or an array, with the images along its first axis.
+        labels: A path or an array, with one integer for each image. The label -1 means
+            unlabelled, and None makes all samples so.
         classes: Names for the labels 0, 1, ... Without them the highest label sets their number.
         channels: Whether the channel axis comes "first" or "last" in an image. None means last,
             unless the shape allows only first, as (n, 1, 28, 28) does.
-        cache: As in `load`, like `strict` and `progress`.
+        cache: Where decoded data is kept, as in `load`.
+        strict: Whether bytes after the data are an error, as in `load`.
+        progress: Whether to show a bar, as in `load`.
+
+    Raises:
+        DatasetError: Images and labels are swapped or differ in number, or a label is outside
+            the classes.
+        IdxError: A file cannot be loaded, as in `load`.
+
+    Examples:
+        >>> images = np.zeros((3, 28, 28), np.uint8)
+        >>> ds = idxmap.Dataset(images, [1, 0, 1], classes=["cat", "dog"])
+        >>> image, label = ds[0]
+        >>> image.shape, ds.classes[label]
+        ((28, 28), 'dog')
+        >>> len(ds), len(ds[1:])
+        (3, 2)
     """
 
     def __init__(
@@ -99,11 +122,19 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
-        """The name of each class: its number, unless names were given."""
+        """The name of each class: its number, unless names were given.
+
+        Raises:
+            LimitError: There are more than `2**24` classes without names.
+        """
         return self._samples.classes.all_names()
 
     @property
     def num_classes(self) -> int:
+        """The number of classes: that of their names, or else the highest label plus one.
+
+        A view of some samples keeps the number, even if it lacks a class.
+        """
         return self._samples.num_classes
 
     def __len__(self) -> int:
@@ -129,7 +160,25 @@ class Dataset:
         return (self[position] for position in range(len(self)))
 
     def subset(self, indices: ArrayLike | slice) -> Self:
-        """A view of some samples, chosen by positions, a boolean mask or a slice."""
+        """Choose some samples. `ds[indices]` does the same.
+
+        Args:
+            indices: Positions, which may repeat or count from the end; a boolean mask; or a slice.
+
+        Returns:
+            A view of those samples in that order, with the same classes.
+
+        Raises:
+            IndexError: A position is outside the dataset, or the mask has another length.
+            TypeError: `indices` is none of those three kinds.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((4, 28, 28), np.uint8), [5, 6, 7, 8])
+            >>> ds.subset([3, 0]).labels.tolist()
+            [8, 5]
+            >>> ds.subset(ds.labels > 6).indices.tolist()
+            [2, 3]
+        """
         if isinstance(indices, slice):
             return self._view(self._samples.take(indices))
         chosen = np.asarray(indices)
@@ -140,11 +189,24 @@ class Dataset:
         return self._view(self._samples.take(chosen if chosen.size else slice(0)))
 
     def select(self, classes: Iterable[SupportsIndex | str], relabel: bool = True) -> Self:
-        """A view of the samples of some classes, in their present order.
+        """Keep the samples of some classes.
 
         Args:
-            classes: Numbers or names.
+            classes: The numbers or names of the classes.
             relabel: Number the classes 0, 1, ... as they are listed. False keeps their numbers.
+
+        Returns:
+            A view of those samples, in their present order.
+
+        Raises:
+            ValueError: A class is unknown or listed twice, or the list is empty.
+            TypeError: `classes` is a single number or name, not a list.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((4, 28, 28), np.uint8), [3, 5, 7, 3])
+            >>> pair = ds.select([7, 3])
+            >>> pair.labels.tolist(), pair.classes
+            ([1, 0, 1], ['7', '3'])
         """
         if isinstance(classes, str) or not isinstance(classes, Iterable):
             raise TypeError(f"expected a list of classes, such as [{classes!r}]")
@@ -160,11 +222,24 @@ class Dataset:
         return view.with_labels(labels, map(known.name, chosen.tolist()))
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[object] | None = None) -> Self:
-        """A view of the same images with other labels.
+        """Give the same images other labels.
 
         Args:
             labels: One integer for each sample, or -1 for none. They are copied.
             classes: Names for the new labels; the present names are not carried over.
+
+        Returns:
+            A view with the new labels and classes.
+
+        Raises:
+            DatasetError: There is not one label for each sample, or one is outside the classes.
+            IdxError: A label is not a whole number.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((3, 28, 28), np.uint8), [3, 4, 7])
+            >>> parity = ds.with_labels(ds.labels % 2, ["even", "odd"])
+            >>> parity.labels.tolist()
+            [1, 0, 1]
         """
         return self._view(self._samples.with_labels(labels, classes))
 
@@ -179,13 +254,27 @@ class Dataset:
     def split(
         self, ratio: float | Sequence[float] = 0.9, seed: int | None = 0, stratify: bool = False
     ) -> tuple[Self, ...]:
-        """Shuffle, then cut into disjoint views.
+        """Shuffle the samples, then cut them into parts that do not overlap.
 
         Args:
             ratio: The fraction for the first of two views; or a list with a count or a fraction
                 for each view, which must add up to all samples.
-            seed: Fixes the shuffle. None is another one each time.
+            seed: Fixes the shuffle. None gives another one each time.
             stratify: Cut each class in the same proportions, to within one sample.
+
+        Returns:
+            Two views for a single fraction, or one for each item of a list.
+
+        Raises:
+            ValueError: A single fraction is not between 0 and 1, or a list does not add up.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((10, 28, 28), np.uint8), [0, 1] * 5)
+            >>> train, validation = ds.split(0.8, stratify=True)
+            >>> len(train), sorted(validation.labels.tolist())
+            (8, [0, 1])
+            >>> [len(part) for part in ds.split([6, 3, 1])]
+            [6, 3, 1]
         """
         sizes = part_sizes(ratio, len(self))
         parts = split_positions(self.labels, sizes, choose_seed(seed), stratify)
@@ -206,9 +295,28 @@ class Dataset:
         std: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> tuple[Array, Array]:
-        """All images and labels in memory, prepared as `batches` does.
+        """Copy all images and labels into memory, prepared as `batches` does.
 
-        By default the images are float32, or float64 where float32 could change them.
+        Args:
+            normalize: Divide uint8 by 255, if `dtype` is a float.
+            flatten: Give one row of values for each image.
+            one_hot: Give labels as rows of floats instead of int64.
+            mean: Subtracted after scaling: a number, or one for each channel.
+            std: Divided by after that: a number, or one for each channel.
+            dtype: "float32", "float64", or "native" for the stored type. None means float32, or
+                float64 for a stored type whose values float32 could change.
+
+        Returns:
+            The images and the labels as new, writable arrays, in the dataset's order.
+
+        Raises:
+            ValueError: `dtype` is another type, or `mean` or `std` does not fit the images.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.full((2, 28, 28), 255, np.uint8), [1, 0])
+            >>> x, y = ds.arrays(flatten=True)
+            >>> x.shape, float(x.max()), y.tolist()
+            ((2, 784), 1.0, [1, 0])
         """
         if dtype is None:
             dtype = np.promote_types(self._samples.dtype, np.float32)
@@ -239,27 +347,46 @@ class Dataset:
         positions: bool = False,
         augment: Iterable[Step] = (),
     ) -> Batches:
-        """Fresh `(images, labels)` arrays, batch by batch. Each pass is the next epoch.
+        """Go through the samples in batches, epoch after epoch.
 
         Args:
-            batch_size: Samples in a batch, on each rank. The last batch may be short.
+            batch_size: Samples in a batch, on each rank. The last batch may be short, and with
+                several ranks the last two.
             shuffle: True, False, or "blocks" for a file that does not fit in memory.
-            seed: Fixes every epoch's order and draws. Required for shuffling on several ranks.
+            seed: Fixes every epoch's order and draws. None picks one at random. Shuffling on
+                several ranks needs a seed.
             epoch: The epoch of the first pass.
             drop_last: Leave out the samples that do not fill a batch on every rank.
-            normalize: Divide uint8 by 255, if `dtype` is a float.
-            mean: Subtracted after that: a number, or one for each channel.
-            std: Then divided by, likewise.
-            flatten: One row of values for each image.
-            one_hot: Labels as rows of floats instead of int64.
+            normalize: Divide uint8 by 255, if `dtype` is a float. Other types are not scaled.
+            mean: Subtracted after scaling: a number, or one for each channel.
+            std: Divided by after that: a number, or one for each channel.
+            flatten: Give one row of values for each image.
+            one_hot: Give labels as rows of floats instead of int64.
             dtype: "float32", "float64", or "native" for the stored type.
-            rank: Which of the `world_size` shares to give.
-            world_size: The ranks together see each sample once, in equally many batches.
+            rank: Which of the `world_size` shares to give, counted from 0.
+            world_size: The number of ranks. Together they see each sample once, in equally many
+                batches.
             start: Batches to skip in the first pass, to resume.
             weights: A number for each sample, or "balanced" to give each class the same chance.
                 An epoch is then `len(self)` draws with replacement.
             positions: Add a third array, with each sample's position in this dataset.
             augment: Steps from `idxmap.augment`, which run in this order before any scaling.
+
+        Returns:
+            An iterable of new `(images, labels)` arrays. Each pass over it is the next epoch.
+
+        Raises:
+            ValueError: An option or a step does not fit the data or another option, or the ranks
+                cannot get equally many batches.
+            TypeError: `augment` is not a list of steps.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((10, 28, 28), np.uint8), range(10))
+            >>> for x, y in ds.batches(4, seed=0, flatten=True):
+            ...     print(x.shape, x.dtype, y.shape)
+            (4, 784) float32 (4,)
+            (4, 784) float32 (4,)
+            (2, 784) float32 (2,)
         """
         spec = BatchSpec(
             dtype=dtype,
@@ -279,10 +406,20 @@ class Dataset:
         """Write the samples as gzip files under MNIST's names, with the class names beside them.
 
         Args:
-            folder: It is made if need be. One called "raw" also gets the files unpacked, since
-                torchvision reads those from ROOT/MNIST/raw.
-            split: "train", "test" or another prefix.
+            folder: Where the files go. It is made if need be. One called "raw" also gets the files
+                unpacked, since torchvision reads those from ROOT/MNIST/raw.
+            split: "train", "test" (whose files begin with "t10k") or another prefix.
             force: Overwrite that split, if the folder has it.
+
+        Raises:
+            IdxError: The split exists and `force` is False, or IDX has no type for the images.
+            ValueError: `split` cannot be the start of a file name.
+
+        Examples:
+            >>> images = np.zeros((2, 28, 28), np.uint8)
+            >>> idxmap.Dataset(images, [1, 0], classes=["cat", "dog"]).save("pets")
+            >>> idxmap.open_dataset("pets").classes
+            ['cat', 'dog']
         """
         from idxmap._dataset.saving import SplitFiles
         from idxmap._io.staging import staged
@@ -291,15 +428,48 @@ class Dataset:
             SplitFiles(stage, split).write(self._samples)
 
     def stats(self) -> Stats:
-        """Class counts and pixel statistics, from one pass in bounded memory."""
+        """Count the classes and measure the pixels, in one pass and bounded memory.
+
+        Returns:
+            The statistics. For uint8 they are on a scale of 0 to 1, as `batches` expects them.
+
+        Raises:
+            LimitError: There are too many classes to count in memory.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.array([[[0, 255]], [[255, 0]]], np.uint8))
+            >>> stats = ds.stats()
+            >>> x, y = ds.arrays(mean=stats.mean, std=stats.std)
+            >>> x.ravel().tolist()
+            [-1.0, 1.0, 1.0, -1.0]
+        """
         return compute_stats(self._samples)
 
     def show(
         self, index: SupportsIndex = 0, *, augment: Iterable[Step] = (), seed: int | None = None
     ) -> str:
-        """Print one image in shades of text under its label, and return that text.
+        """Print one image in shades of text, under its label.
 
-        With `augment`, the image is as `batches(shuffle=False, seed=seed)` would first give it.
+        Args:
+            index: The position of the sample.
+            augment: Steps from `idxmap.augment`. The image is then as
+                `batches(shuffle=False, seed=seed, augment=augment)` would first give it.
+            seed: Fixes the draws of the steps. None gives other ones each time.
+
+        Returns:
+            The text that was printed.
+
+        Raises:
+            IndexError: The position is outside the dataset.
+            ValueError: A step does not fit the images.
+
+        Examples:
+            >>> ds = idxmap.Dataset(255 * np.eye(3, dtype=np.uint8)[None], [7])
+            >>> text = ds.show(0)
+            #0: label 7
+            ██
+              ██
+                ██
         """
         from idxmap._dataset.preview import Variant, text_of
         from idxmap._display.text import print_once
@@ -317,13 +487,25 @@ class Dataset:
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """A view of several datasets, one after another.
+    """Join datasets, one after another, without copying a pixel.
 
-    Their images must have one shape and type, and their classes the same names. Unnamed classes
-    take the larger count.
+    Args:
+        datasets: Datasets whose images have one shape and type, and whose classes have the same
+            names. Unnamed classes take the larger count.
+
+    Returns:
+        A view of all their samples.
 
     Raises:
         DatasetError: The datasets differ; the message says in what.
+        ValueError: The list is empty.
+        TypeError: `datasets` is not a list of datasets.
+
+    Examples:
+        >>> first = idxmap.Dataset(np.zeros((2, 28, 28), np.uint8), [0, 1])
+        >>> second = idxmap.Dataset(np.ones((1, 28, 28), np.uint8), [2])
+        >>> idxmap.concat([first, second]).labels.tolist()
+        [0, 1, 2]
     """
     parts = [] if isinstance(datasets, Dataset) else list(datasets)
     if isinstance(datasets, Dataset) or not all(isinstance(part, Dataset) for part in parts):

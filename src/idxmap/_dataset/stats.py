@@ -20,18 +20,30 @@ _UNCOPIED_AT_ONCE = 1 << 26  # Ctrl-C is noticed only between two calls.
 
 @dataclass(frozen=True, eq=False)
 class Stats:
-    """What `Dataset.stats` returns. Without any pixels, the floats are NaN."""
+    """What `Dataset.stats` returns. Without any pixels, the floats are NaN.
+
+    Attributes:
+        class_counts: The number of samples in each class. Unlabelled samples are in none.
+        mean: The mean of all values, on a scale of 0 to 1 for uint8.
+        std: Their population standard deviation, on the same scale.
+        zero_fraction: The share of the values that are zero.
+        blank_images: How many images are all zeros.
+        channel_mean: The mean of each channel. Images with fewer than three axes have one channel.
+        channel_std: The standard deviation of each channel.
+
+    Examples:
+        >>> images = np.array([[[0, 0]], [[255, 255]]], np.uint8)
+        >>> stats = idxmap.Dataset(images, [0, 2]).stats()
+        >>> stats.class_counts.tolist(), stats.mean, stats.blank_images
+        ([1, 0, 1], 0.5, 1)
+    """
 
     class_counts: Array
-    """Unlabelled samples are in no class."""
     mean: float
-    """Of all pixels; on a 0..1 scale for uint8."""
     std: float
     zero_fraction: float
     blank_images: int
-    """How many images are all zeros."""
     channel_mean: Array = field(default_factory=lambda: np.empty(0))
-    """One for each channel. Images with fewer than three axes have one channel."""
     channel_std: Array = field(default_factory=lambda: np.empty(0))
 
 

@@ -23,7 +23,15 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
         force: Overwrite the file, or an earlier export in the folder.
 
     Raises:
-        IdxError: The target exists, or PNG cannot hold the images. Nothing is left behind.
+        IdxError: The target exists or has an unknown suffix, or PNG cannot hold the images.
+            Nothing is left behind.
+
+    Examples:
+        >>> ds = idxmap.Dataset(np.zeros((3, 28, 28), np.uint8), [3, 1, 4])
+        >>> idxmap.export_dataset(ds, "digits.npz")
+        >>> with np.load("digits.npz") as arrays:
+        ...     print(arrays["x_train"].shape, arrays["y_train"])
+        (3, 28, 28) [3 1 4]
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(f"expected a Dataset first, not {type(dataset).__name__}")

@@ -77,6 +77,16 @@ def import_dataset(
 
     Raises:
         IdxError: The source is broken or ambiguous, or a file exists. Nothing is left behind.
+        ImportError: The source is a folder of pictures, and Pillow is not installed.
+
+    Examples:
+        >>> source = np.zeros((3, 784), np.uint8), ["dog", "cat", "dog"]
+        >>> files = idxmap.import_dataset(source, "pets", shape=(28, 28))
+        >>> files[0].name
+        'train-images-idx3-ubyte.gz'
+        >>> pets = idxmap.open_dataset("pets")
+        >>> pets.classes, pets.labels.tolist()
+        (['cat', 'dog'], [1, 0, 1])
     """
     options = ImportOptions.checked(split, size, color, label_column, shape)
     with staged(folder, force) as stage:

@@ -30,18 +30,30 @@ DTYPES: dict[int, DType] = {
 
 
 class Header(NamedTuple):
-    """What an IDX file says about itself."""
+    """What an IDX file says about itself: the named tuple that `read_header` returns.
+
+    Attributes:
+        dtype: The stored type, which is big-endian if it is wider than a byte.
+        shape: The size of each dimension.
+        magic: The first four bytes as a number, such as 2051 for MNIST's images.
+        offset: Where the data starts, in the uncompressed file.
+        nbytes: The length of the data, uncompressed.
+        compression: None, "gzip", "xz", "bzip2" or "zip". Nested ones are joined by "+",
+            outermost first.
+
+    Examples:
+        >>> idxmap.save("images.idx", np.zeros((10, 28, 28), np.uint8))
+        >>> header = idxmap.read_header("images.idx")
+        >>> header.magic, header.offset, header.nbytes
+        (2051, 16, 7840)
+    """
 
     dtype: DType
-    """The stored type: big-endian if wider than a byte."""
     shape: tuple[int, ...]
     magic: int
     offset: int
-    """Where the data starts, in the uncompressed file."""
     nbytes: int
-    """The length of the data, uncompressed."""
     compression: str | None
-    """None, "gzip", "xz", "bzip2" or "zip". Nested ones are joined by "+", outermost first."""
 
 
 @lru_cache(maxsize=64)

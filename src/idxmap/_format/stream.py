@@ -247,7 +247,24 @@ def open_stream(
 
 
 def read_header(path: StrPath | Readable) -> Header:
-    """Read the header of an IDX file, through any containers, and none of its data."""
+    """Read the header of an IDX file, through any containers. The data is not checked.
+
+    Args:
+        path: A path, or an open binary file or pipe.
+
+    Returns:
+        The file's type, shape and compression, and where its data lies.
+
+    Raises:
+        FileNotFoundError: There is no such file.
+        IdxError: The file does not begin with a sound IDX header.
+
+    Examples:
+        >>> idxmap.save("images.idx.gz", np.zeros((10, 28, 28), np.uint8))
+        >>> header = idxmap.read_header("images.idx.gz")
+        >>> header.shape, header.dtype, header.compression
+        ((10, 28, 28), dtype('uint8'), 'gzip')
+    """
     with open_stream(path) as stream:
         return stream.header
 

@@ -91,13 +91,22 @@ def _write_all(file: Writable, data: bytes) -> None:
 
 
 def save(path: StrPath | Writable, array: ArrayLike) -> None:
-    """Write an array as an IDX file, atomically and in bounded memory.
+    """Write an array as an IDX file, in bounded memory. A file is replaced atomically.
 
     Args:
-        path: The suffixes .gz, .xz, .bz2 and .zip compress. An open binary file is written from
-            where it stands, uncompressed, and is left open.
-        array: Booleans and integer types that IDX lacks are stored in the narrowest type that
-            holds their values. Nothing is ever rounded.
+        path: Where to write. The suffixes .gz, .xz, .bz2 and .zip compress. An open binary file is
+            written from where it stands, uncompressed, and is left open.
+        array: The values. Booleans and integer types that IDX lacks are stored in the narrowest
+            type that holds their values, and float16 as float32. Nothing is ever rounded.
+
+    Raises:
+        IdxError: IDX cannot hold the array exactly, or the open file does not take bytes.
+        OSError: The file cannot be written.
+
+    Examples:
+        >>> idxmap.save("labels.idx.gz", [3, 1, 4])
+        >>> idxmap.read_header("labels.idx.gz").dtype
+        dtype('uint8')
     """
     if not isinstance(path, str | bytes | os.PathLike) and not hasattr(path, "write"):
         raise TypeError(f"expected a path or an open binary file first, not {type(path).__name__}")

@@ -77,10 +77,21 @@ class Writer:
     """Writes an IDX file a few rows at a time, in bounded memory.
 
     The file appears only when the writer is closed without an error, and replaces what is there
-    as `save` does. The type and the shape of a row come from the first `append`.
+    as `save` does. The type and the shape of a row come from the first `append`. Threads may share
+    a writer.
 
     Args:
-        path: The suffixes .gz, .xz, .bz2 and .zip compress.
+        path: Where to write. The suffixes .gz, .xz, .bz2 and .zip compress.
+
+    Raises:
+        OSError: The file cannot be written.
+
+    Examples:
+        >>> with idxmap.Writer("images.idx.gz") as out:
+        ...     for count in 5, 1, 3:
+        ...         out.append(np.zeros((count, 28, 28), np.uint8))
+        >>> idxmap.read_header("images.idx.gz").shape
+        (9, 28, 28)
     """
 
     def __init__(self, path: StrPath) -> None:
@@ -98,7 +109,15 @@ class Writer:
 
         Raises:
             IdxError: The rows have another shape than the first ones, or a value that the file's
-                type cannot hold exactly.
+                type cannot hold exactly; or the writer is closed.
+            OSError: Writing failed. The writer then discards the file.
+
+        Examples:
+            >>> with idxmap.Writer("numbers.idx") as out:
+            ...     out.append(np.array([1, 2], np.int16))  # This sets the type.
+            ...     out.append([300])
+            >>> idxmap.load("numbers.idx").tolist()
+            [1, 2, 300]
         """
         with self._turn:
             self._append(rows)
@@ -153,10 +172,21 @@ class Writer:
             raise
 
     def close(self) -> None:
-        """Finish the file and give it its name. A `with` block does this.
+        """Finish the file and give it its name. A `with` block does this. Closing twice is safe.
 
         Raises:
             IdxError: Nothing was appended, or an earlier write failed.
+            OSError: The file cannot be finished.
+
+        Examples:
+            >>> import os
+            >>> out = idxmap.Writer("numbers.idx")
+            >>> out.append([3, 1, 4])
+            >>> os.path.exists("numbers.idx")
+            False
+            >>> out.close()
+            >>> os.path.exists("numbers.idx")
+            True
         """
 
         def finish() -> None:

@@ -23,8 +23,29 @@ if TYPE_CHECKING:
 class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
     """A dataset for an ordinary `DataLoader`, whose batches are each one native call.
 
-    A sample is a float32 tensor, channels first, and an int. The options are those of
-    `Dataset.batches`. The draws of `augment` come from torch's generator, as a transform's do.
+    A sample is a float32 tensor, channels first, and its label as an int.
+
+    Args:
+        dataset: Any idxmap dataset or view.
+        augment: Steps from `idxmap.augment`. Their draws come from torch's generator, as a
+            transform's do, so `torch.manual_seed` fixes them.
+        normalize: Divide uint8 by 255.
+        mean: Subtracted after scaling: a number, or one for each channel.
+        std: Divided by after that: a number, or one for each channel.
+        flatten: Give each image as one row of values.
+        one_hot: Give each label as a row of floats instead of an int.
+
+    Raises:
+        TypeError: `dataset` is not an `idxmap.Dataset`, or `augment` is not a list of steps.
+        ValueError: `mean`, `std` or a step does not fit the images.
+
+    Examples:
+        >>> from torch.utils.data import DataLoader
+        >>> from idxmap.torch import TorchDataset
+        >>> ds = idxmap.Dataset(np.zeros((10, 28, 28), np.uint8), range(10))
+        >>> x, y = next(iter(DataLoader(TorchDataset(ds), batch_size=4)))
+        >>> x.shape, y
+        (torch.Size([4, 1, 28, 28]), tensor([0, 1, 2, 3]))
     """
 
     def __init__(
@@ -56,6 +77,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
 
     @property
     def dataset(self) -> Dataset:
+        """The idxmap dataset that the samples come from."""
         return self._dataset
 
     def __len__(self) -> int:

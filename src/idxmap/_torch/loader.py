@@ -27,9 +27,37 @@ def _in_a_group() -> bool:
 class Loader:
     """Yields `(images, labels)` tensors, channels first, that share the batches' memory.
 
-    The options are those of `Dataset.batches`. Without a seed, its first pass draws one from torch.
-    Unless the options name a rank or a world size, both come from `torch.distributed` if that is
-    initialised; shuffling then needs a seed.
+    It is not a `DataLoader`, and has no workers. Each pass over it is the next epoch, and
+    `len(loader)` is the number of batches in a whole epoch.
+
+    Without a seed, its first pass draws one from torch. Unless the options name a rank or a world
+    size, both come from `torch.distributed` if that is initialised; shuffling then needs a seed.
+
+    Args:
+        dataset: Any idxmap dataset or view.
+        batch_size: Samples in a batch, on each rank.
+        **batch_options: The options of `Dataset.batches`, so it shuffles by default. `dtype` may
+            also be one of torch's.
+
+    Attributes:
+        dataset (Dataset): The dataset that was given.
+        batch_size (int): The batch size that was given.
+        sampler (Iterable[int]): This rank's positions in the next pass. Frameworks call its
+            `set_epoch`.
+        batch_sampler (None): Always None. Lightning reads it.
+
+    Raises:
+        TypeError: `dataset` is not an `idxmap.Dataset`, or an option is unknown or belongs to
+            `DataLoader`, such as `num_workers`.
+        ValueError: An option does not fit, as in `Dataset.batches`.
+
+    Examples:
+        >>> from idxmap.torch import Loader
+        >>> ds = idxmap.Dataset(np.zeros((6, 28, 28), np.uint8), range(6))
+        >>> for x, y in Loader(ds, 4, seed=0):
+        ...     print(x.shape, y.dtype)
+        torch.Size([4, 1, 28, 28]) torch.int64
+        torch.Size([2, 1, 28, 28]) torch.int64
     """
 
     batch_sampler = None  # Lightning reads this of whatever has a sampler.
@@ -61,7 +89,23 @@ class Loader:
         return len(self._batches)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next pass."""
+        """Choose the epoch of the next pass. Later passes count on from there.
+
+        Args:
+            epoch: The epoch's number, counted from 0.
+
+        Raises:
+            ValueError: `epoch` is negative.
+
+        Examples:
+            >>> from idxmap.torch import Loader
+            >>> ds = idxmap.Dataset(np.zeros((6, 28, 28), np.uint8), range(6))
+            >>> loader = Loader(ds, 4, seed=0)
+            >>> first = [y.tolist() for x, y in loader]
+            >>> loader.set_epoch(0)
+            >>> [y.tolist() for x, y in loader] == first
+            True
+        """
         self._batches.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:

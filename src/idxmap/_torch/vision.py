@@ -96,10 +96,42 @@ class _Base(_MNIST):
 class MNIST(_Base):
     """Like `torchvision.datasets.MNIST`, but a `DataLoader` gets whole batches from native code.
 
+    A sample is a Pillow image and an int, each after its transform.
+
     Args:
+        root: The folder above `MNIST/raw`, as in torchvision. The files may be compressed.
+        train: True for the training split, False for the test split.
+        transform: A function to apply to each image.
+        target_transform: A function to apply to each label.
+        download: Fetch the files if they are missing.
         fuse: None makes batches natively where that gives torchvision's bits. True does so with its
             random geometric steps and `Resize` too, with other draws; any other step is then an
             error. False never does. The `repr` says which is the case.
+
+    Attributes:
+        data (torch.Tensor): The images as uint8. Writing to it never changes a file.
+        targets (torch.Tensor): The labels as int64.
+        classes: torchvision's name for each class.
+        train_data (torch.Tensor): An older name for `data`, as is `test_data`.
+        train_labels (torch.Tensor): An older name for `targets`, as is `test_labels`.
+
+    Raises:
+        DatasetError: The files are missing and `download` is False, or they do not belong together.
+        DownloadError: No mirror delivered a sound file.
+        ValueError: `fuse` is True, and the transform cannot run natively.
+
+    Examples:
+        The first two lines make small files in place of a download.
+
+        >>> images = np.zeros((3, 28, 28), np.uint8)
+        >>> idxmap.Dataset(images, [3, 1, 4]).save("data/MNIST/raw")
+        >>> from torch.utils.data import DataLoader
+        >>> from torchvision.transforms import ToTensor
+        >>> from idxmap.torch import MNIST
+        >>> train = MNIST("data", transform=ToTensor())
+        >>> x, y = next(iter(DataLoader(train, batch_size=2)))
+        >>> x.shape, y
+        (torch.Size([2, 1, 28, 28]), tensor([3, 1]))
     """
 
     _name = "mnist"
@@ -159,7 +191,19 @@ class MNIST(_Base):
         return False
 
     def download(self) -> None:
-        """Fetch the files if this split's are missing: as in torchvision, the other split's too."""
+        """Fetch the files if this split's are missing: as in torchvision, the other split's too.
+
+        `download=True` calls this. If only the other split fails, that is a warning.
+
+        Raises:
+            DownloadError: No mirror delivered a sound file.
+
+        Examples:
+            >>> from idxmap.torch import MNIST
+            >>> images = np.zeros((3, 28, 28), np.uint8)
+            >>> idxmap.Dataset(images, [3, 1, 4]).save("data/MNIST/raw")
+            >>> MNIST("data").download()  # The files are there: nothing is fetched.
+        """
         splits, files = CATALOG[self._name].splits, self._split_files()
         listed = origins(CATALOG[self._name], self._addresses())
         for name in listed.keys() - CATALOG[self._name].checksums.keys():
@@ -194,12 +238,14 @@ class MNIST(_Base):
 
     @property
     def raw_folder(self) -> str:
+        """Where torchvision keeps the files: `root`, then the name of the class, then `raw`."""
         return os.path.join(self.root, type(self).__name__, "raw")
 
     # The samples.
 
     @property
     def class_to_idx(self) -> dict[str, int]:
+        """The label for each name in `classes`."""
         return {name: label for label, name in enumerate(self.classes)}
 
     # torchvision's older names, which many tutorials still use.
@@ -260,6 +306,18 @@ class MNIST(_Base):
         return list(targets if transform is None else map(transform, targets))
 
     def extra_repr(self) -> str:
+        """Describe the split for `repr`. A subclass may override this to say more.
+
+        Returns:
+            One line that names the split.
+
+        Examples:
+            >>> from idxmap.torch import MNIST
+            >>> images = np.zeros((3, 28, 28), np.uint8)
+            >>> idxmap.Dataset(images, [3, 1, 4]).save("data/MNIST/raw")
+            >>> MNIST("data").extra_repr()
+            'Split: Train'
+        """
         return f"Split: {self._split or ('Train' if self.train else 'Test')}"
 
     def __repr__(self) -> str:
@@ -301,7 +359,19 @@ _LIBRARIES = "idxmap.", "torchvision."
 
 
 class FashionMNIST(MNIST, _FashionMNIST):
-    """Like `torchvision.datasets.FashionMNIST`."""
+    """Like `torchvision.datasets.FashionMNIST`.
+
+    It has the arguments, attributes and errors of `MNIST`. Its files are in `FashionMNIST/raw`.
+
+    Examples:
+        >>> from idxmap.torch import FashionMNIST
+        >>> images = np.zeros((2, 28, 28), np.uint8)
+        >>> idxmap.Dataset(images, [7, 1]).save("data/FashionMNIST/raw")
+        >>> train = FashionMNIST("data")
+        >>> image, label = train[0]
+        >>> image.size, train.classes[label]
+        ((28, 28), 'Sneaker')
+    """
 
     _name = "fashion-mnist"
     classes = list(CATALOG[_name].classes)
@@ -309,7 +379,18 @@ class FashionMNIST(MNIST, _FashionMNIST):
 
 
 class KMNIST(MNIST, _KMNIST):
-    """Like `torchvision.datasets.KMNIST`."""
+    """Like `torchvision.datasets.KMNIST`.
+
+    It has the arguments, attributes and errors of `MNIST`. Its files are in `KMNIST/raw`.
+
+    Examples:
+        >>> from idxmap.torch import KMNIST
+        >>> images = np.zeros((2, 28, 28), np.uint8)
+        >>> idxmap.Dataset(images, [1, 0]).save("data/KMNIST/raw", "test")
+        >>> test = KMNIST("data", train=False)
+        >>> [test.classes[label] for image, label in test]
+        ['ki', 'o']
+    """
 
     _name = "kmnist"
     classes = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]
@@ -317,7 +398,26 @@ class KMNIST(MNIST, _KMNIST):
 
 
 class EMNIST(MNIST, _EMNIST):
-    """Like `torchvision.datasets.EMNIST`: images are transposed, and letters count from 1."""
+    """Like `torchvision.datasets.EMNIST`: images are transposed, and letters count from 1.
+
+    It has the attributes and errors of `MNIST`. For upright images, use `idxmap.open_dataset`.
+
+    Args:
+        root: The folder above `EMNIST/raw`, as in torchvision.
+        split: "byclass", "bymerge", "balanced", "letters", "digits" or "mnist".
+        **kwargs: The other arguments of `MNIST`, such as `train` and `transform`.
+
+    Raises:
+        ValueError: `split` is none of those.
+
+    Examples:
+        >>> from idxmap.torch import EMNIST
+        >>> ds = idxmap.Dataset(np.zeros((2, 28, 28), np.uint8), [1, 26])
+        >>> ds.save("data/EMNIST/raw", "emnist-letters-train")
+        >>> letters = EMNIST("data", "letters")
+        >>> [letters.classes[label] for image, label in letters]
+        ['a', 'z']
+    """
 
     classes_split_dict = {
         name.removeprefix("emnist-"): list(published.stored_classes)
@@ -341,7 +441,32 @@ class EMNIST(MNIST, _EMNIST):
 
 
 class QMNIST(MNIST, _QMNIST):
-    """Like `torchvision.datasets.QMNIST`: `targets` has all eight columns."""
+    """Like `torchvision.datasets.QMNIST`: `targets` has all eight columns.
+
+    It has the attributes and errors of `MNIST`.
+
+    Args:
+        root: The folder above `QMNIST/raw`, as in torchvision.
+        what: "train", "test", "test10k", "test50k" or "nist". None leaves the choice to `train`.
+        compat: True gives a sample's class as its label; False gives its whole row of `targets`.
+        train: Chooses "train" or "test" if `what` is None.
+        **kwargs: The other arguments of `MNIST`, such as `transform` and `download`.
+
+    Raises:
+        DatasetError: `compat` is False, and the label file holds only the classes.
+
+    Examples:
+        >>> import os
+        >>> from idxmap.torch import QMNIST
+        >>> os.makedirs("data/QMNIST/raw")
+        >>> stem = "data/QMNIST/raw/qmnist-train"
+        >>> idxmap.save(f"{stem}-images-idx3-ubyte", np.zeros((1, 28, 28), "u1"))
+        >>> idxmap.save(f"{stem}-labels-idx2-int", np.full((1, 8), 5, "i4"))
+        >>> QMNIST("data")[0][1]
+        5
+        >>> QMNIST("data", compat=False)[0][1].shape
+        torch.Size([8])
+    """
 
     _name = "qmnist"
     resources = qmnist_resources()
@@ -363,7 +488,22 @@ class QMNIST(MNIST, _QMNIST):
         return [resource for pair in self.resources.values() for resource in pair]
 
     def download(self) -> None:
-        """Fetch this split's files if they are missing, or if the labels are only the classes."""
+        """Fetch this split's files if they are missing, or if the labels are only the classes.
+
+        Raises:
+            DownloadError: No mirror delivered a sound file. If only the table of labels is missing
+                and `compat` is True, that is a warning instead.
+
+        Examples:
+            >>> import os
+            >>> from idxmap.torch import QMNIST
+            >>> os.makedirs("data/QMNIST/raw")
+            >>> stem = "data/QMNIST/raw/qmnist-train"
+            >>> images = np.zeros((1, 28, 28), np.uint8)
+            >>> idxmap.save(f"{stem}-images-idx3-ubyte", images)
+            >>> idxmap.save(f"{stem}-labels-idx2-int", np.full((1, 8), 5, "i4"))
+            >>> QMNIST("data").download()  # The files are there: nothing is fetched.
+        """
         try:
             if self._check_exists():
                 self._locate_files(self._split_files(), download=True)
