@@ -140,7 +140,7 @@ class DownloadError(IdxError, RuntimeError):
     Examples:
         >>> try:
         ...     idxmap.open_dataset(
-        ...         "mnist", root="data", download=True, mirror="unusable://"
+        ...         "mnist", root="sample", download=True, mirror="unusable://"
         ...     )
         ... except idxmap.DownloadError:
         ...     print("Name another mirror.")

@@ -114,8 +114,8 @@ def open_dataset(
 
     Examples:
         >>> images = np.zeros((3, 28, 28), np.uint8)
-        >>> idxmap.Dataset(images, [3, 1, 4]).save("data", "test")
-        >>> idxmap.open_dataset("data", "test").labels.tolist()
+        >>> idxmap.Dataset(images, [3, 1, 4]).save("sample", "test")
+        >>> idxmap.open_dataset("sample", "test").labels.tolist()
         [3, 1, 4]
     """
     options = ReadOptions(True, cache, strict, progress)
@@ -182,9 +182,9 @@ def load_splits(
 
     Examples:
         >>> ds = idxmap.Dataset(np.zeros((13, 28, 28), np.uint8), range(13))
-        >>> ds[:10].save("data", "train")
-        >>> ds[10:].save("data", "test")
-        >>> train, validation, test = idxmap.load_splits("data", ratio=0.8)
+        >>> ds[:10].save("sample", "train")
+        >>> ds[10:].save("sample", "test")
+        >>> train, validation, test = idxmap.load_splits("sample", ratio=0.8)
         >>> len(train), len(validation), len(test)
         (8, 2, 3)
     """

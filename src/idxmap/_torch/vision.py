@@ -124,11 +124,11 @@ class MNIST(_Base):
         The first two lines make small files in place of a download.
 
         >>> images = np.zeros((3, 28, 28), np.uint8)
-        >>> idxmap.Dataset(images, [3, 1, 4]).save("data/MNIST/raw")
+        >>> idxmap.Dataset(images, [3, 1, 4]).save("sample/MNIST/raw")
         >>> from torch.utils.data import DataLoader
         >>> from torchvision.transforms import ToTensor
         >>> from idxmap.torch import MNIST
-        >>> train = MNIST("data", transform=ToTensor())
+        >>> train = MNIST("sample", transform=ToTensor())
         >>> x, y = next(iter(DataLoader(train, batch_size=2)))
         >>> x.shape, y
         (torch.Size([2, 1, 28, 28]), tensor([3, 1]))
@@ -201,8 +201,8 @@ class MNIST(_Base):
         Examples:
             >>> from idxmap.torch import MNIST
             >>> images = np.zeros((3, 28, 28), np.uint8)
-            >>> idxmap.Dataset(images, [3, 1, 4]).save("data/MNIST/raw")
-            >>> MNIST("data").download()  # The files are there: nothing is fetched.
+            >>> idxmap.Dataset(images, [3, 1, 4]).save("sample/MNIST/raw")
+            >>> MNIST("sample").download()  # The files are there: nothing is fetched.
         """
         splits, files = CATALOG[self._name].splits, self._split_files()
         listed = origins(CATALOG[self._name], self._addresses())
@@ -314,8 +314,8 @@ class MNIST(_Base):
         Examples:
             >>> from idxmap.torch import MNIST
             >>> images = np.zeros((3, 28, 28), np.uint8)
-            >>> idxmap.Dataset(images, [3, 1, 4]).save("data/MNIST/raw")
-            >>> MNIST("data").extra_repr()
+            >>> idxmap.Dataset(images, [3, 1, 4]).save("sample/MNIST/raw")
+            >>> MNIST("sample").extra_repr()
             'Split: Train'
         """
         return f"Split: {self._split or ('Train' if self.train else 'Test')}"
@@ -366,8 +366,8 @@ class FashionMNIST(MNIST, _FashionMNIST):
     Examples:
         >>> from idxmap.torch import FashionMNIST
         >>> images = np.zeros((2, 28, 28), np.uint8)
-        >>> idxmap.Dataset(images, [7, 1]).save("data/FashionMNIST/raw")
-        >>> train = FashionMNIST("data")
+        >>> idxmap.Dataset(images, [7, 1]).save("sample/FashionMNIST/raw")
+        >>> train = FashionMNIST("sample")
         >>> image, label = train[0]
         >>> image.size, train.classes[label]
         ((28, 28), 'Sneaker')
@@ -386,8 +386,8 @@ class KMNIST(MNIST, _KMNIST):
     Examples:
         >>> from idxmap.torch import KMNIST
         >>> images = np.zeros((2, 28, 28), np.uint8)
-        >>> idxmap.Dataset(images, [1, 0]).save("data/KMNIST/raw", "test")
-        >>> test = KMNIST("data", train=False)
+        >>> idxmap.Dataset(images, [1, 0]).save("sample/KMNIST/raw", "test")
+        >>> test = KMNIST("sample", train=False)
         >>> [test.classes[label] for image, label in test]
         ['ki', 'o']
     """
@@ -413,8 +413,8 @@ class EMNIST(MNIST, _EMNIST):
     Examples:
         >>> from idxmap.torch import EMNIST
         >>> ds = idxmap.Dataset(np.zeros((2, 28, 28), np.uint8), [1, 26])
-        >>> ds.save("data/EMNIST/raw", "emnist-letters-train")
-        >>> letters = EMNIST("data", "letters")
+        >>> ds.save("sample/EMNIST/raw", "emnist-letters-train")
+        >>> letters = EMNIST("sample", "letters")
         >>> [letters.classes[label] for image, label in letters]
         ['a', 'z']
     """
@@ -458,13 +458,13 @@ class QMNIST(MNIST, _QMNIST):
     Examples:
         >>> import os
         >>> from idxmap.torch import QMNIST
-        >>> os.makedirs("data/QMNIST/raw")
-        >>> stem = "data/QMNIST/raw/qmnist-train"
+        >>> os.makedirs("sample/QMNIST/raw")
+        >>> stem = "sample/QMNIST/raw/qmnist-train"
         >>> idxmap.save(f"{stem}-images-idx3-ubyte", np.zeros((1, 28, 28), "u1"))
         >>> idxmap.save(f"{stem}-labels-idx2-int", np.full((1, 8), 5, "i4"))
-        >>> QMNIST("data")[0][1]
+        >>> QMNIST("sample")[0][1]
         5
-        >>> QMNIST("data", compat=False)[0][1].shape
+        >>> QMNIST("sample", compat=False)[0][1].shape
         torch.Size([8])
     """
 
@@ -497,12 +497,12 @@ class QMNIST(MNIST, _QMNIST):
         Examples:
             >>> import os
             >>> from idxmap.torch import QMNIST
-            >>> os.makedirs("data/QMNIST/raw")
-            >>> stem = "data/QMNIST/raw/qmnist-train"
+            >>> os.makedirs("sample/QMNIST/raw")
+            >>> stem = "sample/QMNIST/raw/qmnist-train"
             >>> images = np.zeros((1, 28, 28), np.uint8)
             >>> idxmap.save(f"{stem}-images-idx3-ubyte", images)
             >>> idxmap.save(f"{stem}-labels-idx2-int", np.full((1, 8), 5, "i4"))
-            >>> QMNIST("data").download()  # The files are there: nothing is fetched.
+            >>> QMNIST("sample").download()  # The files are there: nothing is fetched.
         """
         try:
             if self._check_exists():
