@@ -5,6 +5,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/checkout" "$work/outside"
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/checkout"
 cd "$work/checkout"
 export PIP_QUIET=1 MAMBA_ROOT_PREFIX="$work/mamba"

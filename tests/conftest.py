@@ -1,4 +1,7 @@
 import hashlib
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from helpers import put, put_pair
@@ -25,13 +28,14 @@ def pytest_ignore_collect(config):
 @pytest.fixture(autouse=True)
 def cache_dir(tmp_path_factory, monkeypatch):
     """Keep every test away from the user's folders and from real mirrors."""
-    home = tmp_path_factory.mktemp("home")
+    home = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
     monkeypatch.setenv("IDXMAP_CACHE_DIR", str(home / "cache"))
     monkeypatch.setenv("IDXMAP_DATA_DIR", str(home / "data"))
     monkeypatch.setenv("IDXMAP_MIRROR", "unset://")
     monkeypatch.delenv("IDXMAP_MAX_BYTES", raising=False)
     monkeypatch.delenv("IDXMAP_CACHE_MAX_BYTES", raising=False)
-    return home / "cache"
+    yield home / "cache"
+    shutil.rmtree(home, ignore_errors=True)
 
 
 @pytest.fixture

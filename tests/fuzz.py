@@ -1,4 +1,4 @@
-"""Fuzzing of the header decoder, the stream and the steps; see docs/architecture.md.
+"""Fuzzing of the header decoder, the stream and the steps; see CONTRIBUTING.md.
 
 Usage: python tests/fuzz.py CORPUS_FOLDER [libFuzzer options]
 """

@@ -1,6 +1,6 @@
 """Each step in a few lines of NumPy, on one image of height x width x channels.
 
-The draws follow docs/augmentation.md.
+The draws follow docs/architecture.md.
 """
 
 import numpy as np

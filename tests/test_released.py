@@ -240,7 +240,7 @@ def stand_in_files(name):
 
 
 def stamp(path):
-    """As docs/cache.md specifies it, and as text, since that is how a pickle holds bytes."""
+    """As docs/architecture.md specifies it, and as text, since that is how a pickle holds bytes."""
     status, content, ends = path.stat(), path.read_bytes(), 0xCBF29CE484222325
     for byte in content[:264] + content[-264:]:
         ends = (ends ^ byte) * 0x100000001B3 % 2**64

@@ -23,9 +23,10 @@ jobs:
         with:
           python-version: "3.11"
       - run: sudo apt-get update -qq && sudo apt-get install -y dataset-fashion-mnist squashfs-tools
-      - run: pip install ".[test,frameworks,lint]"
+      - run: pip install ".[test,frameworks,lint,docs]" pytest-cov
       - run: ruff check . .ci && ruff format --check . .ci && cython-lint src && mypy
-      - run: pytest
+      - run: mkdocs build --strict
+      - run: pytest --cov
 
   wheels:
     name: Wheels, tested on each Python (${{ matrix.os }})

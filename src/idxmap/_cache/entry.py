@@ -1,4 +1,4 @@
-"""The cache entry format, version 1, which docs/cache.md specifies.
+"""The cache entry format, version 1, which docs/architecture.md specifies.
 
 An entry is a .npy file followed by a record of its origin, which np.load ignores.
 """
