@@ -14,6 +14,8 @@ NAMES = [f"pixel{at}" for at in range(16)]
 FIRST = [[label, *image.flat] for label, image in zip(LABELS, IMAGES, strict=True)]
 LAST, BARE = [[*row[1:], row[0]] for row in FIRST], [row[1:] for row in FIRST]
 KAGGLE = [["label", *NAMES], *FIRST]
+SHUFFLED, FILES = np.arange(30) * 7 % 30, [f"{at}.png" for at in range(30)]
+CORNERS = [[5, 0, *[0] * 13, 40 * at, at % 3] for at in range(10)]  # All of one class.
 
 
 def text(rows, separator=",", end="\n", cell="{}"):
@@ -23,6 +25,10 @@ def text(rows, separator=",", end="\n", cell="{}"):
 def indexed(rows, name=None, start=0):
     firsts = [name] * (name is not None) + [*range(start, 99)]
     return [[first, *row] for first, row in zip(firsts, rows, strict=False)]
+
+
+def behind(firsts, rows):
+    return [[first, *row] for first, row in zip(firsts, rows, strict=True)]
 
 
 def changed(rows, row, column, value):
@@ -50,6 +56,9 @@ LABELLED = {
     "index twice": text(indexed(indexed(KAGGLE, "Unnamed: 0"), "")),
     "shuffled index": text([["id", *KAGGLE[0]], *([r[1], *r] for r in FIRST)]),
     "index without header": text(indexed(LAST, start=1)),
+    "shuffled index without header": text(behind(SHUFFLED, FIRST)),
+    "file names": text(behind(["file", *FILES], KAGGLE)),
+    "index last": text([*row, at or "id"] for at, row in enumerate(KAGGLE)),
     "R": text([KAGGLE[0], *indexed(FIRST, start=1)]),
     "numbered columns": text(indexed([[*range(16), "label"], *LAST], "")),
     "another name": text([[*NAMES, "Ziffer"], *LAST]),
@@ -71,6 +80,7 @@ UNLABELLED = {
     "Kaggle": text([NAMES, *BARE]),
     "no header": text(BARE),
     "pandas": text(indexed([range(16), *BARE], "")),
+    "index last": text([*row, at or "id"] for at, row in enumerate([NAMES, *BARE])),
     "named index": text(indexed([NAMES, *BARE], "ImageId", 1)),
 }
 
@@ -102,6 +112,15 @@ def test_names_as_labels(imported, header):
     [
         (indexed(BARE), "label_column='first' or", {"label_column": "first"}, range(30)),
         (indexed(BARE), "or label_column='none'", {"label_column": "none"}, [-1] * 30),
+        (behind(SHUFFLED, BARE), "'none'", {"label_column": "none"}, [-1] * 30),
+        (behind(["file", *FILES], [NAMES, *BARE]), "'none'", {"label_column": "none"}, [-1] * 30),
+        (
+            [[0, *row[1:], at] for at, row in enumerate(BARE)],
+            "'last'",
+            {"label_column": -1},
+            range(30),
+        ),
+        (CORNERS, "'first'", {"label_column": "first"}, [5] * 10),
         ([[*row, ""] for row in BARE], "'none'", {"label_column": "none"}, [-1] * 30),
         ([[0, *r[1:-1], 0] for r in FIRST], "'last'", {"label_column": -1}, [0] * 30),
         ([[*r[:-2], r[-2] % 2, r[-1] % 2] for r in FIRST], "'first'", {"label_column": 0}, LABELS),
@@ -109,7 +128,7 @@ def test_names_as_labels(imported, header):
         ([r[:13] for r in KAGGLE], r"shape=\(2, 2, 3\)", {"shape": (2, 2, 3)}, LABELS),
         ([r[:15] for r in FIRST], r"shape=\(2, 7\)", {"shape": (2, 7)}, LABELS),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(
     imported, rows, advice, options, labels
@@ -157,6 +176,11 @@ FAULTS = {
     "padded title": ("My digits" + "," * 16 + "\n" + text(FIRST), "line 1: .*title"),
     "stray column": (text([*r, n or "note"] for n, r in enumerate(KAGGLE)), "line 1: .*'note'"),
     "missing label": (changed(FIRST, 5, 0, "#N/A"), "line 6: the label is '#N/A'"),
+    "only missing labels": (text(["?", *row] for row in BARE), r"line 1: the label is '\?'"),
+    "pixels in one cell": (
+        text([r[0], text([r[1:]], " ", "")] for r in FIRST),
+        "16 numbers in one",
+    ),
     "header again": (text(KAGGLE * 2), "line 32: .*'pixel0'"),
     "after gaps": (changed(KAGGLE, 5, 4, "x").replace("\n", "\n\n"), "line 11: "),
     "no label": (changed(LONG, 9000, 0, ""), "line 9001: the label is empty"),
@@ -191,3 +215,30 @@ def test_doubts_are_told(imported):
         assert imported(changed(KAGGLE, 30, 0, "Total")).classes[-1] == "Total"
     with pytest.warns(idxmap.IdxWarning, match="line 1 counts up"):
         assert_same(imported(text([range(16), *BARE])).images, IMAGES)
+
+
+@pytest.mark.parametrize("names", [("y", "n"), ("digit", "letter"), ("a;b;c", "x|y|z")])
+def test_names_that_look_like_a_header_or_separators(imported, names):
+    dataset = imported(text([names[at % 2], 0, 0, *row[2:]] for at, row in enumerate(BARE)))
+    assert [dataset.classes[label] for label in dataset.labels] == [*names] * 15
+
+
+def test_fractions_that_never_repeat_are_no_index(imported):
+    rows = [[at + 0.5, *row[1:]] for at, row in enumerate(LAST)]
+    assert imported(text(rows)).labels.tolist() == LABELS.tolist()
+
+
+def test_a_named_label_does_not_become_a_pixel(imported):
+    with pytest.raises(IdxError, match=r"would become a pixel.*label_column='label'"):
+        imported(text(KAGGLE), label_column="last")
+
+
+@pytest.mark.parametrize("names", [("1", "+", "-"), ("cat", "dog", "NaN")])
+def test_a_mark_for_missing_among_names(imported, names):
+    with pytest.warns(idxmap.IdxWarning, match=f"line 3: the label '{names[2]}' is taken as"):
+        assert {*imported(text(behind(names * 10, BARE))).classes} == {*names}
+
+
+def test_labels_that_are_signs(imported):
+    with pytest.warns(idxmap.IdxWarning, match="-1 means no label"):
+        imported(text(behind([-1, 1] * 15, BARE)), label_column=0)

@@ -3,7 +3,6 @@
 import itertools
 import math
 import os
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +19,7 @@ from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, IdxError, warn
 from idxmap._exchange.csv_layout import Layout, find_layout, wrong_width
 from idxmap._exchange.csv_text import Row, error_at, open_text
-from idxmap._exchange.labels import number_names
+from idxmap._exchange.labels import doubt_about, is_missing, number_names, warn_of_signs
 from idxmap._exchange.options import ImportOptions
 from idxmap._format.write import open_output
 from idxmap._io.staging import Stage
@@ -29,7 +28,6 @@ from idxmap._types import Array, DType
 _TYPES = [np.dtype(name) for name in ("u1", "i2", "i4", "f4", "f8")]
 _CHUNK_CHARS = 1 << 18
 _NOT_FINITE = ("nan", "inf", "-inf")
-_MISSING = re.compile(r"nan|n/?a|null|-?inf(inity)?|#.+|\?|-", re.IGNORECASE)
 # Older releases make 0 of "256" and of "0.5", where they expect a byte.
 _REFUSES_OVERFLOW = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 _Table: TypeAlias = tuple[Array, Iterable[int]]  # All columns, and a code for each label.
@@ -167,12 +165,11 @@ class _Rows:
         if not words:
             labels = np.array([numbers[text] for text in texts], np.int64)[codes]
             return labels, Classes.of(labels, None, self._path)
-        if len(words) < len(texts):
-            for word in filter(_MISSING.fullmatch, words):
-                cause = f"the label is {word!r}. Write -1 for an image that has none."
-                raise error_at(self._path, lines[word], cause)
-            cause = f"the label {words[0]!r} is no number, so all labels are taken as names."
-            warn(self._path, f"line {lines[words[0]]}: {cause}")
+        if all(map(is_missing, words)):  # Beside "+" or "cat", "-" may be a class.
+            cause = f"the label is {words[0]!r}. Write -1 for an image that has none."
+            raise error_at(self._path, lines[words[0]], cause)
+        if doubt := doubt_about(texts):
+            warn(self._path, f"line {lines[doubt[0]]}: {doubt[1]}")
         names, by_code = number_names(texts)
         return np.array(by_code)[codes], Classes(len(names), names)
 
@@ -211,6 +208,8 @@ def import_csv(path: str, stage: Stage, options: ImportOptions) -> list[SplitFil
     if not rows.count and not same_form:
         raise IdxError._about(path, "has a header, but no rows.")
     labels, classes = rows.labels()
+    if not notes:
+        warn_of_signs(path, labels)
     first = same_form.channels_first if same_form else has_channels_first(layout.shape, None)
     output.write_labels(labels, (notes and notes.classes_for(labels)) or classes, first)
     return [output]

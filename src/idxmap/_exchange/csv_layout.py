@@ -14,6 +14,7 @@ from idxmap._exchange.options import is_square, require_fit, shape_example
 _LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit", "category"}
 _INDEX_NAMES = re.compile(r"|unnamed: 0(\.\d)?|index|idx|id|image_?id|row|#|level_0")
 _MAX_GUESSED_LABEL = 99
+_MIN_GUESSED_ROWS = 20  # In fewer, a corner pixel looks like a label now and then.
 
 
 class Layout(NamedTuple):
@@ -49,6 +50,10 @@ class _Table:
         for row in rows:
             if len(row.cells) != self.width:
                 raise wrong_width(path, row, self.width)
+        for column, cell in enumerate(rows[-1].cells):
+            if len(parts := cell.split()) > 8 and None not in map(self.dialect.number, parts):
+                cause = f"column {column + 1} holds {len(parts)} numbers in one cell."
+                raise error_at(path, rows[-1].line, f"{cause} Give each pixel a column of its own.")
         count = self.width
         while not any(row.cells[count - 1] for row in rows):
             count -= 1
@@ -78,7 +83,7 @@ class _Table:
         named = any(cell.lower() in _LABEL_NAMES for cell in {cells[0], *cells[1:2], cells[-1]})
         if is_run and count < 260 and None not in numbers and below:
             warn(self.path, f"line {line} counts up, and is taken for column numbers, not pixels.")
-        return is_run or named
+        return is_run or (named and len({*cells}) == count)  # "y" may as well be a class.
 
     def _numbers(self, column: int) -> list[float | None]:
         return [self.dialect.number(row.cells[column]) for row in self.rows]
@@ -108,18 +113,22 @@ class _Table:
 
     def drop_index(self, others: int) -> None:
         """Leave out an index. `others` is how many of the remaining columns are no pixels."""
-        while self.header and self.columns[1:]:
-            if not _INDEX_NAMES.fullmatch(self.header[self.columns[0]].lower()):
-                break
-            del self.columns[0]
+        for end in 0, -1:
+            while self.header and self.columns[1:]:
+                if not _INDEX_NAMES.fullmatch(self.header[self.columns[end]].lower()):
+                    break
+                del self.columns[end]
         count = len(self.columns) - others
         if self._fits(count - 1) and not self._fits(count) and self._is_index(self.columns[0]):
             del self.columns[0]
 
     def _is_index(self, column: int) -> bool:
+        """Whether it may be one, also shuffled or of file names: none of its values repeats."""
         if self.header and self.header[column].lower() in _LABEL_NAMES:
             return False
-        return len(self.rows) > 1 and _counts_up(self._numbers(column))
+        if any(number and number % 1 for number in self._numbers(column)):
+            return False
+        return len({row.cells[column] for row in self.rows}) == len(self.rows) > 1
 
     def _named_label(self) -> int | None:
         """The column that is called a label, or else the one at an end that is named otherwise."""
@@ -134,6 +143,14 @@ class _Table:
             called = odd
         return called[0] if called else None
 
+    def refuse_pixel_as_label(self, label: int) -> None:
+        """Unless no other column is called a label."""
+        names = self.header or []
+        if names and [*map(_pattern, names)].count(_pattern(names[label])) * 2 > len(names):
+            for name in names:
+                if name.lower() in _LABEL_NAMES:
+                    raise self._unclear(f"the column {name!r} would become a pixel.", name)
+
     def sort_pixels(self) -> None:
         """By the numbers in their names, since a program may have put "p10" before "p2"."""
         names = {at: self.header[at] for at in self.columns} if self.header else {}
@@ -147,8 +164,12 @@ class _Table:
                 raise error_at(self.path, self.skipped, f"{cause} Remove it.")
 
     def _looks_like_labels(self, column: int) -> bool:
+        if self._is_index(column):
+            return False
         if (numbers := self._numbers(column)).count(None) * 2 >= len(numbers):
             return True
+        if len(numbers) < _MIN_GUESSED_ROWS:
+            return False
         seen = Counter(number for number in numbers if number is not None)
         small = all(-1 <= number <= _MAX_GUESSED_LABEL and number % 1 == 0 for number in seen)
         is_dense = 2 * len(seen) > max(seen) - min(seen)
@@ -170,8 +191,8 @@ class _Table:
             cause = f"its {count} columns are not {wanted}, with or without a label."
             raise DatasetError._about(self.path, f"{cause} Say what they are, as in {example}.")
         if self._is_index(first):
-            finding = "the first column counts up, so it may be labels or an index."
-            raise self._unclear(finding, "first", "none")
+            finding = "its first column never repeats, so it may be labels, a pixel or an index."
+            raise self._unclear(finding, "first", "last", "none")
         # The label must differ in kind from the pixel next to it, and from the other end.
         like = [self._looks_like_labels(at) for at in (first, first + 1, last - 1, last)]
         if like in ([True, False, False, False], [False, False, False, True]):
@@ -189,6 +210,8 @@ def find_layout(path: str, label_column: int | str | None, shape: tuple[int, ...
     table = _Table(path, shape)
     blank = range(len(table.columns), table.width)
     label = table.found_label() if label_column is None else table.chosen_label(label_column)
+    if label is not None:
+        table.refuse_pixel_as_label(label)
     table.columns = [column for column in table.columns if column != label]
     table.drop_index(others=0)
     table.sort_pixels()

@@ -112,8 +112,9 @@ def first_rows(path: str) -> tuple[Dialect, list[Row]]:
     before = itertools.takewhile(lambda line: re.match(r"sep=.$|# |\s*$", line), lines)
     skipped = len([*before])
     last = [line for line in lines[skipped:] if line.strip()][-3:]
-    # A comma beside another separator is a decimal comma.
-    separators = (s for s in _SEPARATORS[::-1] if max([0, *(row.count(s) for row in last)]) > 1)
+    most = {s: max((row.count(s) for row in last), default=0) for s in _SEPARATORS}
+    # Commas beside another separator are decimal commas, if there is at most one for each cell.
+    separators = (s for s in _SEPARATORS[::-1] if most[s] > 1 and most[s] + 1 >= most[","])
     separator = next(separators, "," if any("," in row for row in last) else None)
     dialect = Dialect(separator, skipped)
     if not (rows := [*dialect.rows(path, lines[skipped:], skipped + 1)]):
