@@ -58,7 +58,8 @@ def test_splits_share_their_classes_and_channels(draw, imported):
         draw(name)
     draw("test/b/1.png", COLOUR)
     for split, labels in ("train", [0, 2]), ("test", [1]), ("val", [-1]):
-        dataset = imported(split)
+        with pytest.warns(idxmap.IdxWarning, match="b: .*the training split has none"):
+            dataset = imported(split)
         assert (dataset.classes, dataset.labels.tolist()) == ([*"abc"], labels)
         assert_same(dataset.images[0], COLOUR if split == "test" else np.dstack([GREY] * 3))
 
@@ -121,6 +122,9 @@ def test_color_and_size(draw, imported):
         (["1.png", "a/1.png"], "pictures of its own"),
         (["train/a/1.png", "extra/a/1.png"], "looks like a split"),
         (["train/a/1.png", "training/a/1.png"], "same split"),
+        (["train/1.png", "test/1.png", "extra/1.png"], "looks like a split"),
+        (["pets/cat/1.png", "pets/dog/1.png"], "pets: has only folders"),
+        (["train/train/a/1.png", "train/train/b/1.png"], "train.train: has only folders"),
         ([".hidden/1.png"], "no picture"),
     ],
 )
@@ -172,3 +176,48 @@ def test_a_loop_of_links(draw, imported, top):
     (top / "a" / "up").symlink_to(top)
     with pytest.raises(DatasetError, match="up: is a link"):
         imported()
+
+
+def test_splits_with_a_common_prefix(draw, imported):
+    for name in "seg_train/a/1.png", "seg_train/b/1.png", "seg_test/b/1.png":
+        draw(name)
+    assert (imported().classes, imported("test").labels.tolist()) == (["a", "b"], [1])
+
+
+def test_classes_with_a_split_in_their_names(draw, imported):
+    draw("toy_train/1.png")
+    draw("blood_test/1.png")
+    assert imported().classes == ["blood_test", "toy_train"]
+
+
+def test_the_target_is_no_class(draw, top):
+    draw("z/1.png")
+    for _ in range(2):
+        import_dataset(top, top / "data", force=True)
+    assert open_dataset(top / "data").classes == ["z"]
+
+
+def test_a_target_with_pictures_is_still_a_class(draw, top):
+    draw("a/1.png")
+    draw("b/1.png")
+    import_dataset(top, top / "a")
+    assert open_dataset(top / "a").classes == ["a", "b"]
+
+
+def test_bytes_stored_in_16_bits_are_told_once(draw, imported):
+    for name in "1.png", "2.png":
+        draw(name, GREY.astype("u2"))
+    with pytest.warns(idxmap.IdxWarning, match=r"1\.png: .*turns black") as caught:
+        imported()
+    assert len(caught) == 1
+
+
+def test_force_keeps_what_was_added_to_an_export(top):
+    idxmap.export_dataset(dataset := idxmap.Dataset(GREY[None], [0]), top)
+    put(top / "0" / "Thumbs.db", b"junk")
+    put(top / "mine.png", b"mine")
+    idxmap.export_dataset(dataset, top, force=True)
+    put(top / "0" / "photo.jpg", b"mine")
+    with pytest.raises(DatasetError, match=r"photo\.jpg: is not from an export"):
+        idxmap.export_dataset(dataset, top, force=True)
+    assert (top / "0" / "photo.jpg").read_bytes() == (top / "mine.png").read_bytes() == b"mine"

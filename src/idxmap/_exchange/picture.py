@@ -1,11 +1,12 @@
 """Turns one picture file into 8-bit pixels, through Pillow."""
 
 import io
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from idxmap._errors import CorruptError, DatasetError, printable, require_extra, warn
+from idxmap._errors import CorruptError, DatasetError, printable, require_extra
 
 with require_extra("png"):
     from PIL import Image, ImageOps, UnidentifiedImageError
@@ -13,6 +14,7 @@ with require_extra("png"):
 # Pillow knows these, but has no decoder for them or would run another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 _PLAIN_PNG_KEYS = {"dpi", "gamma", "srgb", "aspect", "interlace", "Software"}
+Tell = Callable[[str, str], None]  # Takes a path, and a doubt about it.
 
 
 @cache
@@ -69,7 +71,7 @@ def has_color(image: Image.Image) -> bool:
     return image.mode != "L" and Image.getmodebase(image.mode) != "L"
 
 
-def _eight_bits(path: str, image: Image.Image) -> Image.Image:
+def _eight_bits(path: str, image: Image.Image, tell: Tell) -> Image.Image:
     """Pillow's own conversion would clip."""
     values, white = np.asarray(image), 1 if image.mode == "F" else 65535
     if not 0 <= values.min() <= values.max() <= white:
@@ -78,23 +80,27 @@ def _eight_bits(path: str, image: Image.Image) -> Image.Image:
             "is unknown. Scale the pictures yourself, and import them as an array."
         )
         raise DatasetError._about(path, cause)
+    if white > 1 and 0 < values.max() <= 255:
+        tell(path, "has 16 bits or more but no value above 255, so it turns black. Save it with 8.")
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
-def _on_white(path: str, image: Image.Image) -> Image.Image:
+def _on_white(path: str, image: Image.Image, tell: Tell) -> Image.Image:
     drawing = image.convert("RGBA")
     flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), drawing)
     if np.asarray(flat).min() == 255 and np.ptp(np.asarray(drawing)[..., 3]):
-        warn(path, "is drawn in white on nothing, and is blank on white. Give it a background.")
+        tell(path, "is drawn in white on nothing, and is blank on white. Give it a background.")
     return flat
 
 
-def pixels_of(path: str, image: Image.Image, mode: str, size: tuple[int, int] | None) -> bytes:
+def pixels_of(
+    path: str, image: Image.Image, mode: str, size: tuple[int, int] | None, tell: Tell
+) -> bytes:
     """Row by row, in one of Pillow's modes. `size` is height and width."""
     if image.mode[0] in "IF":
-        image = _eight_bits(path, image)
+        image = _eight_bits(path, image, tell)
     if mode[-1] != "A" and image.has_transparency_data:
-        image = _on_white(path, image)
+        image = _on_white(path, image, tell)
     if image.mode != mode:
         image = (image.convert("RGB") if image.mode == "LAB" else image).convert(mode)
     if size and image.size != size[::-1]:

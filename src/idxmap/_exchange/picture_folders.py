@@ -7,7 +7,7 @@ from typing import NamedTuple
 from idxmap._discover.names import parse_name
 from idxmap._discover.walk import is_clutter
 from idxmap._errors import DatasetError, printable, warn
-from idxmap._exchange.names import sort_key
+from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.picture import is_picture
 
 NOTES_NAME = "classes.idxmap.json"
@@ -24,10 +24,15 @@ class Group(NamedTuple):
     """From `sort_key`, in order, for paths from the folder on."""
 
 
-class Finder:
-    """Remembers what it passes over, to say so once."""
+def is_by_system(name: str) -> bool:
+    return is_clutter(name) or name.lower() in _BY_SYSTEMS
 
-    def __init__(self) -> None:
+
+class Finder:
+    """Remembers what it passes over, to say so once. The folder `target` is no class."""
+
+    def __init__(self, target: str) -> None:
+        self._target = os.path.realpath(target)
         self._first_stranger, self._strangers = "", 0
 
     def _listing(self, folder: str, prefix: str = "") -> tuple[list[bytes], list[str]]:
@@ -36,16 +41,21 @@ class Finder:
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = entry.name
-                if is_clutter(name) or name.lower() in _BY_SYSTEMS or name == NOTES_NAME:
+                if is_by_system(name) or name == NOTES_NAME:
                     continue
                 if entry.is_dir():
-                    folders.append(name)
+                    if not self._is_only_target(entry.path):
+                        folders.append(name)
                 elif (entry.is_file() or not os.path.exists(entry)) and is_picture(entry.path):
                     keys.append(sort_key(prefix + name))
                 else:
                     self._first_stranger = min(self._first_stranger or entry.path, entry.path)
                     self._strangers += 1
         return keys, sorted(folders, key=sort_key)
+
+    def _is_only_target(self, folder: str) -> bool:
+        is_target = os.path.realpath(folder) == self._target
+        return is_target and not any(Finder(folder)._listing(folder))
 
     def _all_under(self, folder: str, prefix: str = "", way: tuple[str, ...] = ()) -> list[bytes]:
         if (real := os.path.realpath(folder)) in way:
@@ -69,6 +79,9 @@ class Finder:
                 "into the folder of its class, or import one of the folders."
             )
             raise DatasetError._about(folder, cause)
+        if len(filled) == 1 and all("/" in name_in(key) for key in filled[0].keys):
+            cause = "has only folders, which would all be one class. Import this folder itself."
+            raise DatasetError._about(filled[0].folder, cause)
         for group in (groups := groups if filled else [Group(None, folder, loose)]):
             group.keys.sort()
         return groups
@@ -76,12 +89,12 @@ class Finder:
     def splits(self, top: str, only_classes: bool) -> dict[str | None, list[Group]]:
         """The groups of each split. A folder without splits gives the one key None."""
         loose, folders = self._listing(top)
-        named = {} if only_classes else {f: split for f in folders if (split := _split_in(f))}
+        named = {} if only_classes else _splits_among(folders)
         paths = {folder: os.path.join(top, folder) for folder in named}
         if len(named) < len(folders) or loose:
-            # "train" may be a class, beside "car"; but not if it has folders of its own.
+            # "train" may be a class, beside "car"; but not beside "test", or with folders in it.
             for folder, path in paths.items():
-                if Finder()._listing(path)[1]:
+                if len({*named.values()}) > 1 or Finder(self._target)._listing(path)[1]:
                     cause = f"{folder!r} looks like a split, but not all beside it does."
                     raise DatasetError._about(top, f"{cause} Import each split's folder by itself.")
             named = {}
@@ -98,7 +111,12 @@ class Finder:
         return found
 
 
-def _split_in(folder: str) -> str | None:
-    """The split in a name such as "train", "Testing" or "test_images"."""
-    _, splits, prefix = parse_name(folder)
-    return next(iter(splits)) if len(splits) == 1 and prefix in ((), ("set",)) else None
+def _splits_among(folders: list[str]) -> dict[str, str]:
+    """The split in names such as "Testing", "test_images", or "seg_test" beside "seg_train"."""
+    names = {folder: name for folder in folders if len((name := parse_name(folder)).splits) == 1}
+    return {
+        folder: next(iter(splits))
+        for folder, (_, splits, prefix) in names.items()
+        if prefix in ((), ("set",))
+        or any(other.prefix == prefix and other.splits != splits for other in names.values())
+    }

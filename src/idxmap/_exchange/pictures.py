@@ -18,7 +18,7 @@ from idxmap._errors import DatasetError, printable, warn
 from idxmap._exchange.names import folder_names, name_in, sort_key
 from idxmap._exchange.options import ImportOptions
 from idxmap._exchange.picture import has_color, open_picture, pixels_of, write_png
-from idxmap._exchange.picture_folders import NOTES_NAME, Finder, Group
+from idxmap._exchange.picture_folders import NOTES_NAME, Finder, Group, is_by_system
 from idxmap._format.header import describe_array
 from idxmap._io.progress import progress_bar
 from idxmap._io.staging import Stage, overwrite_advice
@@ -26,6 +26,7 @@ from idxmap._types import Array
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # By the number of channels.
 _UNLABELLED_FOLDER = "_unlabelled"  # No class's folder begins so.
+_EXPORTED = re.compile(r"\d+\.png")
 
 
 class _FoundColor(Exception):
@@ -47,6 +48,12 @@ class _Decoder:
         self.channels = _channels(as_exported) if as_exported else 3 if options.color else 1
         self.channels_first = bool(as_exported and as_exported.channels_first)
         self._has_axis = bool(as_exported and len(as_exported.shape) == 3)
+        self._told: set[str] = set()
+
+    def _tell_once(self, path: str, doubt: str) -> None:
+        if doubt not in self._told:
+            self._told.add(doubt)
+            warn(path, f"{doubt} Others like it are not named.")
 
     def _pixels(self, path: str) -> bytes:
         image = open_picture(path)
@@ -59,7 +66,7 @@ class _Decoder:
                 advice = f"To resize them all, use {spelled('size', self._size)}."
                 raise DatasetError._about(path, f"{cause} {advice}")
             self._size, self._first = size, path
-        return pixels_of(path, image, _MODES[self.channels], self._wanted)
+        return pixels_of(path, image, _MODES[self.channels], self._wanted, self._tell_once)
 
     def pieces(self, paths: Iterator[str], count: int, title: str) -> Iterator[Array]:
         done = 0
@@ -99,12 +106,23 @@ def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[st
     return Classes(len(names), tuple(names) or None), labels
 
 
+def _warn_of_untrained(splits: dict[str | None, list[Group]]) -> None:
+    """Such as "test/unknown", or "test/cat" beside "train/Cat", which shift the other labels."""
+    if trained := {group.name for group in splits.get("train", [])} - {None}:
+        for group in itertools.chain(*splits.values()):
+            if group.keys and group.name is not None and group.name not in trained:
+                cause = "counts as a class, though the training split has none of that name."
+                warn(group.folder, f"{cause} If it is none, rename it or move its pictures up.")
+                return
+
+
 def import_pictures(top: str, stage: Stage, options: ImportOptions) -> list[SplitFiles]:
     options.allow_only(top, "a folder of pictures", "size", "color")
     notes = read_notes(os.path.join(top, NOTES_NAME))
-    splits = Finder().splits(top, only_classes=notes is not None)
+    splits = Finder(stage.folder).splits(top, only_classes=notes is not None)
     outputs = [SplitFiles(stage, name) for name in options.split_names(top, [*splits])]
     classes, label_of = _classes([group for part in splits.values() for group in part], notes)
+    _warn_of_untrained(splits)
     decoder = _Decoder(options, notes)
 
     def write(groups: list[Group], output: SplitFiles) -> None:
@@ -136,8 +154,14 @@ def _displace_older_export(stage: Stage) -> None:
     if not stage.force:
         raise DatasetError._about(stage.folder, f"already holds an export. {overwrite_advice()}")
     for name in names:
-        if name in older.folders or re.fullmatch(r"\d+\.png", name):
+        if name in older.folders and os.path.isdir(folder := os.path.join(stage.folder, name)):
+            for inner in os.listdir(folder):
+                if not (_EXPORTED.fullmatch(inner) or is_by_system(inner)):
+                    cause = "is not from an export, and would be lost. Move it away."
+                    raise DatasetError._about(os.path.join(folder, inner), cause)
             stage.displace(name, folder_too=True)
+        elif _EXPORTED.fullmatch(name):
+            stage.displace(name)
 
 
 def export_pictures(samples: Samples, stage: Stage) -> None:
