@@ -19,7 +19,7 @@ from idxmap._dataset.saving import SplitFiles, idx_type, image_pieces, rows_at_o
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._discover.names import parse_name
 from idxmap._errors import DatasetError, FormatError, IdxError, printable, warn
-from idxmap._exchange.labels import as_number, number_names
+from idxmap._exchange.labels import as_number, doubt_about, number_names, warn_of_signs
 from idxmap._exchange.options import ImportOptions, require_fit
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.header import describe_array
@@ -59,7 +59,7 @@ def _in_pieces(array: Array) -> Iterator[Array]:
 
 def _given(name: str, source: StrPath | ArrayLike) -> _Stored:
     if isinstance(source, str | os.PathLike):
-        os.stat(name := os.fsdecode(source))
+        os.stat(name := os.path.expanduser(source))
         if (array := map_npy(name)) is None:
             raise FormatError._about(name, "expected a .npy file, as one of a pair of arrays.")
     else:
@@ -122,14 +122,19 @@ def _label_values(labels: _Stored | None, images: _Stored) -> Array:
             raise DatasetError._about(labels.name, cause)
         values = values.argmax(axis=1)
     values = values.reshape(-1)
-    if values.dtype.kind == "O" and all(isinstance(value, str) for value in values):
-        values = values.astype(str)
-    if values.dtype.kind in "SU":
-        values = np.char.decode(values, "utf-8") if values.dtype.kind == "S" else values
+    if values.dtype.kind in "OT" and len({*map(type, values)}) == 1:  # As pandas gives them.
+        values = np.array(values.tolist())
+    if values.dtype.kind == "S":
+        try:
+            values = np.char.decode(values, "utf-8")
+        except UnicodeDecodeError as error:
+            cause = f"the label {error.object!r} is not UTF-8. Decode the labels first."
+            raise DatasetError._about(labels.name, cause) from None
+    if values.dtype.kind == "U":
         if any(as_number(text) is None for text in np.unique(values)):
             return values
         values = values.astype(float)  # As OpenML gives them.
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in "biuf" or values.ndim > 1:
         raise DatasetError._about(labels.name, f"expected integers or names, found {labels}.")
     return class_column(labels.name, values)
 
@@ -143,6 +148,8 @@ def _numbered(name: str, parts: list[Array]) -> tuple[list[Array], Classes]:
         raise DatasetError._about(name, "one split has names as labels, and another numbers.")
     texts = np.unique(np.concatenate([part for part in parts if part.dtype.kind == "U"]))
     names, numbers = number_names(texts.tolist())
+    if doubt := doubt_about(names):
+        warn(name, doubt[1])
     labels = [
         np.array(numbers)[np.searchsorted(texts, part)] if text else part
         for part, text in zip(parts, is_text, strict=True)
@@ -163,6 +170,14 @@ def _write_images(images: _Stored, output: SplitFiles, item: tuple[int, ...]) ->
     output.write_images(pieces())
 
 
+def _require_reshape(images: _Stored, shape: tuple[int, ...]) -> None:
+    require_fit(images.name, shape, math.prod(images.shape[1:]))
+    old, new = ([size for size in each if size != 1] for each in (images.shape[1:], shape))
+    if old != new and sorted(old) == sorted(new):
+        cause = f"the shape {shape} would scramble images of {images.shape[1:]}."
+        raise DatasetError._about(images.name, f"{cause} Move their axes with np.transpose first.")
+
+
 def _import(
     name: str,
     pairs: dict[str | None, tuple[_Stored, _Stored | None]],
@@ -174,11 +189,13 @@ def _import(
     outputs = [SplitFiles(stage, split) for split in options.split_names(name, [*pairs])]
     for images, _ in pairs.values():
         if images.dtype.hasobject or len(images.shape) < 2:
-            advice = " Python objects are never unpickled." * images.dtype.hasobject
+            advice = " Python objects are never unpickled or converted." * images.dtype.hasobject
             raise DatasetError._about(images.name, f"expected images, found {images}.{advice}")
         if options.shape:
-            require_fit(images.name, options.shape, math.prod(images.shape[1:]))
+            _require_reshape(images, options.shape)
     parts, classes = _numbered(name, [_label_values(y, x) for x, y in pairs.values()])
+    if not notes:
+        warn_of_signs(name, np.concatenate(parts))
     for (images, _), labels, output in zip(pairs.values(), parts, outputs, strict=True):
         _write_images(images, output, item := options.shape or images.shape[1:])
         is_noted = notes and notes.shape == item
@@ -197,6 +214,11 @@ def import_pair(
     return _import(pair[0].name, {None: pair}, stage, options)
 
 
+def _rank(array: _Stored) -> int:
+    """A single column counts as one dimension."""
+    return 1 if array.shape[1:] == (1,) else len(array.shape)
+
+
 def _sort_members(
     name: str, members: dict[str, _Stored]
 ) -> dict[str | None, tuple[_Stored, _Stored | None]]:
@@ -209,8 +231,8 @@ def _sort_members(
             others.append(key)
         elif found.setdefault(next(iter(splits), None), {}).setdefault(role, member) is not member:
             raise DatasetError._about(name, f"has two arrays that would be {role}, one is {key}.")
-    by_rank = sorted(members.values(), key=lambda member: -len(member.shape))
-    ranks = [len(member.shape) for member in by_rank]
+    by_rank = sorted(members.values(), key=_rank, reverse=True)
+    ranks = [*map(_rank, by_rank)]
     has_images = bool(found) and all("images" in roles for roles in found.values())
     if not has_images and ranks[1:] in ([], [1]) and ranks and ranks[0] > 1:
         return {None: (by_rank[0], by_rank[1] if by_rank[1:] else None)}

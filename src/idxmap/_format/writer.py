@@ -125,7 +125,12 @@ class Writer:
     def _append(self, rows: ArrayLike) -> None:
         if not self._is_open.alive:
             raise IdxError._about(self._name, "its Writer is closed, and takes no more rows.")
+        if isinstance(rows, list | tuple) and not rows:  # It has neither a type nor a row's shape.
+            return
         values = checked_array(self._name, rows)
+        if not values.ndim and values.dtype.hasobject:
+            cause = f"expected an array or a list of rows, found {type(rows).__name__}."
+            raise IdxError._about(self._name, cause)
         if not values.ndim:
             raise IdxError._about(self._name, "expected rows, found one number. Append [number].")
         stored, shape = self._form or (stored_type(self._name, values), values.shape[1:])
@@ -143,7 +148,7 @@ class Writer:
         self._or_discard(write)
 
     def _like_the_first(self, values: Array, stored: DType, shape: tuple[int, ...]) -> Array:
-        if values.shape == (0,):  # An empty list has no shape of a row.
+        if values.shape == (0,):  # As np.array([]), which has no shape of a row.
             return np.empty((0, *shape), stored)
         if values.shape[1:] != shape:
             advice = " For a single row, append [row]." if values.shape == shape else ""

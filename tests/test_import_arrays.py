@@ -1,0 +1,77 @@
+"""Arrays as people have them."""
+
+import numpy as np
+import pytest
+from helpers import assert_same, pixels
+
+import idxmap
+from idxmap import DatasetError, import_dataset, open_dataset
+
+IMAGES, LABELS = pixels(4, 2, 5, 3), np.array([1, 0, 2, 1])
+
+
+def test_unnamed_arrays_with_a_column_of_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", LABELS[:, None], IMAGES.reshape(4, -1))
+    import_dataset(tmp_path / "a.npz", tmp_path / "out", shape=(2, 5, 3))
+    assert_same((dataset := open_dataset(tmp_path / "out")).images, IMAGES)
+    assert dataset.labels.tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize("dtype", ["O", "S", "T"])
+def test_labels_of_other_types(tmp_path, dtype):
+    if dtype == "T" and not hasattr(np.dtypes, "StringDType"):
+        pytest.skip("needs NumPy 2")
+    import_dataset((IMAGES, LABELS.astype(dtype)), tmp_path)
+    assert open_dataset(tmp_path).labels.tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ([b"\xe9"] * 4, "not UTF-8"),
+        (np.array(["a", "b", np.nan, "a"], object), "integers or names"),
+        (np.fromiter([[0, 1]] * 4, object), "integers or names"),
+    ],
+    ids=range(3),
+)
+def test_bad_labels(tmp_path, labels, cause):
+    with pytest.raises(DatasetError, match=cause):
+        import_dataset((IMAGES, labels), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("labels", "doubt"),
+    [
+        (["1.0", "nan"], "'nan' is taken as"),
+        (["1", "l"], "'l' is no number"),
+        ([-1, 1], "-1 means"),
+    ],
+)
+def test_doubtful_labels_are_told(tmp_path, labels, doubt):
+    with pytest.warns(idxmap.IdxWarning, match=doubt):
+        import_dataset((IMAGES, labels * 2), tmp_path)
+
+
+def test_a_shape_does_not_move_axes(tmp_path):
+    with pytest.raises(DatasetError, match=r"scramble.*np\.transpose"):
+        import_dataset((IMAGES, LABELS), tmp_path, shape=(3, 2, 5))
+    import_dataset((IMAGES[..., :1], LABELS), tmp_path, shape=(1, 2, 5))
+    assert_same(open_dataset(tmp_path).images, IMAGES[:, None, ..., 0])
+
+
+def test_a_pair_in_the_home_folder(tmp_path, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    np.save(tmp_path / "x.npy", IMAGES)
+    import_dataset(("~/x.npy", LABELS), "~/out")
+    assert_same(open_dataset(tmp_path / "out").images, IMAGES)
+
+
+def test_an_empty_list_does_not_set_a_writers_type(tmp_path):
+    with idxmap.Writer(tmp_path / "a") as out:
+        out.append([])
+        with pytest.raises(idxmap.IdxError, match="list of rows, found generator"):
+            out.append(image for image in IMAGES)
+        out.append(IMAGES)
+        out.append(np.array([]))
+    assert_same(idxmap.load(tmp_path / "a"), IMAGES)
