@@ -1,8 +1,10 @@
-"""Arrays as people have them."""
+"""Arrays as people have them, given to an import or a Writer."""
+
+import os
 
 import numpy as np
 import pytest
-from helpers import assert_same, pixels
+from helpers import assert_same, pixels, posix_only
 
 import idxmap
 from idxmap import DatasetError, import_dataset, open_dataset
@@ -75,3 +77,41 @@ def test_an_empty_list_does_not_set_a_writers_type(tmp_path):
         out.append(IMAGES)
         out.append(np.array([]))
     assert_same(idxmap.load(tmp_path / "a"), IMAGES)
+
+
+@pytest.mark.parametrize("row", [[0.5, 0.5], [1, 1]])
+def test_rows_that_are_not_one_hot(tmp_path, row):
+    with pytest.raises(DatasetError, match="one-hot"):
+        import_dataset((IMAGES, [row] * 4), tmp_path)
+
+
+def test_arrays_with_and_without_a_split(tmp_path):
+    np.savez(tmp_path / "a.npz", x=IMAGES, x_test=IMAGES)
+    with pytest.raises(DatasetError, match="expected arrays such as"):
+        import_dataset(tmp_path / "a.npz", tmp_path / "out")
+
+
+def test_a_lone_split_in_fortran_order(tmp_path):
+    images = np.asfortranarray(pixels(1500, 28, 28))
+    np.savez(tmp_path / "a.npz", x_test=images)
+    import_dataset(tmp_path / "a.npz", tmp_path / "out")
+    assert_same(open_dataset(tmp_path / "out", "test").images, np.ascontiguousarray(images))
+
+
+@posix_only
+def test_a_device_as_the_source(tmp_path):
+    with pytest.raises(idxmap.IdxError, match="pipe or a device"):
+        import_dataset(os.devnull, tmp_path)
+
+
+def test_notes_for_images_of_another_shape(tmp_path):
+    idxmap.Dataset(pixels(4, 3, 3, 3), LABELS, channels="first").save(tmp_path)
+    idxmap.save(tmp_path / "train-images-idx3-ubyte.gz", IMAGES)
+    assert "channels first" not in repr(open_dataset(tmp_path))
+
+
+def test_a_failure_on_a_gzip_thread_is_raised(tmp_path, monkeypatch):
+    monkeypatch.setattr("idxmap._format.gzip_writer._deflate", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        import_dataset((IMAGES, LABELS), tmp_path)
+    assert not os.listdir(tmp_path)

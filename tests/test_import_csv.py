@@ -242,3 +242,66 @@ def test_a_mark_for_missing_among_names(imported, names):
 def test_labels_that_are_signs(imported):
     with pytest.warns(idxmap.IdxWarning, match="-1 means no label"):
         imported(text(behind([-1, 1] * 15, BARE)), label_column=0)
+
+
+def test_a_width_that_changes_between_chunks(imported, monkeypatch):
+    monkeypatch.setattr("idxmap._exchange.csv_file._CHUNK_CHARS", 1)
+    with pytest.raises(IdxError, match="line 121: expected 17"):
+        imported(text(FIRST * 4) + text(FIRST, end=",0\n"))
+
+
+def test_a_label_beyond_int32(imported):
+    with pytest.raises(IdxError, match="line 6: the label 2147483648"):
+        imported(changed(KAGGLE, 5, 0, 2**31))
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 8)])
+def test_notes_of_a_file_that_was_replaced(imported, tmp_path, shape):
+    old = idxmap.Dataset(pixels(30, *shape).astype("f4"), LABELS)
+    idxmap.export_dataset(old, tmp_path / "a.csv")
+    options = {"shape": (4, 4)} if shape == (2, 8) else {}
+    assert_same(imported(text(KAGGLE), **options).images, IMAGES)
+
+
+def test_no_pixels_to_export(tmp_path):
+    with pytest.raises(IdxError, match="no pixels"):
+        idxmap.export_dataset(idxmap.Dataset(IMAGES[:, :0], LABELS), tmp_path / "a.csv")
+
+
+def test_exported_signs_are_no_doubt(tmp_path, recwarn):
+    idxmap.export_dataset(idxmap.Dataset(IMAGES[:2], [-1, 1]), tmp_path / "a.csv")
+    import_dataset(tmp_path / "a.csv", tmp_path / "out")
+    assert not recwarn
+
+
+def test_names_with_two_numbers_keep_their_order(imported):
+    names = [f"x{x}y{y}" for y in range(4) for x in range(4)]
+    assert_same(imported(text([names, *BARE])).images, IMAGES)
+
+
+def test_scattered_values_are_not_guessed_as_labels(imported):
+    with pytest.raises(IdxError, match="do not show which"):
+        imported(text(behind([0, 90] * 15, BARE)))
+
+
+def test_a_named_label_is_never_an_index(imported):
+    rows = [[*row, 0] for row in behind(["label", *range(30)], [NAMES, *BARE])]
+    with pytest.raises(IdxError, match="'0' is neither"):
+        imported(text(rows))
+
+
+def test_a_name_that_two_columns_have(imported):
+    with pytest.raises(IdxError, match="no one column 'pixel0'"):
+        imported(changed(KAGGLE, 0, 0, "pixel0"), label_column="pixel0")
+
+
+def test_a_table_that_grows_meanwhile(imported, tmp_path, monkeypatch):
+    def append_and_grow(writer, rows):
+        append(writer, rows)
+        with open(tmp_path / "a.csv", "ab") as file:
+            file.write(b"\n" * len(rows))
+
+    append = idxmap.Writer.append
+    monkeypatch.setattr(idxmap.Writer, "append", append_and_grow)
+    with pytest.raises(idxmap.ChangedError):
+        imported(text(KAGGLE))

@@ -221,3 +221,50 @@ def test_force_keeps_what_was_added_to_an_export(top):
     with pytest.raises(DatasetError, match=r"photo\.jpg: is not from an export"):
         idxmap.export_dataset(dataset, top, force=True)
     assert (top / "0" / "photo.jpg").read_bytes() == (top / "mine.png").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("names", [["a", "con"], ["b", "a"], ["A", "a"]])
+def test_folders_that_need_their_labels(top, names):
+    idxmap.export_dataset(idxmap.Dataset(pixels(2, 6, 5), [0, 1], classes=names), top)
+    assert sorted(os.listdir(top))[:2] == [f"0_{names[0]}", f"1_{names[1]}"]
+
+
+def test_a_phones_second_frame(draw, imported):
+    draw("a.jpg", 77, format="MPO", save_all=True, append_images=[Image.fromarray(GREY)])
+    assert np.abs(imported().images - 77.0).max() < 2
+
+
+def test_lab_as_grey(draw, imported):
+    draw("a.tiff", Image.new("LAB", (5, 6), (255, 128, 128)))
+    assert imported(color=False).images.min() > 250
+
+
+def test_negative_values(draw, imported):
+    draw("a.tiff", GREY / np.float32(255) - 0.5)
+    with pytest.raises(DatasetError, match="white is unknown"):
+        imported()
+
+
+def test_accents_in_either_form(draw, imported):
+    draw("train/e\u0301/1.png")
+    draw("test/\xe9/1.png")
+    assert imported().classes == ["\xe9"]
+
+
+@posix_only
+def test_a_dangling_link(draw, imported, top):
+    draw("1.png")
+    (top / "2.png").symlink_to("absent")
+    with pytest.raises(FileNotFoundError, match=r"2\.png"):
+        imported()
+
+
+def test_color_overrides_an_export(imported, top):
+    idxmap.export_dataset(idxmap.Dataset(COLOUR[None], [0]), top)
+    assert imported(color=False).images.shape == (1, 6, 5)
+
+
+def test_force_replaces_an_unlabelled_export(imported, top):
+    for count in 3, 1:
+        idxmap.export_dataset(idxmap.Dataset(pixels(count, 6, 5)), top, force=True)
+    assert len(imported()) == 1
