@@ -29,7 +29,8 @@ def vectorised_bodies(report):
         if path.endswith(".h"):
             yield "\n".join(lines[:2])
         else:
-            yield next(text for text in lines if "# <<<" in text).partition("  # <<<")[0].rstrip()
+            quoted = next((text for text in lines if "# <<<" in text), "")
+            yield quoted.partition("  # <<<")[0].rstrip()
 
 
 bodies = "".join(f"{body}\n" for body in vectorised_bodies(Path(sys.argv[1]).read_text()))

@@ -252,3 +252,12 @@ def test_running_out_of_descriptors_is_not_taken_for_a_folder_without_files(tmp_
     with monkeypatch.context() as patch, pytest.raises(OSError, match="open files"):
         patch.setattr(os, "open", refuse)
         open_dataset(tmp_path)
+
+
+def test_a_split_that_is_only_a_common_word_is_not_the_training_split(tmp_path):
+    put_pair(tmp_path)
+    for split in "x", "images", "data":
+        with pytest.raises(DatasetError, match=split):
+            open_dataset(tmp_path, split)
+    images, _ = put_pair(tmp_path, "x", seed=1)
+    assert_same(open_dataset(tmp_path, "x").images, images)

@@ -305,3 +305,14 @@ def test_a_table_that_grows_meanwhile(imported, tmp_path, monkeypatch):
     monkeypatch.setattr(idxmap.Writer, "append", append_and_grow)
     with pytest.raises(idxmap.ChangedError):
         imported(text(KAGGLE))
+
+
+def test_old_notes_round_no_new_values(imported, tmp_path):
+    idxmap.export_dataset(idxmap.Dataset(IMAGES.astype("f4"), LABELS), tmp_path / "a.csv")
+    dataset = imported(text([KAGGLE[0], *([row[0], *np.divide(row[1:], 7)] for row in FIRST)]))
+    assert_same(dataset.images, IMAGES / 7)
+
+
+def test_a_first_class_that_looks_like_a_comment(imported):
+    rows = [["#a"[at % 2], *row] for at, row in enumerate(BARE)]
+    assert_same(imported(text(rows, " ")).images, IMAGES)

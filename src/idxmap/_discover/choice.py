@@ -194,6 +194,10 @@ def choose_pair(found: Scan, pairs: list[Pair], split: str | None) -> Pair:
     """The pair that `split` names; None means the training pair, or the only one."""
     known = {word for pair in pairs for word in pair.prefix}
     wanted = parse_split("" if split is None else split or "train", known)
+    if split and not (wanted.prefix or wanted.splits):  # Such as "x", which mostly means images.
+        has_nameless = any(not (pair.prefix or pair.splits) for pair in pairs)
+        if split.casefold() in known or not has_nameless:
+            wanted = wanted._replace(prefix=(split.casefold(),))
     return _choose(found, pairs, _ranks(pairs, wanted), split or "train")
 
 

@@ -51,6 +51,13 @@ def _narrowed(values: Array, dtype: DType) -> Array:
     raise _TooNarrow(wider)
 
 
+def _as_exported(values: Array) -> Array:
+    """As float32, if each is one that was written with nine digits."""
+    with np.errstate(over="ignore"):
+        singles = values.astype(np.float32)
+    return singles if np.allclose(singles, values, 5.1e-9, 0, equal_nan=True) else values
+
+
 def _lines(text: str) -> list[str]:
     """For lines this long, `find` is several times faster than `split`."""
     lines, start = [], 0
@@ -143,8 +150,8 @@ class _Rows:
         self.count = 0
         yield np.empty((0, *self._layout.shape), dtype)
         for values in self._tables():
-            if self._exported == dtype == np.float32:  # Its digits name the nearest float32.
-                values = values.astype(dtype)
+            if self._exported == dtype == np.float32:
+                values = _as_exported(values)
             self.count += len(values)
             yield _narrowed(values, dtype).reshape(-1, *self._layout.shape)
 

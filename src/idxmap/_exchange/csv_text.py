@@ -109,7 +109,7 @@ def first_rows(path: str) -> tuple[Dialect, list[Row]]:
             if len(lines) > 2 and sum(map(len, lines)) > 2 * CHUNK:
                 break
     # Excel's hint, and the header that np.savetxt writes, which may be a mere comment.
-    before = itertools.takewhile(lambda line: re.match(r"sep=.$|# |\s*$", line), lines)
+    before = itertools.takewhile(lambda line: re.match(r"sep=.$|# (?![\d.\s]+$)|\s*$", line), lines)
     skipped = len([*before])
     last = [line for line in lines[skipped:] if line.strip()][-3:]
     most = {s: max((row.count(s) for row in last), default=0) for s in _SEPARATORS}

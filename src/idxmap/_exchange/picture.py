@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from idxmap._errors import CorruptError, DatasetError, printable, require_extra
+from idxmap._types import Array
 
 with require_extra("png"):
     from PIL import Image, ImageOps, UnidentifiedImageError
@@ -108,5 +109,5 @@ def pixels_of(
     return image.tobytes()
 
 
-def write_png(path: str, pixels: np.typing.NDArray[np.uint8]) -> None:
+def write_png(path: str, pixels: Array) -> None:
     Image.fromarray(pixels).save(path, "PNG")

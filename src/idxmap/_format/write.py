@@ -117,7 +117,7 @@ def save(path: StrPath | Writable, array: ArrayLike) -> None:
         with open_output(name) as file:
             file.write(head)
             write_values(file.write, values, stored)
-    elif isinstance(path, io.TextIOBase):
+    elif isinstance(getattr(path, "file", path), io.TextIOBase):
         raise IdxError._about(name, "is open in text mode. Open it with mode 'wb'.")
     elif isinstance(path, io.IOBase) and not path.writable():
         raise IdxError._about(name, "is not open for writing. Open it with mode 'wb'.")
