@@ -23,7 +23,7 @@ def blocks(page, language):
 def _data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     emnist = Path(os.environ["IDXMAP_DATA_DIR"], "emnist", "emnist-letters-test")
-    for prefix in "data/train", "data/t10k", "root/MNIST/raw/train", emnist:
+    for prefix in "data/train", "data/t10k", "datasets/mnist/train", "root/MNIST/raw/train", emnist:
         put(Path(f"{prefix}-images-idx3-ubyte.gz"), pixels(200, 28, 28))
         put(Path(f"{prefix}-labels-idx1-ubyte.gz"), pixels(200) % 9 + 1)
 

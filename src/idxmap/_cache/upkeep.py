@@ -15,7 +15,7 @@ from idxmap._cache.power_cut import data_is_intact
 from idxmap._cache.sweep import list_names, remove_leftovers, stat_entries
 from idxmap._errors import IdxError, warn
 from idxmap._io.files import EXHAUSTED, delete, why_refused
-from idxmap._io.source import current_stamp
+from idxmap._io.identity import current_stamp
 from idxmap._types import DType, StrPath
 
 State = Literal["fresh", "stale", "orphaned", "unknown", "damaged"]

@@ -6,12 +6,14 @@ so a file whose stamp has changed gets its content looked at.
 
 import os
 import stat
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from idxmap._errors import ChangedError, IdxError
 from idxmap._io.source import STAMP, Source
 
 _MAX_SUMMED_BYTES = 1 << 30  # Opening a larger file must not wait until all of it has been read.
+_T = TypeVar("_T")
 
 
 class Identity(NamedTuple):
@@ -26,7 +28,7 @@ def _access(status: os.stat_result) -> tuple[int, ...]:
     return status.st_mode, status.st_uid, status.st_gid, status.st_nlink
 
 
-def identify(path: str) -> Identity | None:
+def _of_settled(path: str, describe: Callable[[Source], _T]) -> _T | None:
     """None for a pipe or a device, which cannot be read again."""
     if stat.S_ISFIFO(os.stat(path).st_mode):
         return None
@@ -34,9 +36,21 @@ def identify(path: str) -> Identity | None:
         if source.size is None:
             return None
         source.settle()
-        summed = source.size <= _MAX_SUMMED_BYTES or not source.has_own_times()
-        checksum = source.checksum() if summed else None
-        return Identity(source.quick_stamp(), checksum, _access(source.status))
+        return describe(source)
+
+
+def current_stamp(path: str) -> bytes | None:
+    return _of_settled(path, Source.stamp)
+
+
+def _identity(source: Source) -> Identity:
+    summed = (source.size or 0) <= _MAX_SUMMED_BYTES or not source.has_own_times()
+    checksum = source.checksum() if summed else None
+    return Identity(source.quick_stamp(), checksum, _access(source.status))
+
+
+def identify(path: str) -> Identity | None:
+    return _of_settled(path, _identity)
 
 
 def require_reopenable(path: str) -> None:

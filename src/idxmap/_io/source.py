@@ -156,14 +156,3 @@ def absolute(path: StrPath) -> str:
         return path
     name = os.fsdecode(path)
     return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
-
-
-def current_stamp(path: str) -> bytes | None:
-    """The stamp of the file that is now at `path`; None for a pipe, which has none."""
-    if stat.S_ISFIFO(os.stat(path).st_mode):
-        return None
-    with Source(path) as source:
-        if source.size is None:
-            return None
-        source.settle()
-        return source.stamp()
