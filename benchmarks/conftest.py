@@ -121,7 +121,7 @@ def race(benchmark, corpus, pytestconfig):
             run = prepare()
 
         benchmark.pedantic(lambda: run(), teardown=between_rounds, rounds=rounds, iterations=calls)
-        result = report.Result(benchmark.stats.stats.data, ours)
+        result = report.Result(benchmark.stats.stats.data, ours[:rounds])  # It may run one more.
         benchmark.extra_info.update(idxmap_seconds=result.our_time, idxmap_speed=result.speed)
         report.RESULTS[corpus.title][job][name] = result
 
