@@ -21,7 +21,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 CODES = {"u1": 0x08, "i1": 0x09, "i2": 0x0B, "i4": 0x0C, "f4": 0x0D, "f8": 0x0E}
-FASHION = Path("/usr/share/datasets/fashion-mnist")
+FASHION = Path("/usr/share/datasets/fashion-mnist").resolve()
 
 needs_fashion = pytest.mark.skipif(
     not FASHION.is_dir(), reason="needs Debian's package dataset-fashion-mnist"

@@ -8,6 +8,7 @@ import traceback
 from contextlib import closing
 from email.utils import formatdate
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from helpers import assert_same, encode, files_in, gz, pixels, put, zipped
@@ -49,8 +50,10 @@ def impatient(monkeypatch):
 
 
 @pytest.fixture
-def unchecked(published_mnist, monkeypatch):
-    monkeypatch.delitem(CATALOG["mnist"].checksums, IMAGES)
+def unchecked(published_mnist):
+    with mock.patch.dict(CATALOG["mnist"].checksums):  # Unlike monkeypatch, it restores the order.
+        del CATALOG["mnist"].checksums[IMAGES]
+        yield
 
 
 @pytest.fixture

@@ -25,8 +25,9 @@ def test_train_numpy():
 
 
 def test_training_with_numpy_on_a_few_images(tmp_path):
-    for split in "train", "test":
-        idxmap.open_dataset(FASHION, "test")[split == "test" :: 10].save(tmp_path, split)
+    data = idxmap.open_dataset(FASHION, "test")
+    data[:1420].save(tmp_path)  # Nine tenths make ten batches. A tiny last one would undo them.
+    data[-1000:].save(tmp_path, "test")
     assert accuracy_of(ROOT / "examples" / "train_numpy.py", tmp_path, "--epochs=2") > 0.6
 
 

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -65,6 +66,8 @@ HARMLESS = {
 @pytest.mark.parametrize("name", ["a.idx", "a.gz"])
 @pytest.mark.parametrize("change", HARMLESS.values(), ids=HARMLESS)
 def test_what_changes_no_byte_is_no_change(write, name, change):
+    if sys.platform == "win32" and (change, name) == (HARMLESS["copied over"], "a.idx"):
+        pytest.skip("Windows cannot replace a mapped file")
     readers = list(reopeners(path := write(OLD, name)))
     change(path)
     for read in readers:

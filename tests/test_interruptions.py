@@ -124,10 +124,12 @@ def test_a_fork_does_not_wait_for_an_import_that_is_not_ours(tmp_path):
         ("idxmap.load(sys.argv[1], dtype='f8').shape[0]", "_write_entry"),
         ("len(idxmap.load(sys.argv[1], cache=False, progress=True))", "display"),
         ("len(dataset.indices)", "row_array"),
+        ("len(idxmap.open_dataset(os.path.dirname(sys.argv[1])))", "peek_header"),
         ("batches.set_epoch(1) or 12", "at_least"),
     ],
 )
-def test_a_fork_while_another_thread_holds_a_lock(write, call, inside):
+def test_a_fork_while_another_thread_holds_a_lock(write, tmp_path, call, inside):
+    put_pair(tmp_path)
     code = f"""
         dataset = idxmap.Dataset(sys.argv[1])
         batches = dataset[:].batches(4)

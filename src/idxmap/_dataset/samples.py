@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from idxmap._batch.batchable import row_array
-from idxmap._dataset.cached_property import cached_property
+from idxmap._cached_property import cached_property
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.segment import Segment, real_numbers
 from idxmap._errors import DatasetError, printable

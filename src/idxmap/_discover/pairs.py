@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+from idxmap._cached_property import cached_property
 from idxmap._discover.names import Role, Words, has_idx_suffix, parse_name, role_by_rank
 from idxmap._discover.scan import File, Scan, holds_rows
 

@@ -3,10 +3,10 @@
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from idxmap._cached_property import cached_property
 from idxmap._discover.glance import first_bytes, header_of
 from idxmap._discover.names import (
     Mark,

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
-from functools import cached_property
 from typing import TypeAlias
 
+from idxmap._cached_property import cached_property
 from idxmap._errors import TruncatedError
 from idxmap._format.header import Header
 from idxmap._format.reader import Reader

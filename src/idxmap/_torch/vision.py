@@ -16,6 +16,7 @@ import torch
 from PIL import Image
 
 from idxmap._advice import called_by
+from idxmap._cached_property import cached_property
 from idxmap._catalog.local_files import (
     Download,
     NotDownloadedError,
@@ -25,7 +26,6 @@ from idxmap._catalog.local_files import (
 )
 from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, Split
-from idxmap._dataset.cached_property import cached_property
 from idxmap._dataset.segment import Segment, open_segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.stream import peek_header
