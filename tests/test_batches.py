@@ -138,7 +138,7 @@ def test_block_shuffle_mixes_within_windows_of_few_blocks(write):
     paths = write(pixels(count, 2, 2), "images"), write(np.arange(count, dtype="i4"), "labels")
     dataset = Dataset(*paths).split(0.999)[0]
     batches = dataset.batches(4096, "blocks", seed=0)
-    first, second = np.array(order(batches)), np.array(order(batches))
+    first, second = np.array(order(batches), "i8"), np.array(order(batches), "i8")
     assert_same(np.sort(first), np.sort(dataset.indices))
     block = np.searchsorted(np.sort(first), first) // 1024
     assert len({*block[:65536]}) <= 65

@@ -275,7 +275,7 @@ def test_keras_layout(tmp_path, save):
     ids=range(4),
 )
 def test_a_pair_of_arrays(tmp_path, labels, classes):
-    import_dataset((IMAGES.reshape(12, 16).tolist(), labels), tmp_path, "test", shape=(4, 4))
+    import_dataset(([*IMAGES.reshape(12, 16).astype("i8")], labels), tmp_path, "test", shape=(4, 4))
     assert_equal(open_dataset(tmp_path, "test"), Dataset(IMAGES, LABELS, classes=classes))
 
 

@@ -33,11 +33,11 @@ def test_round_trips_with_idx2numpy(tmp_path, kind):
     ("values", "stored"),
     [
         ([True, False], "u1"),
-        ([0, 255], "u1"),
-        ([-128, 127], "i1"),
-        ([-1, 128], "i2"),
-        ([0, 32768], "i4"),
-        ([-(2**31), 2**31 - 1], "i4"),
+        (np.array([0, 255], "i8"), "u1"),
+        (np.array([-128, 127], "i8"), "i1"),
+        (np.array([-1, 128], "i8"), "i2"),
+        (np.array([0, 32768], "i8"), "i4"),
+        (np.array([-(2**31), 2**31 - 1], "i8"), "i4"),
         (np.array([65535], "u2"), "i4"),
         (np.array([0.1], "f2"), "f4"),
         (np.array([], "i8"), "u1"),
@@ -102,7 +102,7 @@ def test_errors_name_the_target(tmp_path):
 
 
 def test_no_copy_of_the_array_is_made(tmp_path):
-    values = np.broadcast_to(np.arange(1000), (10_000, 1000)).T
+    values = np.broadcast_to(np.arange(1000, dtype="i8"), (10_000, 1000)).T
     tracemalloc.start()
     try:
         idxmap.save(tmp_path / "a", values)

@@ -110,7 +110,7 @@ class CacheError(IdxError, OSError):
     """The cache folder cannot take an entry. It is also an `OSError`.
 
     Examples:
-        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> idxmap.save("numbers.idx.gz", np.array([3, 1, 4], np.uint8))
         >>> open("not-a-folder", "w").close()
         >>> try:
         ...     idxmap.load("numbers.idx.gz", cache="not-a-folder")

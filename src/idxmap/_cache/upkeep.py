@@ -39,7 +39,7 @@ class CacheEntry:
         normalized: Whether the values were divided by 255.
 
     Examples:
-        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> idxmap.save("numbers.idx.gz", np.array([3, 1, 4], np.uint8))
         >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
         >>> (entry,) = idxmap.cache.entries("my-cache")
         >>> entry.source.name, entry.shape, entry.dtype

@@ -97,10 +97,17 @@ class _Rows:
         converters |= dict.fromkeys(layout.blank, ("",).index)  # Refuses all else.
         if label is not None:
             converters[label] = self._texts.__getitem__
-        dtype = float if any(letter in text for letter in ".eEnN") else np.int64
+        is_whole = _REFUSES_OVERFLOW and not any(letter in text for letter in ".eEnN")
         with suppress(ValueError):
             table = np.loadtxt(
-                lines, dtype, None, layout.dialect.separator, converters, ndmin=2, quotechar='"'
+                lines,
+                np.int64 if is_whole else float,
+                comments=None,
+                delimiter=layout.dialect.separator,
+                converters=converters,
+                ndmin=2,
+                quotechar='"',
+                encoding=None,  # Or NumPy 1 hands the converters bytes.
             )
             if table.shape == shape and (self._allow_nan or np.isfinite(table).all()):
                 return self._with_codes(table)

@@ -104,7 +104,7 @@ def save(path: StrPath | Writable, array: ArrayLike) -> None:
         OSError: The file cannot be written.
 
     Examples:
-        >>> idxmap.save("labels.idx.gz", [3, 1, 4])
+        >>> idxmap.save("labels.idx.gz", np.array([3, 1, 4], np.int64))
         >>> idxmap.read_header("labels.idx.gz").dtype
         dtype('uint8')
     """
