@@ -9,6 +9,9 @@ root=$PWD
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/checkout"
 cd "$work/checkout"
 export PIP_QUIET=1 MAMBA_ROOT_PREFIX="$work/mamba"
+# The tests start hundreds of processes. These must not compile again, or keep idle threads spinning.
+unset PYTHONDONTWRITEBYTECODE
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 step() { printf '\n=== %s (at %d s)\n' "$*" "$SECONDS"; }
 
