@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import put, put_pair
+from helpers import put, put_pair, run_python
 from hypothesis import HealthCheck, settings
 from mirror import Mirror
 
@@ -41,6 +41,13 @@ def cache_dir(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def write(tmp_path):
     return lambda content, name="data.idx": put(tmp_path / name, content)
+
+
+@pytest.fixture(scope="session")
+def address_space_limit():
+    code = "from resource import *; setrlimit(RLIMIT_AS, [2**40] * 2); print(getrlimit(RLIMIT_AS))"
+    if str(2**40) not in run_python(code):
+        pytest.skip("an emulator ignores the limit of address space")
 
 
 @pytest.fixture(params=["vector", "portable"])

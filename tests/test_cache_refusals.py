@@ -67,14 +67,10 @@ def test_a_system_without_descriptors_is_not_this_process(write, monkeypatch, na
 
 
 @linux_only
+@pytest.mark.usefixtures("address_space_limit")
 @pytest.mark.parametrize("kind", ["plain", "hit", "miss"])
 @pytest.mark.parametrize("mode", ["r", "c"])
 def test_without_address_space(write, cache_dir, kind, mode):
-    probe = (
-        "from resource import *; setrlimit(RLIMIT_AS, [2**40] * 2); print(*getrlimit(RLIMIT_AS))"
-    )
-    if str(2**40) not in run_python(probe):
-        pytest.skip("an emulator ignores the limit of address space")
     code = """
         import resource, sys, warnings, idxmap, idxmap._cache.build
         warnings.simplefilter("error")

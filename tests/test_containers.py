@@ -181,6 +181,7 @@ def test_a_dictionary_beyond_the_limit_is_not_corruption(write):
 
 
 @linux_only
+@pytest.mark.usefixtures("address_space_limit")
 def test_a_dictionary_that_does_not_fit_in_memory(write):
     in_zip = bytearray(zipped({"a": RAW}, zipfile.ZIP_LZMA))
     in_zip[36:40] = struct.pack("<I", 3 << 29)

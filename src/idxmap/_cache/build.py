@@ -12,6 +12,7 @@ from idxmap._cache.inventory import Inventory
 from idxmap._cache.last_use import mark_used
 from idxmap._cache.lookup import Found, Slot
 from idxmap._cache.power_cut import boot_identity
+from idxmap._cache.refusal import report_refusal
 from idxmap._cache.sweep import remove_leftovers, remove_superseded
 from idxmap._format.decode import checked_size, decode_to_sink
 from idxmap._format.npy import npy_header
@@ -44,8 +45,6 @@ def build(slot: Slot, source: Source, request: Request, options: ReadOptions) ->
                 # Someone has deleted the folder, or the file that was being written.
                 if error.errno in (errno.ENOENT, errno.ESTALE) and (attempts := attempts - 1):
                     continue
-                from idxmap._cache.refusal import report_refusal
-
                 report_refusal(source.name, slot.folder, error, size, options.cache is True)
                 return None
 
