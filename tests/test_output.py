@@ -126,8 +126,9 @@ def test_standard_output_is_appended_to_and_gets_only_the_data(code, tmp_path, n
 @pytest.mark.parametrize("thread", [False, pytest.param(True, marks=linux_only)])
 def test_a_signal_leaves_no_partial_file(code, tmp_path, number, thread):
     path = put(tmp_path / "out", OLD)
+    # In short sleeps: Python leaves a signal that comes just before one until it has ended.
     program = f"""{IMPORTS}import threading, time
-os.fsync = lambda fd: (print(flush=True), time.sleep(60))
+os.fsync = lambda fd: (print(flush=True), [time.sleep(0.02) for _ in range(3000)])
 work = threading.Thread(target=lambda: {code})
 work.{"start" if thread else "run"}()"""
     with start_python(program, "out") as process:
