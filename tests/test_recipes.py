@@ -155,7 +155,7 @@ def test_tutorial_shows_what_fashion_mnist_gives(capfd):
     for path in FASHION.glob("*.gz"):
         put(folder / path.name, path.read_bytes())
     accuracy = apart(tutorial_accuracy, OFFLINE, TORCH)
-    printed, shown = capfd.readouterr().out, sections("tutorial.md", "text")
+    printed, shown = capfd.readouterr().out.replace("\r", ""), sections("tutorial.md", "text")
     for heading in "Look at it", "Split it", "Make batches":
         assert shown[heading][0] in printed
     stated = float(re.search(r"[\d.]+", shown["Score it"][0])[0])
