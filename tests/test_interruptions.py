@@ -40,6 +40,8 @@ def is_held(path):
     return False
 
 
+# Python drops an interrupt that falls into the closing of a generator.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("job", ["build", "download"])
 def test_ctrl_c_around_a_lock_releases_it(write, tmp_path, published_mnist, job):
     # Python runs a signal's handler as a function starts, and after a call of C.
