@@ -32,17 +32,20 @@ class Result(NamedTuple):
     ours: list[float]
 
     @property
-    def our_time(self):
-        return statistics.median(self.ours)
+    def middle_round(self):
+        """Both times of the round with the median ratio. Of two, the one less in our favour."""
+        rounds = sorted(zip(self.theirs, self.ours, strict=True), key=lambda two: two[0] / two[1])
+        return rounds[(len(rounds) - 1) // 2]
 
     @property
     def speed(self):
-        return statistics.median(self.theirs) / self.our_time
+        theirs, ours = self.middle_round
+        return theirs / ours
 
     def cells(self):
         ratios = [theirs / ours for theirs, ours in zip(self.theirs, self.ours, strict=True)]
         low, _, high = statistics.quantiles(ratios, method="inclusive")
-        times = map(_duration, (statistics.median(self.theirs), self.our_time))
+        times = map(_duration, self.middle_round)
         return [*times, f"{_figures(self.speed)}x", f"{_figures(low)} to {_figures(high)}"]
 
 
