@@ -81,7 +81,7 @@ CONTAINERS = {
 SUFFIXES = [container.suffix for container in CONTAINERS.values()]
 SUFFIX_WORDS = "|".join([*(suffix[1:] for suffix in SUFFIXES), "gzip"])
 
-_INPUT_BYTES = 1 << 17  # More delays the second thread on a small file, and less slows a large one.
+_INPUT_BYTES = 1 << 18
 _MAX_IDLE_BYTES = 64 << 20
 _MEMBER_COST = 16 << 10  # Starting a member takes as long as passing over so many bytes.
 
