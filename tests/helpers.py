@@ -1,4 +1,4 @@
-"""IDX files made without idxmap, and ways to run it in other processes."""
+"""IDX files made without idxmap, and ways to run its command line and other processes."""
 
 import bz2
 import contextlib
@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import runpy
 import struct
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import textwrap
 import time
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -138,6 +140,16 @@ def put_pair(folder, prefix="train", count=12, seed=0, suffix="", classes=range(
 
 def files_in(folder):
     return sorted(path.name for path in folder.rglob("*") if path.is_file())
+
+
+def run_command(*words):
+    """Run `python -m idxmap WORDS` in this process, and return its exit status."""
+    with (
+        mock.patch.object(sys, "argv", ["idxmap", *map(str, words)]),
+        pytest.raises(SystemExit) as ending,
+    ):
+        runpy.run_module("idxmap", run_name="__main__")
+    return ending.value.code or 0
 
 
 def start_python(code, *arguments):
