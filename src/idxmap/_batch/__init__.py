@@ -1,1 +1,1 @@
-"""Batches: the order of an epoch, the share of a rank, and the form of the arrays."""
+"""Batches: the order of an epoch, each rank's shard of it, and the form of the arrays."""

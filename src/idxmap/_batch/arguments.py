@@ -6,11 +6,19 @@ import sys
 from collections.abc import Container, Sequence
 from typing import Any
 
+SCALAR = 0
+"""Among the allowed lengths of an argument, this stands for a number outside a tuple."""
+
 
 def at_least(name: str, value: int, minimum: int) -> int:
     if operator.index(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
     return int(value)
+
+
+def _is_finite(value: object) -> bool:
+    # math.isfinite would overflow on a huge int.
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
 
 
 def numbers(
@@ -21,15 +29,16 @@ def numbers(
     low: float = -math.inf,
     high: float = math.inf,
 ) -> list[Any]:
-    """Finite numbers from `low` to `high`. In `lengths`, 0 stands for a number on its own."""
-    values = given if isinstance(given, tuple) else (given,)
-    length = len(given) or -1 if isinstance(given, tuple) else 0
-    finite = all(
-        isinstance(value, int | float) and abs(value) <= sys.float_info.max for value in values
-    )
-    if length not in lengths or not finite or not all(low <= value <= high for value in values):
+    """Return a number or a tuple as a list, if all values are finite and from `low` to `high`."""
+    if isinstance(given, tuple):
+        values = list(given)
+        length_fits = len(values) > 0 and len(values) in lengths
+    else:
+        values = [given]
+        length_fits = SCALAR in lengths
+    if not length_fits or not all(_is_finite(value) and low <= value <= high for value in values):
         raise ValueError(f"{name} must be {expected}, not {given!r}")
-    return list(values)
+    return values
 
 
 def whole_numbers(
@@ -43,6 +52,7 @@ def whole_numbers(
 
 
 def ordered(name: str, ends: Sequence[float]) -> tuple[float, float]:
+    """Return (min, max), or raise if they were given the other way round."""
     low, high = ends
     if low > high:
         raise ValueError(f"the range of {name} is reversed: expected ({high}, {low})")

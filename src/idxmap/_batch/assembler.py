@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
-class _Route(NamedTuple):
-    """The images as the kernel is to read them, what it does to each, and what comes out."""
+class _Layout(NamedTuple):
+    """What the kernel reads, what it does to each image, and the shape of the result."""
 
     arrays: list[Array]
     operations: tuple[Operation, ...]
@@ -31,98 +31,120 @@ class _Route(NamedTuple):
     channel_axis: int | None
 
 
-def _route(dataset: Batchable, spec: BatchSpec) -> _Route:
+def _choose_layout(dataset: Batchable, spec: BatchSpec) -> _Layout:
     arrays = dataset.arrays
-    shape = arrays[0].shape[1:]
-    grey = len(shape) == 2
-    first = dataset.channels_first or (spec.channels_first and len(shape) > 1)
-    if spec.augment and len(shape) not in (2, 3):
+    stored_shape = arrays[0].shape[1:]
+    if spec.augment and len(stored_shape) not in (2, 3):
         raise ValueError(
             f"{spec.augment[0]!r}: expected images of height x width, with or without channels, "
-            f"found items of shape {shape}. Give Dataset the images reshaped."
+            f"found items of shape {stored_shape}. Give Dataset the images reshaped."
         )
-    if (first or spec.augment) and not dataset.channels_first:
-        arrays = [array[:, None] if grey else np.moveaxis(array, -1, 1) for array in arrays]
-        shape = arrays[0].shape[1:]
+    is_grey = len(stored_shape) == 2
+    channels_first = dataset.channels_first or (spec.channels_first and len(stored_shape) > 1)
+
+    # Steps always work with the channels first.
+    if (channels_first or spec.augment) and not dataset.channels_first:
+        if is_grey:
+            arrays = [array[:, None] for array in arrays]
+        else:
+            arrays = [np.moveaxis(array, -1, 1) for array in arrays]
+    shape = arrays[0].shape[1:]
     operations = []
     if spec.augment:
         channels, height, width = shape
         dtype = arrays[0].dtype.newbyteorder("=")
         operations = operations_for(spec.augment, (channels, height, width), dtype)
-        shape = planes = operations[-1].shape
-        if not first and grey:
-            shape = planes[1:]
-        elif not first:
-            shape = (*planes[1:], planes[0])
-            operations.append(Interleave(planes, operations[-1].dtype))
-    return _Route(arrays, tuple(operations), shape, 0 if first else None if grey else -1)
+        shape = operations[-1].shape
+
+    if channels_first:
+        return _Layout(arrays, tuple(operations), shape, channel_axis=0)
+    if is_grey:
+        return _Layout(arrays, tuple(operations), shape[-2:], channel_axis=None)
+    if operations:
+        operations.append(Interleave(operations[-1].shape, operations[-1].dtype))
+        shape = (*shape[1:], shape[0])
+    return _Layout(arrays, tuple(operations), shape, channel_axis=-1)
 
 
 class Assembler:
-    """A spec, checked against a dataset and set up as one native call for each batch."""
+    """Checks a spec against a dataset, and then makes each batch in one native call."""
 
     def __init__(self, dataset: Batchable, spec: BatchSpec) -> None:
-        self.dataset, self.spec = dataset, spec
-        arrays, operations, shape, channel_axis = _route(dataset, spec)
-        self.item_shape = (math.prod(shape),) if spec.flatten else shape
-        stored = operations[-1].dtype if operations else arrays[0].dtype.newbyteorder("=")
-        native = isinstance(spec.dtype, str) and spec.dtype == "native"
-        self.dtype = stored if native else np.dtype(spec.dtype)
+        self.dataset = dataset
+        self.spec = spec
+        layout = _choose_layout(dataset, spec)
+        self.item_shape = (math.prod(layout.shape),) if spec.flatten else layout.shape
+
+        stored = layout.arrays[0].dtype.newbyteorder("=")
+        if layout.operations:
+            stored = layout.operations[-1].dtype
+        keeps_type = isinstance(spec.dtype, str) and spec.dtype == "native"
+        self.dtype = stored if keeps_type else np.dtype(spec.dtype)
         if not supports(stored, self.dtype):
             raise ValueError(
                 f"dtype must be float32, float64 or 'native' ({stored.name}), not {self.dtype}"
             )
+
         mean = std = np.empty(0, np.uint8)
         if spec.mean is not None or spec.std is not None:
-            mean = self._over_a_row("mean", spec.mean, shape, channel_axis)
-            std = self._over_a_row("std", spec.std, shape, channel_axis)
-        scale = bool(spec.normalize) and stored.char == "B" and self.dtype.kind == "f"
+            mean = self._for_each_value("mean", 0 if spec.mean is None else spec.mean, layout)
+            std = self._for_each_value("std", 1 if spec.std is None else spec.std, layout)
+        scale = bool(spec.normalize) and stored == np.uint8 and self.dtype.kind == "f"
         converter = Converter(stored, self.dtype, scale)
         self._gather = Gather(
-            arrays, dataset.rows, dataset.labels, operations, converter, mean, std
+            layout.arrays, dataset.rows, dataset.labels, layout.operations, converter, mean, std
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Assembler, (self.dataset, self.spec)
 
-    def _over_a_row(
-        self, name: str, given: ArrayLike | None, shape: tuple[int, ...], channel_axis: int | None
-    ) -> Array:
-        """The bytes of the mean or the std at each value of an image."""
+    def _for_each_value(self, name: str, given: ArrayLike, layout: _Layout) -> Array:
+        """Check the mean or the std, and repeat it for each value of an image, as raw bytes."""
         if self.dtype.kind != "f":
             raise ValueError(f"mean and std need a float dtype, not {self.dtype}")
-        channels = 1 if channel_axis is None else shape[channel_axis]
-        values: Array = np.asarray(int(name == "std") if given is None else given, self.dtype)
+        channels = 1
+        if layout.channel_axis is not None:
+            channels = layout.shape[layout.channel_axis]
+        values: Array = np.asarray(given, self.dtype)
         if values.shape not in ((), (1,), (channels,)) or not np.isfinite(values).all():
-            stored = self.dataset.arrays[0].shape[1:]
-            last = self.dataset.channels_first and values.shape == stored[-1:]
-            advice = ". If the last axis is the channels, give Dataset channels='last'." * last
-            raise ValueError(
+            message = (
                 f"{name} must be a finite number, or one for each channel ({channels} here), "
-                f"not {given!r}{advice}"
+                f"not {given!r}"
             )
+            if self.dataset.channels_first and values.shape == self.dataset.arrays[0].shape[-1:]:
+                message += ". If the last axis is the channels, give Dataset channels='last'."
+            raise ValueError(message)
         if name == "std" and (values <= 0).any():
             raise ValueError(f"std must be above zero, not {given!r}")
-        if channel_axis == 0:
-            values = values.reshape(-1, *[1] * (len(shape) - 1))
-        return np.broadcast_to(values, shape).flatten().view(np.uint8)
+        if layout.channel_axis == 0:
+            values = np.expand_dims(values.ravel(), tuple(range(1, len(layout.shape))))
+        return np.broadcast_to(values, layout.shape).flatten().view(np.uint8)
 
     def batches(
         self, order: Array, bounds: Iterable[int], draws: Draws = NO_DRAWS
     ) -> Iterator[tuple[Array, ...]]:
-        """Fresh arrays for the positions in `order` from each bound to the next."""
-        fill, item, dtype = self._gather.fill, self.item_shape, self.dtype
-        empty, int64 = np.empty, np.dtype(np.int64)
-        one_hot, positions = self.spec.one_hot, self.spec.positions
+        """Yield new arrays for the positions in `order`, from each bound to the next."""
+        # Local names, since this loop runs for every batch.
+        fill = self._gather.fill
+        item_shape = self.item_shape
+        dtype = self.dtype
+        one_hot = self.spec.one_hot
+        with_positions = self.spec.positions
+        empty = np.empty
+        int64 = np.dtype(np.int64)
         key, first_place, place_step = draws
         stops = iter(bounds)
         start = next(stops)
         for stop in stops:
-            pixels, labels = empty((stop - start, *item), dtype), empty(stop - start, int64)
+            pixels = empty((stop - start, *item_shape), dtype)
+            labels = empty(stop - start, int64)
             fill(order, start, stop, pixels, labels, key, first_place, place_step)
             if one_hot:
                 labels = self._one_hot(labels)
-            yield (pixels, labels, order[start:stop].copy()) if positions else (pixels, labels)
+            if with_positions:
+                yield pixels, labels, order[start:stop].copy()
+            else:
+                yield pixels, labels
             start = stop
 
     def batch(self, positions: Array, draws: Draws = NO_DRAWS) -> tuple[Array, ...]:
@@ -136,11 +158,12 @@ class Assembler:
         return encoded
 
 
-def drawable(
+def images_to_draw(
     dataset: Batchable, steps: tuple[Step, ...], order: Array, bounds: tuple[int, int], draws: Draws
 ) -> list[tuple[Array, int]]:
-    """One batch's images as the steps leave them, with channels last, and their labels."""
+    """Return the augmented images of one batch, with channels last, each with its label."""
     assembler = Assembler(dataset, BatchSpec(dtype="native", augment=steps))
     images, labels = next(assembler.batches(order, bounds, draws))
-    images = np.moveaxis(images, 1, -1) if dataset.channels_first else images
+    if dataset.channels_first:
+        images = np.moveaxis(images, 1, -1)
     return list(zip(images, labels.tolist(), strict=True))

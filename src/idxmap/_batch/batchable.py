@@ -8,7 +8,7 @@ from idxmap._types import Array, Rows
 
 
 class Batchable(Protocol):
-    """A sample has a position, from 0 on. Its image is a row of the segments laid end to end."""
+    """A *position* counts the dataset's samples. A *row* counts the images in `arrays`."""
 
     @property
     def arrays(self) -> list[Array]:
@@ -29,21 +29,23 @@ class Batchable(Protocol):
     def channels_first(self) -> bool:
         """Whether images of three axes or more have their channels on the first."""
 
-    def describe(self, label: int) -> str: ...
+    def describe(self, label: int) -> str:
+        """Return the caption for a label."""
 
-    def will_need(self, positions: Array) -> None:
+    def prefetch(self, positions: Array) -> None:
         """Have the system read these samples in the background."""
 
 
 def row_array(rows: Rows) -> Array:
-    """The numbers as an array; the same one, if they are one already."""
+    """Return the rows as an array. An array is not copied."""
     if isinstance(rows, range):
         return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
     return rows
 
 
 def in_file_order(rows: Rows) -> Rows:
-    """The positions, sorted by their rows."""
+    """Return the positions, sorted by their rows."""
     if isinstance(rows, range):
-        return range(len(rows))[:: 1 if rows.step > 0 else -1]
+        positions = range(len(rows))
+        return positions if rows.step > 0 else positions[::-1]
     return np.argsort(rows, kind="stable").astype(np.int64, copy=False)

@@ -1,26 +1,26 @@
-"""Epochs of batches: a sampler's order, one rank's share of it, and an assembler."""
+"""Epochs of batches: a sampler's order, one rank's shard of it, and an assembler."""
 
-import itertools
+import math
 import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
 
 from idxmap._batch.arguments import at_least
-from idxmap._batch.assembler import Assembler, drawable
+from idxmap._batch.assembler import Assembler, images_to_draw
 from idxmap._batch.samplers import WINDOW_ROWS, Blocks, InOrder, Sampler
 from idxmap._batch.seeds import NO_DRAWS, Draws, choose_seed
-from idxmap._batch.share import Share
+from idxmap._batch.shard import Shard
 from idxmap._format.header import describe_array
 from idxmap._types import Array
 
 _GALLERY_IMAGES = 32
-_turns: dict[int, threading.Lock] = {}
+_epoch_locks: dict[int, threading.Lock] = {}
 
 
-def _turn() -> threading.Lock:
-    """The lock on the count of epochs. A forked child has its own: the parent's may be held."""
-    return _turns.setdefault(os.getpid(), threading.Lock())
+def _epoch_lock() -> threading.Lock:
+    """Return this process's lock. A forked child needs its own, as the parent's may be held."""
+    return _epoch_locks.setdefault(os.getpid(), threading.Lock())
 
 
 class Batches:
@@ -44,28 +44,31 @@ class Batches:
         self,
         assembler: Assembler,
         sampler: Sampler,
-        share: Share,
+        shard: Shard,
         seed: int | None,
         epoch: int,
         start: int,
     ) -> None:
-        if seed is None and not isinstance(sampler, InOrder) and share.world_size > 1:
+        if seed is None and not isinstance(sampler, InOrder) and shard.world_size > 1:
             raise ValueError("with several ranks, pass a seed: they must all shuffle alike")
-        if at_least("start", start, 0) > share.steps:
-            raise ValueError(f"start is {start}, but an epoch has {share.steps} batches")
-        self._assembler, self._sampler, self._share = assembler, sampler, share
-        self._seed, self._skip = choose_seed(seed), int(start)
+        self._start = at_least("start", start, 0)
+        if start > shard.num_batches:
+            raise ValueError(f"start is {start}, but an epoch has {shard.num_batches} batches")
+        self._assembler = assembler
+        self._sampler = sampler
+        self._shard = shard
+        self._seed = choose_seed(seed)
         self.set_epoch(epoch)
 
     def _with_channels_first(self) -> "Batches":
-        """The same batches, with the axes that PyTorch expects."""
+        """Return the same batches, with the axes that PyTorch expects."""
         spec = replace(self._assembler.spec, channels_first=True)
         assembler = Assembler(self._assembler.dataset, spec)
-        return Batches(assembler, self._sampler, self._share, self._seed, self._epoch, self._skip)
+        return Batches(assembler, self._sampler, self._shard, self._seed, self._epoch, self._start)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
-        return self._share.steps
+        return self._shard.num_batches
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. Later passes count on from there.
@@ -84,7 +87,7 @@ class Batches:
             >>> [y.tolist() for x, y in batches] == first
             True
         """
-        with _turn():
+        with _epoch_lock():
             self._epoch = at_least("epoch", epoch, 0)
 
     def _uses_seed(self) -> bool:
@@ -94,61 +97,77 @@ class Batches:
         self._seed = seed
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
-        return self._pass(*self._claim())
+        epoch, start = self._claim_epoch()
+        return self._run_epoch(epoch, start)
 
-    def _claim(self) -> tuple[int, int]:
-        """The next pass's epoch and batches to skip, which no other pass will get."""
-        with _turn():
-            claimed = self._epoch, self._skip
-            self._epoch, self._skip = self._epoch + 1, 0
+    def _claim_epoch(self) -> tuple[int, int]:
+        """Return the epoch and the first batch of the next pass, and move on to the one after."""
+        with _epoch_lock():
+            claimed = (self._epoch, self._start)
+            self._epoch += 1
+            self._start = 0
         return claimed
 
-    def _next_positions(self) -> Array:
-        order, _ = self._plan(self._epoch)
-        return order[: self._share.steps * self._share.batch_size]
-
-    def _pass(self, epoch: int, skip: int) -> Iterator[tuple[Array, ...]]:
-        order, draws = self._plan(epoch)
-        bounds = self._share.bounds(len(order), skip)
+    def _run_epoch(self, epoch: int, start: int) -> Iterator[tuple[Array, ...]]:
+        order = self._order(epoch)
+        bounds = self._shard.bounds(len(order), start)
         if isinstance(self._sampler, Blocks):
-            bounds = self._reading_ahead(order, bounds)
-        return self._assembler.batches(order, bounds, draws)
+            bounds = self._prefetching(order, bounds)
+        return self._assembler.batches(order, bounds, self._draws(epoch))
 
-    def _plan(self, epoch: int) -> tuple[Array, Draws]:
-        """This rank's positions in an epoch, and what its steps draw from."""
-        share, draws = self._share, NO_DRAWS
-        if self._assembler.spec.augment:
-            draws = Draws.of(self._seed, epoch, share.rank, share.world_size)
-        return share.take(self._sampler.order(self._seed, epoch)), draws
+    def _order(self, epoch: int) -> Array:
+        """Return this rank's positions in an epoch."""
+        return self._shard.take(self._sampler.order(self._seed, epoch))
 
-    def _reading_ahead(self, order: Array, bounds: Iterator[int]) -> Iterator[int]:
-        """Keep the disk one window ahead, which halves the time of an epoch read from it."""
-        asked, window = 0, -(-WINDOW_ROWS // self._share.world_size)
+    def _draws(self, epoch: int) -> Draws:
+        if not self._assembler.spec.augment:
+            return NO_DRAWS
+        return Draws.for_epoch(self._seed, epoch, self._shard.rank, self._shard.world_size)
+
+    def _next_positions(self) -> Array:
+        """Return the positions of the next epoch, without those that `drop_last` leaves out."""
+        return self._order(self._epoch)[: len(self) * self._shard.batch_size]
+
+    def _prefetching(self, order: Array, bounds: Iterator[int]) -> Iterator[int]:
+        """Yield the bounds while the disk reads one window ahead, which halves an epoch's time."""
+        window = math.ceil(WINDOW_ROWS / self._shard.world_size)
+        prefetched = 0
         for bound in bounds:
-            if asked < bound + window:
-                self._assembler.dataset.will_need(order[max(asked, bound) :][:window])
-                asked = max(asked, bound) + window
+            if prefetched < bound + window:
+                first = max(prefetched, bound)
+                prefetched = first + window
+                self._assembler.dataset.prefetch(order[first:prefetched])
             yield bound
 
     def _summary(self) -> str:
-        share, assembler = self._share, self._assembler
-        each = describe_array(assembler.dtype, (share.batch_size, *assembler.item_shape))
-        parts = [f"{share.steps} batches of {each}", f"{len(assembler.dataset.rows)} samples"]
-        parts += [str(self._sampler), f"seed {self._seed}", f"next epoch {self._epoch}"]
-        if share.world_size > 1:
-            parts.append(f"rank {share.rank} of {share.world_size}")
-        return ", ".join([*parts, *map(repr, assembler.spec.augment)])
+        shard = self._shard
+        assembler = self._assembler
+        one_batch = describe_array(assembler.dtype, (shard.batch_size, *assembler.item_shape))
+        parts = [
+            f"{shard.num_batches} batches of {one_batch}",
+            f"{len(assembler.dataset.rows)} samples",
+            str(self._sampler),
+            f"seed {self._seed}",
+            f"next epoch {self._epoch}",
+        ]
+        if shard.world_size > 1:
+            parts.append(f"rank {shard.rank} of {shard.world_size}")
+        parts.extend(repr(step) for step in assembler.spec.augment)
+        return ", ".join(parts)
 
     def __repr__(self) -> str:
         return f"<Batches: {self._summary()}>"
 
     def _repr_html_(self) -> str:
-        """The first images of the next pass, which stays the next."""
+        """Show the first images of the next batch, without using it up."""
         from idxmap._display.notebook import html_gallery
 
-        dataset, (order, draws) = self._assembler.dataset, self._plan(self._epoch)
-        start, *stops = itertools.islice(self._share.bounds(len(order), self._skip), 2)
-        bounds = start, min([start + _GALLERY_IMAGES, *(stops or [start])])
-        pictures = drawable(dataset, self._assembler.spec.augment, order, bounds, draws)
+        dataset = self._assembler.dataset
+        steps = self._assembler.spec.augment
+        order = self._order(self._epoch)
+        bounds = self._shard.bounds(len(order), self._start)
+        start = next(bounds)
+        stop = min(next(bounds, start), start + _GALLERY_IMAGES)
+        pictures = images_to_draw(dataset, steps, order, (start, stop), self._draws(self._epoch))
         items = [(image, dataset.describe(label)) for image, label in pictures]
         return html_gallery(self._summary(), items)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from idxmap._batch.batchable import Batchable, in_file_order, row_array
-from idxmap._batch.seeds import EPOCH, raw_numbers, shuffled, stream
+from idxmap._batch.seeds import EPOCH, permutation, random_stream, raw_numbers, shuffle_in_place
 from idxmap._native.order import draw_weighted, make_guide
 from idxmap._types import Array
 
@@ -21,27 +21,27 @@ WINDOW_ROWS = 64 * _BLOCK_ROWS
 
 
 class Sampler(Protocol):
-    """Its `str` describes it in a word or two."""
+    """Gives the order of each epoch. Its `str` appears in the repr of `Batches`."""
 
     def order(self, seed: int, epoch: int) -> Array:
-        """A new int64 array of as many positions as the dataset has samples."""
+        """Return a new int64 array of as many positions as the dataset has samples."""
 
 
 class InOrder(NamedTuple):
-    samples: int
+    num_samples: int
 
     def order(self, seed: int, epoch: int) -> Array:
-        return np.arange(self.samples, dtype=np.int64)
+        return np.arange(self.num_samples, dtype=np.int64)
 
     def __str__(self) -> str:
         return "in order"
 
 
 class Shuffled(NamedTuple):
-    samples: int
+    num_samples: int
 
     def order(self, seed: int, epoch: int) -> Array:
-        return shuffled(np.arange(self.samples, dtype=np.int64), stream(seed, EPOCH, epoch))
+        return permutation(self.num_samples, random_stream(seed, EPOCH, epoch))
 
     def __str__(self) -> str:
         return "shuffled"
@@ -53,15 +53,18 @@ class Blocks(NamedTuple):
     dataset: Batchable
 
     def order(self, seed: int, epoch: int) -> Array:
-        bits, positions = stream(seed, EPOCH, epoch), in_file_order(self.dataset.rows)
-        starts = shuffled(np.arange(0, len(positions), _BLOCK_ROWS, dtype=np.int64), bits)
-        order, filled = np.empty(len(positions), np.int64), 0
+        stream = random_stream(seed, EPOCH, epoch)
+        positions = in_file_order(self.dataset.rows)
+        starts = np.arange(0, len(positions), _BLOCK_ROWS, dtype=np.int64)
+        shuffle_in_place(starts, stream)
+        order = np.empty(len(positions), np.int64)
+        filled = 0
         for start in starts:
             block = row_array(positions[start : start + _BLOCK_ROWS])
             order[filled : filled + len(block)] = block
             filled += len(block)
         for start in range(0, len(order), WINDOW_ROWS):
-            shuffled(order[start : start + WINDOW_ROWS], bits)
+            shuffle_in_place(order[start : start + WINDOW_ROWS], stream)
         return order
 
     def __str__(self) -> str:
@@ -75,12 +78,14 @@ class Weighted:
         # Dividing by the largest first keeps the sums finite.
         self._cumulative = np.cumsum(weights / weights.max(initial=0))
         self._cumulative /= self._cumulative[-1:].copy()
+        # The guide table tells where to start searching the sums for each random number.
         self._guide = np.empty(1 << len(weights).bit_length(), np.uint32)
         make_guide(self._cumulative, self._guide)
 
     def order(self, seed: int, epoch: int) -> Array:
         order = np.empty(len(self._cumulative), np.int64)
-        for start, piece in raw_numbers(stream(seed, EPOCH, epoch), len(order)):
+        stream = random_stream(seed, EPOCH, epoch)
+        for start, piece in raw_numbers(stream, len(order)):
             draw_weighted(self._cumulative, self._guide, piece, order[start : start + len(piece)])
         return order
 
@@ -88,20 +93,22 @@ class Weighted:
         return "drawn by weight"
 
 
-def _balanced(labels: Array) -> Array:
+def _balanced_weights(labels: Array) -> Array:
+    """Return the weights that give each class the same chance."""
     if len(labels) and labels.max() < 0:
         raise ValueError("weights='balanced' needs labels, and no sample has one")
     if labels.max(initial=0) > len(labels):  # Too sparse to count in a table.
-        labels = np.where(labels < 0, -1, np.unique(labels, return_inverse=True)[1])
-    shares = 1 / np.bincount(labels + 1, minlength=1).clip(1)
-    shares[0] = 0  # Unlabelled samples are no class.
-    weights: Array = shares[labels + 1]
+        _, renumbered = np.unique(labels, return_inverse=True)
+        labels = np.where(labels < 0, -1, renumbered)
+    class_weights = 1 / np.bincount(labels + 1, minlength=1).clip(1)
+    class_weights[0] = 0  # The label -1 is no class.
+    weights: Array = class_weights[labels + 1]
     return weights
 
 
 def _checked_weights(weights: ArrayLike, labels: Array) -> Array:
     if isinstance(weights, str) and weights == "balanced":
-        return _balanced(labels)
+        return _balanced_weights(labels)
     values = np.asarray(weights)
     if values.dtype.kind not in "biuf" or values.shape != labels.shape:
         found = repr(weights) if values.ndim == 0 else f"{values.dtype} of shape {values.shape}"
@@ -110,9 +117,12 @@ def _checked_weights(weights: ArrayLike, labels: Array) -> Array:
             f"not {found}. For a weight per class, pass np.append(weights, 0)[ds.labels]."
         )
     values = values.astype(np.float64, copy=False)
-    if not (sound := np.isfinite(values) & (values >= 0)).all():
-        at = int(sound.argmin())
-        raise ValueError(f"weights must be finite and not negative, but [{at}] is {values[at]}")
+    is_valid = np.isfinite(values) & (values >= 0)
+    if not is_valid.all():
+        index = int(is_valid.argmin())
+        raise ValueError(
+            f"weights must be finite and not negative, but [{index}] is {values[index]}"
+        )
     if len(values) and not values.any():
         raise ValueError("weights must not all be zero: at least one sample has to be drawn")
     return values
@@ -127,4 +137,6 @@ def choose_sampler(dataset: Batchable, shuffle: Shuffle, weights: ArrayLike | No
         return Weighted(_checked_weights(weights, dataset.labels))
     if shuffle == "blocks":
         return Blocks(dataset)
-    return Shuffled(len(dataset.rows)) if shuffle else InOrder(len(dataset.rows))
+    if shuffle:
+        return Shuffled(len(dataset.rows))
+    return InOrder(len(dataset.rows))

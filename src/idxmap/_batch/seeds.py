@@ -15,42 +15,57 @@ from idxmap._batch.arguments import at_least
 from idxmap._native.order import shuffle
 from idxmap._types import Array
 
-EPOCH, SPLIT, AUGMENT = 0, 1, 2  # Keep the streams of the uses apart.
-_DRAWS = 1 << 16
+# Each use of a seed has a stream of its own.
+EPOCH = 0
+SPLIT = 1
+AUGMENT = 2
+
+_NUMBERS_AT_ONCE = 1 << 16
 
 
 def choose_seed(seed: int | None) -> int:
-    """The caller's seed, checked, or a random one."""
-    return int(np.random.PCG64().random_raw()) if seed is None else at_least("seed", seed, 0)
+    """Check the caller's seed, or pick a random one for None."""
+    if seed is None:
+        return int(np.random.PCG64().random_raw())
+    return at_least("seed", seed, 0)
 
 
-def stream(seed: int, *purpose: int) -> np.random.PCG64:
+def random_stream(seed: int, *purpose: int) -> np.random.PCG64:
     return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=purpose))
 
 
 class Draws(NamedTuple):
-    """What augmentation draws from: an epoch's key, and the places in its whole order."""
+    """What fixes the draws of augmentation: a key, and each sample's place in the whole epoch.
+
+    A shard's sample i has the place `first_place + i * place_step`.
+    """
 
     key: int = 0
     first_place: int = 0
     place_step: int = 1
 
     @classmethod
-    def of(cls, seed: int, epoch: int, first_place: int = 0, place_step: int = 1) -> Draws:
-        return cls(int(stream(seed, AUGMENT, epoch).random_raw()), first_place, place_step)
+    def for_epoch(cls, seed: int, epoch: int, first_place: int = 0, place_step: int = 1) -> Draws:
+        key = int(random_stream(seed, AUGMENT, epoch).random_raw())
+        return cls(key, first_place, place_step)
 
 
 NO_DRAWS = Draws()
 
 
-def raw_numbers(bits: np.random.PCG64, count: int) -> Iterator[tuple[int, Array]]:
-    """`count` raw numbers in pieces, each with the place of its first."""
-    for start in range(0, count, _DRAWS):
-        yield start, bits.random_raw(min(_DRAWS, count - start))
+def raw_numbers(stream: np.random.PCG64, count: int) -> Iterator[tuple[int, Array]]:
+    """Yield `count` raw numbers in pieces, each after the index at which it starts."""
+    for start in range(0, count, _NUMBERS_AT_ONCE):
+        yield start, stream.random_raw(min(_NUMBERS_AT_ONCE, count - start))
 
 
-def shuffled(items: Array, bits: np.random.PCG64) -> Array:
-    """Shuffle in place."""
-    for start, piece in raw_numbers(bits, len(items)):
+def shuffle_in_place(items: Array, stream: np.random.PCG64) -> None:
+    for start, piece in raw_numbers(stream, len(items)):
         shuffle(items, piece, start)
-    return items
+
+
+def permutation(count: int, stream: np.random.PCG64) -> Array:
+    """Return the numbers below `count`, shuffled."""
+    order = np.arange(count, dtype=np.int64)
+    shuffle_in_place(order, stream)
+    return order

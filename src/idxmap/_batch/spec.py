@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BatchSpec:
-    """The fields are the arguments of `Dataset.batches`. An Assembler holds them against data."""
+    """The arguments of `Dataset.batches`, which an Assembler checks against the data."""
 
     dtype: DTypeLike = "float32"
     normalize: bool = True
@@ -25,7 +25,7 @@ class BatchSpec:
     positions: bool = False
     augment: tuple[Step, ...] = ()
     channels_first: bool = False
-    """As PyTorch has images, even grey ones. Otherwise they keep their axes."""
+    """Put a channel axis first, as PyTorch expects, even for grey images."""
 
     def __post_init__(self) -> None:
         for name in "mean", "std":  # The caller's array may change later.

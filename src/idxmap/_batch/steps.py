@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from idxmap._batch.arguments import numbers, ordered, whole_numbers
+from idxmap._batch.arguments import SCALAR, numbers, ordered, whole_numbers
 from idxmap._batch.filters import gaussian, triangle
 from idxmap._native.interpolate import AffineWarp, ElasticWarp, Resample
 from idxmap._native.operation import MAX_SIDE, Operation, check_shape
@@ -19,72 +19,97 @@ from idxmap._types import DType, Shape
 Sizes: TypeAlias = int | Sequence[int]
 Numbers: TypeAlias = float | Sequence[float]
 
-_TINY = math.ulp(0)
+_ABOVE_ZERO = math.ulp(0)
 
 
-def _plain(value: object) -> object:
-    """Lists and arrays as tuples, which cannot change; NumPy's numbers as Python's."""
+def _immutable(value: object) -> object:
+    """Turn lists and arrays into tuples, and NumPy's numbers into Python's."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return tuple(_immutable(item) for item in value)
+    return value
 
 
 @dataclass(frozen=True)
 class Step:
-    """Its arguments are checked when it meets the images, since their limits depend on those."""
+    """The base of all steps. Arguments are checked later, as their limits depend on the images."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            object.__setattr__(self, field.name, _plain(getattr(self, field.name)))
+            object.__setattr__(self, field.name, _immutable(getattr(self, field.name)))
 
     def __repr__(self) -> str:
-        given = ((field, getattr(self, field.name)) for field in fields(self))
-        shown = [f"{field.name}={value!r}" for field, value in given if value != field.default]
+        shown = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value != field.default:
+                shown.append(f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        """For images of this (channels, height, width) and type."""
+        """Check the arguments, and make the operation for images of (channels, height, width)."""
         raise NotImplementedError
 
 
 def _fill(name: str, given: Numbers, shape: Shape, dtype: DType) -> bytes:
-    """One stored value for each channel."""
-    lengths, each = (0, 1, shape[0]), f", or one for each channel ({shape[0]} here)"
+    """Return the bytes of one stored value for each channel."""
+    channels = shape[0]
+    lengths = (SCALAR, 1, channels)
+    expected = f"{dtype.name}, or one for each channel ({channels} here)"
     if dtype.kind == "f":
-        most = float(np.finfo(dtype).max)
-        values = numbers(name, given, lengths, f"a finite {dtype.name}{each}", -most, most)
+        largest = float(np.finfo(dtype).max)
+        values = numbers(name, given, lengths, f"a finite {expected}", -largest, largest)
+    elif dtype.kind == "b":
+        values = whole_numbers(name, given, lengths, f"a stored {expected}", 0, 1)
     else:
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        values = whole_numbers(name, given, lengths, f"a stored {dtype.name}{each}", low, high)
-    return np.broadcast_to(np.array(values, dtype), shape[0]).tobytes()
+        limits = np.iinfo(dtype)
+        values = whole_numbers(name, given, lengths, f"a stored {expected}", limits.min, limits.max)
+    return np.broadcast_to(np.array(values, dtype), channels).tobytes()
 
 
-def _chance(p: float) -> float:
-    return float(numbers("p", p, (0,), "a number from 0 to 1", 0, 1)[0])
+def _probability(p: float) -> float:
+    (value,) = numbers("p", p, (SCALAR,), "a number from 0 to 1", 0, 1)
+    return float(value)
 
 
-def _switch(name: str, given: bool) -> bool:
+def _flag(name: str, given: bool) -> bool:
     if given not in (True, False):
         raise ValueError(f"{name} must be True or False, not {given!r}")
     return bool(given)
 
 
 def _size(given: Sizes) -> list[int]:
-    return whole_numbers("size", given, (0, 1, 2), "a whole number or (height, width)", 1, MAX_SIDE)
+    """Return one side, or the height and the width."""
+    expected = "a whole number or (height, width)"
+    return whole_numbers("size", given, (SCALAR, 1, 2), expected, 1, MAX_SIDE)
 
 
 def _padding(given: Sizes) -> list[int]:
-    """Left, top, right and bottom."""
-    sides = whole_numbers(
-        "padding", given, (0, 1, 2, 4), "1, 2 or 4 whole numbers", -MAX_SIDE, MAX_SIDE
-    )
+    """Return the padding on the left, top, right and bottom."""
+    expected = "1, 2 or 4 whole numbers"
+    sides = whole_numbers("padding", given, (SCALAR, 1, 2, 4), expected, -MAX_SIDE, MAX_SIDE)
     return sides * (4 // len(sides))
 
 
 def _angles(name: str, given: Numbers, lengths: tuple[int, ...]) -> list[float]:
+    """Return the ends of ranges of angles. A single number d means (-d, d)."""
     expected = "a finite number that is not negative, or (min, max)"
-    ends = numbers(name, given, lengths, expected, -math.inf if isinstance(given, tuple) else 0)
-    return ends if len(ends) > 1 else [-ends[0], ends[0]]
+    if isinstance(given, tuple):
+        return numbers(name, given, lengths, expected)
+    (angle,) = numbers(name, given, lengths, expected, low=0)
+    return [-angle, angle]
+
+
+def _positive_range(name: str, given: Sequence[float]) -> tuple[float, float]:
+    return ordered(name, numbers(name, given, (2,), "(min, max), finite and above 0", _ABOVE_ZERO))
+
+
+def _x_and_y(name: str, given: Numbers) -> tuple[float, float]:
+    """Return a number for each axis. A single one is for both."""
+    expected = f"one or two numbers from 0 to {MAX_SIDE:,}"
+    values = numbers(name, given, (SCALAR, 1, 2), expected, 0, MAX_SIDE)
+    return values[0], values[-1]
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,8 +136,10 @@ class Pad(Step):
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
         left, top, right, bottom = _padding(self.padding)
-        size = shape[1] + top + bottom, shape[2] + left + right
-        tops, lefts = range(-top, 1 - top), range(-left, 1 - left)
+        size = (shape[1] + top + bottom, shape[2] + left + right)
+        # The window has only one place to start from, outside the image.
+        tops = range(-top, -top + 1)
+        lefts = range(-left, -left + 1)
         return Window(shape, dtype, size, tops, lefts, _fill("fill", self.fill, shape, dtype))
 
 
@@ -141,22 +168,27 @@ class Crop(Step):
     center: bool = False
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        height, width = (_size(self.size) * 2)[:2]
+        size = _size(self.size)
+        height, width = size[0], size[-1]
         left, top, right, bottom = _padding(self.padding)
-        padded = shape[1] + top + bottom, shape[2] + left + right
-        if height > padded[0] or width > padded[1]:
+        padded_height = shape[1] + top + bottom
+        padded_width = shape[2] + left + right
+        if height > padded_height or width > padded_width:
             raise ValueError(
-                f"the crop of {height} x {width} is larger than the image, which is {padded[0]} x "
-                f"{padded[1]} here with its padding"
+                f"the crop of {height} x {width} is larger than the image, which is "
+                f"{padded_height} x {padded_width} here with its padding"
             )
-
-        def corners(before: int, spare: int) -> range:
-            places = range(-before, spare + 1 - before)
-            return places[round(spare / 2) :][:1] if _switch("center", self.center) else places
-
-        tops, lefts = corners(top, padded[0] - height), corners(left, padded[1] - width)
+        tops = self._starts(top, padded_height - height)
+        lefts = self._starts(left, padded_width - width)
         fill = _fill("fill", self.fill, shape, dtype)
         return Window(shape, dtype, (height, width), tops, lefts, fill)
+
+    def _starts(self, padding: int, spare: int) -> range:
+        """Return where the window may start on one axis, counted from the unpadded image."""
+        if _flag("center", self.center):
+            middle = round(spare / 2) - padding
+            return range(middle, middle + 1)
+        return range(-padding, spare - padding + 1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -179,7 +211,7 @@ class Flip(Step):
     vertical: bool = False
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        return Mirror(shape, dtype, _chance(self.p), _switch("vertical", self.vertical))
+        return Mirror(shape, dtype, _probability(self.p), _flag("vertical", self.vertical))
 
 
 @dataclass(frozen=True, repr=False)
@@ -200,12 +232,17 @@ class Resize(Step):
     size: Sizes
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        channels, *sides = shape
+        channels, old_height, old_width = shape
         size = _size(self.size)
-        height, width = size if len(size) == 2 else (size[0] * n // min(sides) for n in sides)
-        for between in sides[1], width:  # The height is done first.
-            check_shape((channels, height, between))
-        return Resample(shape, dtype, triangle(sides[0], height), triangle(sides[1], width))
+        if len(size) == 2:
+            height, width = size
+        else:
+            shorter = min(old_height, old_width)
+            height = size[0] * old_height // shorter
+            width = size[0] * old_width // shorter
+        check_shape((channels, height, old_width))  # The height is resized first.
+        check_shape((channels, height, width))
+        return Resample(shape, dtype, triangle(old_height, height), triangle(old_width, width))
 
 
 @dataclass(frozen=True, repr=False)
@@ -241,21 +278,26 @@ class Affine(Step):
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
         if self.interpolation not in ("bilinear", "nearest"):
             raise ValueError("interpolation must be 'bilinear' or 'nearest'")
-        shifts, scale, shear = [0.0, 0.0], [1.0, 1.0], [0.0] * 4
+        shifts = [0.0, 0.0]
         if self.translate is not None:
             shifts = numbers("translate", self.translate, (2,), "two fractions from 0 to 1", 0, 1)
+        scale = (1.0, 1.0)
         if self.scale is not None:
-            scale = numbers("scale", self.scale, (2,), "(min, max), finite and above 0", _TINY)
+            scale = _positive_range("scale", self.scale)
+        shear = [0.0, 0.0]
         if self.shear is not None:
-            shear = [*_angles("shear", self.shear, (0, 2, 4)), 0, 0]
-        across, down = shifts[0] * shape[2], shifts[1] * shape[1]
+            shear = _angles("shear", self.shear, (SCALAR, 2, 4))
+        if len(shear) == 2:  # None along y.
+            shear += [0.0, 0.0]
+        across = shifts[0] * shape[2]
+        down = shifts[1] * shape[1]
         ranges = [
-            ordered("degrees", _angles("degrees", self.degrees, (0, 2))),
+            ordered("degrees", _angles("degrees", self.degrees, (SCALAR, 2))),
             (-across, across),
             (-down, down),
-            ordered("scale", scale),
+            scale,
             ordered("shear", shear[:2]),
-            ordered("shear", shear[2:4]),
+            ordered("shear", shear[2:]),
         ]
         fill = _fill("fill", self.fill, shape, dtype)
         return AffineWarp(shape, dtype, ranges, self.interpolation == "nearest", fill)
@@ -283,11 +325,8 @@ class Elastic(Step):
     fill: Numbers = 0
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        expected = f"one or two numbers from 0 to {MAX_SIDE:,}"
-        alphas, sigmas = (
-            (numbers(name, given, (0, 1, 2), expected, 0, MAX_SIDE) * 2)[:2]
-            for name, given in (("alpha", self.alpha), ("sigma", self.sigma))
-        )
+        alphas = _x_and_y("alpha", self.alpha)
+        sigmas = _x_and_y("sigma", self.sigma)
         filters = []
         for alpha, sigma in zip(alphas, sigmas, strict=True):
             radius = int(8 * sigma + 1) // 2
@@ -322,11 +361,9 @@ class Erase(Step):
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
         scale = numbers("scale", self.scale, (2,), "(min, max), from 0 to 1", 0, 1)
-        ratio = numbers("ratio", self.ratio, (2,), "(min, max), finite and above 0", _TINY)
+        ratio = _positive_range("ratio", self.ratio)
         fill = _fill("value", self.value, shape, dtype)
-        return Blot(
-            shape, dtype, _chance(self.p), ordered("scale", scale), ordered("ratio", ratio), fill
-        )
+        return Blot(shape, dtype, _probability(self.p), ordered("scale", scale), ratio, fill)
 
 
 STEPS = Pad, Crop, Flip, Resize, Affine, Elastic, Erase
@@ -335,24 +372,30 @@ for _step in STEPS:
 
 
 def as_steps(augment: Iterable[Step]) -> tuple[Step, ...]:
-    steps = tuple(augment) if isinstance(augment, Iterable) else (augment,)
+    """Check the `augment` argument. A single step may stand without a list."""
+    steps: tuple[Any, ...] = (augment,)
+    if isinstance(augment, Iterable):
+        steps = tuple(augment)
     for step in steps:
         if not isinstance(step, Step):
+            found = augment if isinstance(augment, str) else step
             raise TypeError(
-                f"augment must be a list of steps from idxmap.augment, such as [Flip()], "
-                f"not {augment if isinstance(augment, str) else step!r}"
+                "augment must be a list of steps from idxmap.augment, such as [Flip()], "
+                f"not {found!r}"
             )
     return steps
 
 
 def operations_for(steps: Sequence[Step], shape: Shape, dtype: DType) -> list[Operation]:
-    """Each step's operation, for what the one before it makes."""
+    """Make each step's operation, for the images that the one before it gives."""
     operations = []
     for step in steps:
         try:
             check_shape(shape)
-            operations.append(step._operation(shape, dtype))
+            operation = step._operation(shape, dtype)
         except ValueError as error:
             raise ValueError(f"{step!r}: {error}") from None
-        shape, dtype = operations[-1].shape, operations[-1].dtype
+        operations.append(operation)
+        shape = operation.shape
+        dtype = operation.dtype
     return operations

@@ -12,7 +12,7 @@ from idxmap._batch.assembler import Assembler
 from idxmap._batch.batches import Batches
 from idxmap._batch.samplers import Shuffle, choose_sampler
 from idxmap._batch.seeds import choose_seed
-from idxmap._batch.share import Share
+from idxmap._batch.shard import Shard
 from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Step, as_steps
 from idxmap._dataset.join import join
@@ -399,8 +399,8 @@ class Dataset:
             augment=as_steps(augment),
         )
         sampler = choose_sampler(self._samples, shuffle, weights)
-        share = Share(len(self), batch_size, rank, world_size, drop_last)
-        return Batches(self._assembler(spec), sampler, share, seed, epoch, start)
+        shard = Shard(len(self), batch_size, rank, world_size, drop_last)
+        return Batches(self._assembler(spec), sampler, shard, seed, epoch, start)
 
     def save(self, folder: StrPath, split: str = "train", *, force: bool = False) -> None:
         """Write the samples as gzip files under MNIST's names, with the class names beside them.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idxmap._batch.assembler import drawable
+from idxmap._batch.assembler import images_to_draw
 from idxmap._batch.seeds import Draws
 from idxmap._batch.steps import Step
 from idxmap._dataset.samples import Samples
@@ -29,8 +29,8 @@ ORIGINAL = Variant()
 def picture_of(samples: Samples, position: int, variant: Variant = ORIGINAL) -> tuple[Array, int]:
     """An image with its channels last, and its label."""
     one = samples.take(slice(place := samples.checked(position), place + 1))
-    draws = Draws.of(variant.seed, variant.epoch, place)
-    return drawable(one, variant.steps, np.zeros(1, np.int64), (0, 1), draws)[0]
+    draws = Draws.for_epoch(variant.seed, variant.epoch, place)
+    return images_to_draw(one, variant.steps, np.zeros(1, np.int64), (0, 1), draws)[0]
 
 
 def text_of(samples: Samples, position: int, variant: Variant = ORIGINAL) -> str:

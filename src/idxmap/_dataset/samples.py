@@ -177,8 +177,8 @@ class Samples:
             parts.append(f"from {printable(files[0])}{others}")
         return ", ".join(parts)
 
-    def will_need(self, positions: Array) -> None:
+    def prefetch(self, positions: Array) -> None:
         rows = self.rows
         wanted = rows.start + positions * rows.step if isinstance(rows, range) else rows[positions]
         for segment, _, own_rows in self._by_segment(wanted):
-            segment.will_need(own_rows)
+            segment.prefetch(own_rows)

@@ -96,7 +96,7 @@ class Segment:
             )
             raise DatasetError._about(self.name, cause)
 
-    def will_need(self, rows: Array) -> None:
+    def prefetch(self, rows: Array) -> None:
         """Have the system read these rows in the background, in the order of the file."""
         stored = self._stored
         if self.image_file and isinstance(stored, np.memmap) and hasattr(mmap, "MADV_WILLNEED"):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from idxmap._batch.seeds import SPLIT, shuffled, stream
+from idxmap._batch.seeds import SPLIT, permutation, random_stream
 from idxmap._types import Array
 
 
@@ -49,7 +49,7 @@ def _quotas(counts: Array, sizes: list[int]) -> Array:
 
 def split_positions(labels: Array, sizes: list[int], seed: int, stratify: bool) -> list[Array]:
     """Shuffle the positions of `labels` and cut them into parts of these sizes."""
-    order = shuffled(np.arange(len(labels), dtype=np.int64), stream(seed, SPLIT))
+    order = permutation(len(labels), random_stream(seed, SPLIT))
     if stratify and len(order):
         _, classes, counts = np.unique(labels[order], return_inverse=True, return_counts=True)
         parts = np.empty(len(order), np.int64)

@@ -120,14 +120,14 @@ class Loader:
         if self._needs_seed:  # Only now, as a DataLoader does: making one draws nothing.
             self._needs_seed = False
             self._batches._reseed(draws_from_torch().key)
-        return self._pass(*self._batches._claim(), self._sampler.calls)
+        return self._pass(*self._batches._claim_epoch(), self._sampler.calls)
 
     def _pass(self, epoch: int, skip: int, calls: int) -> Iterator[tuple[torch.Tensor, ...]]:
         # On resuming, Lightning takes an iterator first and tells the sampler the epoch afterwards.
         if self._sampler.calls != calls:
-            epoch, _ = self._batches._claim()
+            epoch, _ = self._batches._claim_epoch()
         share = torch.from_numpy
-        for batch in self._batches._pass(epoch, skip):
+        for batch in self._batches._run_epoch(epoch, skip):
             yield (*map(share, batch),)
 
     def __repr__(self) -> str:
