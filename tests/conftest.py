@@ -1,14 +1,12 @@
-import hashlib
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import put, put_pair, run_python
+from helpers import put, run_python
 from hypothesis import HealthCheck, settings
-from mirror import Mirror
+from mirror import mirror, pauses, publish, published_mnist  # noqa: F401 (fixtures)
 
-from idxmap._catalog.published import CATALOG
 from idxmap._native.convert import use_vector
 
 settings.register_profile(
@@ -63,37 +61,3 @@ def kernel(request):
         pytest.skip("this processor or compiler has no vector path")
     yield
     use_vector(True)
-
-
-@pytest.fixture
-def mirror(monkeypatch):
-    server = Mirror()
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("IDXMAP_MIRROR", server.url("good"))
-    yield server
-    server.close()
-
-
-@pytest.fixture
-def publish(mirror, monkeypatch):
-    """Serve small files in place of a dataset's, with their checksums in the catalog."""
-
-    def publish(name, files):
-        mirror.files.update(files)
-        checksums = CATALOG[name].checksums
-        for file, content in files.items():
-            algorithm = checksums[file].partition(":")[0]
-            digest = hashlib.new(algorithm, content).hexdigest()
-            monkeypatch.setitem(checksums, file, f"{algorithm}:{digest}")
-
-    return publish
-
-
-@pytest.fixture
-def published_mnist(publish, tmp_path_factory):
-    """The images and labels of each split of a stand-in for MNIST on the mirror."""
-    folder = tmp_path_factory.mktemp("published")
-    train = put_pair(folder, count=20, suffix=".gz")
-    test = put_pair(folder, "t10k", seed=1, suffix=".gz")
-    publish("mnist", {path.name: path.read_bytes() for path in folder.iterdir()})
-    return {"train": train, "test": test}

@@ -1,10 +1,21 @@
-"""A download mirror on loopback that can misbehave."""
+"""A download mirror on loopback that can misbehave, and the fixtures that use it."""
 
+import hashlib
 import threading
 import time
-import zlib
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+from helpers import put_pair
+
+from idxmap._catalog.published import CATALOG
+
+
+def range_start(headers):
+    """The first byte that a request asks for."""
+    return int(headers.get("Range", "bytes=0-")[6:-1])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -14,8 +25,9 @@ class Handler(BaseHTTPRequestHandler):
     """
 
     def do_GET(self):
-        mode, _, self.name = self.path[1:].partition("/")
+        mode, _, self.name = self.path[1:].partition("?")[0].partition("/")
         self.server.requests.append((mode, self.name, self.headers["User-Agent"]))
+        self.server.paths.append(self.path)
         self.server.headers.append(self.headers)
         self.body = self.server.files.get(self.name)
         with suppress(OSError):  # The client has hung up.
@@ -28,14 +40,14 @@ class Handler(BaseHTTPRequestHandler):
                 self.behave(mode)
 
     def behave(self, mode):
-        body = {"page": b"<!DOCTYPE html>Sign in", "wrong": self.body[::-1]}.get(mode, self.body)
-        encoding = "gzip" if mode == "encoded" else None
-        self.reply(200, body[:10], Content_Length=len(body), Content_Encoding=encoding)
-        if mode == "stall":
-            self.server.closing.wait(30)
-        elif mode != "cut":
-            time.sleep(0.3 if mode == "slow" else 0)
-            self.wfile.write(body[10:])
+        if mode == "page":
+            self.serve(b"<!DOCTYPE html>Sign in")
+        elif mode == "wrong":
+            self.serve(self.body[::-1])
+        elif mode == "cut":
+            self.serve(cut=10)
+        else:
+            self.serve()
 
     def reply(self, status, body=b"", **headers):
         self.send_response(status)
@@ -45,35 +57,24 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    @property
-    def start(self):
-        """The first byte that was asked for."""
-        return int(self.headers.get("Range", "bytes=0-")[6:-1])
-
     def serve(self, body=None, *, start=None, cut=None, **headers):
         """Answer as a sound server does, ranges included, but stop after `cut` bytes."""
-        body = self.body if body is None else body
-        tag = f'"{zlib.crc32(body)}"'
+        if body is None:
+            body = self.body
         if start is None:
-            start = self.start if self.headers.get("If-Range", tag) == tag else 0
+            start = range_start(self.headers)
         if start >= len(body):
             return self.reply(416)
         span = f"bytes {start}-{len(body) - 1}/{len(body)}" if start else None
-        usual = {"ETag": tag, "Content_Length": len(body) - start, "Content_Range": span}
+        usual = {"Content_Length": len(body) - start, "Content_Range": span}
         self.reply(206 if start else 200, body[start:][:cut], **usual | headers)
 
-    def flood(self, piece):
+    def flood(self, piece, megabytes=64):
         """Send far more than socket buffers hold, and note it if the client takes it all."""
         block = piece * ((1 << 20) // len(piece))
-        for _ in range(64):
+        for _ in range(megabytes):
             self.wfile.write(block)
         self.server.swallowed = True
-
-    def drip(self, data):
-        for at in range(len(data)):
-            self.wfile.write(data[at : at + 1])
-            if self.server.closing.wait(0.02):
-                return
 
     def log_message(self, *arguments):
         pass
@@ -82,8 +83,13 @@ class Handler(BaseHTTPRequestHandler):
 class Mirror(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.files, self.script, self.closing = {}, [], threading.Event()
-        self.requests, self.headers, self.swallowed = [], [], False
+        self.files = {}
+        self.script = []
+        self.requests = []
+        self.paths = []
+        self.headers = []
+        self.swallowed = False
+        self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def url(self, *modes):
@@ -93,3 +99,44 @@ class Mirror(ThreadingHTTPServer):
         self.closing.set()
         self.shutdown()
         self.server_close()
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The pauses between attempts, which are noted instead of made."""
+    noted = []
+    clock = SimpleNamespace(sleep=noted.append, time=time.time)
+    monkeypatch.setattr("urllib3.util.retry.time", clock)
+    return noted
+
+
+@pytest.fixture
+def mirror(monkeypatch, pauses):
+    with closing(Mirror()) as server:
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("IDXMAP_MIRROR", server.url("good"))
+        yield server
+
+
+@pytest.fixture
+def publish(mirror, monkeypatch):
+    """Serve small files in place of a dataset's. Only here do tests reach into the catalog."""
+
+    def publish(name, files):
+        mirror.files.update(files)
+        known = CATALOG[name].files
+        for file, content in files.items():
+            digest = hashlib.sha256(content).hexdigest()
+            monkeypatch.setitem(known, file, known[file]._replace(sha256=digest))
+
+    return publish
+
+
+@pytest.fixture
+def published_mnist(publish, tmp_path_factory):
+    """The images and labels of each split of a stand-in for MNIST on the mirror."""
+    folder = tmp_path_factory.mktemp("published")
+    train = put_pair(folder, count=20, suffix=".gz")
+    test = put_pair(folder, "t10k", seed=1, suffix=".gz")
+    publish("mnist", {path.name: path.read_bytes() for path in folder.iterdir()})
+    return {"train": train, "test": test}

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import socket
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,12 @@ from helpers import (
     pixels,
     put,
     put_pair,
-    run_together,
+    run_command,
     zipped,
 )
 
 import idxmap
 from idxmap import open_dataset
-from idxmap._catalog.published import CATALOG
-from idxmap._cli import main
 
 IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
 
@@ -63,44 +60,6 @@ def test_load_splits_does_not_train_on_any_part_of_the_test_split(tmp_path, name
         idxmap.load_splits(name, split=split, root=tmp_path)
 
 
-def test_each_failure_moves_on_and_all_are_listed(published_mnist, mirror, tmp_path, monkeypatch):
-    monkeypatch.setattr("idxmap._catalog.download._TIMEOUT_SECONDS", 0.5)
-    monkeypatch.setattr("idxmap._catalog.download._PAUSES", [0])
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        bad = mirror.url("404", "503", "page", "wrong", "cut", "stall")
-        bad += f" http://user:secret@127.0.0.1:{deaf.getsockname()[1]}/"
-        with pytest.raises(idxmap.DownloadError) as caught:
-            open_dataset("mnist", root=tmp_path, download=True, mirror=bad)
-    message = str(caught.value)
-    reasons = {
-        "404": "HTTP 404",
-        "503": "HTTP 503",
-        "page": "it sent a web page",
-        "wrong": "wrong checksum",
-        "cut": "the connection was cut",
-        "stall": "timed out",
-    }
-    for mode, reason in reasons.items():
-        assert f"/{mode}/{IMAGES}: {reason}" in message
-    assert f"put it in {tmp_path / 'mnist'}" in message
-    assert "secret" not in message
-    assert files_in(tmp_path) == []
-
-    mixed = mirror.url("404", "page", "cut", "encoded")
-    dataset = open_dataset("mnist", root=tmp_path, download=True, mirror=mixed)
-    assert_same(dataset.images, published_mnist["train"][0])
-    assert files_in(tmp_path) == [IMAGES, LABELS]
-
-
-def test_the_catalogs_mirrors_are_tried_in_turn(published_mnist, mirror, monkeypatch):
-    monkeypatch.delenv("IDXMAP_MIRROR")
-    mirrors = tuple(mirror.url("404", "good").split())
-    monkeypatch.setitem(CATALOG, "mnist", CATALOG["mnist"]._replace(mirrors=mirrors))
-    assert len(open_dataset("mnist", download=True)) == 20
-    assert [mode for mode, *_ in mirror.requests] == ["404", "good"] * 2
-
-
 def test_a_mirror_with_a_folder_for_each_dataset(published_mnist, mirror):
     mirror.files = {f"mnist/{name}": content for name, content in mirror.files.items()}
     assert len(open_dataset("mnist", download=True)) == 20
@@ -113,30 +72,8 @@ def test_broken_files_are_not_taken_for_downloaded(published_mnist, tmp_path, ca
         open_dataset("mnist", root=tmp_path)
     assert len(open_dataset("mnist", root=tmp_path, download=True)) == 20
     path.write_bytes(path.read_bytes()[:-50])
-    assert main(["download", "mnist", "--root", str(tmp_path)]) == 1
+    assert run_command("download", "mnist", "--root", tmp_path) == 1
     assert "Delete that file" in capsys.readouterr().err
-
-
-def test_a_long_download_shows_progress(published_mnist, monkeypatch, capsys):
-    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
-    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
-    assert main(["download", "mnist"]) == 0
-    assert f"{IMAGES}: 100%" in capsys.readouterr().err
-
-
-def test_racing_processes_download_once(published_mnist, mirror, tmp_path):
-    put(tmp_path / "mnist" / f".{IMAGES}.0123456789ab.part", b"left by a killed download")
-    code = f"""
-        import sys, idxmap, idxmap._catalog.download
-        from idxmap._catalog.published import CATALOG
-        CATALOG["mnist"].checksums.update({CATALOG["mnist"].checksums})
-        wait()
-        found = idxmap.open_dataset("mnist", root=sys.argv[1], download=True, mirror=sys.argv[2])
-        print(found.images.sum())
-    """
-    sums = run_together(4, code, tmp_path, mirror.url("slow"))
-    assert [int(total) for total in sums] == [published_mnist["train"][0].sum()] * 4
-    assert [name for _, name, _ in mirror.requests] == files_in(tmp_path) == [IMAGES, LABELS]
 
 
 @pytest.mark.parametrize(

@@ -1,24 +1,25 @@
 """Downloads from servers on loopback that fail, stall, lie or never stop."""
 
+import base64
 import errno
 import gzip
+import hashlib
+import os
 import socket
-import time
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from email.utils import formatdate
-from types import SimpleNamespace
-from unittest import mock
 
 import pytest
-from helpers import assert_same, encode, files_in, gz, pixels, put, zipped
-from mirror import Handler, Mirror
+from helpers import assert_same, encode, files_in, gz, pixels, put, start_python, zipped
+from mirror import Handler, Mirror, range_start
 
 import idxmap
-from idxmap._catalog.published import CATALOG
-from idxmap._cli import main
 
-IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
+IMAGES = "train-images-idx3-ubyte.gz"
+LABELS = "train-labels-idx1-ubyte.gz"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 good = Handler.serve
 
@@ -35,25 +36,22 @@ def silence(h):
     h.server.closing.wait(30)
 
 
-@pytest.fixture(autouse=True)
-def pauses(monkeypatch):
-    """The pauses between attempts, which are noted instead of made."""
-    asked = []
-    clock = SimpleNamespace(sleep=asked.append, monotonic=time.monotonic)
-    monkeypatch.setattr("idxmap._catalog.download.time", clock)
-    return asked
+def ranges(server):
+    """Where each request asked to start."""
+    return [range_start(headers) for headers in server.headers]
+
+
+def basic(login):
+    return "Basic " + base64.b64encode(login.encode()).decode()
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("idxmap._catalog.download._TIMEOUT_SECONDS", 0.4)
-
-
-@pytest.fixture
-def unchecked(published_mnist):
-    with mock.patch.dict(CATALOG["mnist"].checksums):  # Unlike monkeypatch, it restores the order.
-        del CATALOG["mnist"].checksums[IMAGES]
-        yield
+    """Shorten every timeout that is set on a socket."""
+    set_timeout = socket.socket.settimeout
+    monkeypatch.setattr(
+        socket.socket, "settimeout", lambda self, seconds: set_timeout(self, seconds and 0.5)
+    )
 
 
 @pytest.fixture
@@ -65,14 +63,21 @@ def second(published_mnist, mirror):
 
 
 @pytest.fixture
+def closed_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
+
+
+@pytest.fixture
 def fetch(published_mnist, mirror, tmp_path):
     """Download the training images from a server that answers with these functions in turn."""
     put(tmp_path / "mnist" / LABELS, published_mnist["train"][1])
 
-    def fetch(*script, url=None):
+    def fetch(*script, url=None, **options):
         mirror.script = [*script]
         url = url or mirror.url("script")
-        idxmap.open_dataset("mnist", root=tmp_path, download=True, mirror=url)
+        idxmap.open_dataset("mnist", root=tmp_path, download=True, mirror=url, **options)
         assert (tmp_path / "mnist" / IMAGES).read_bytes() == mirror.files[IMAGES]
         assert files_in(tmp_path) == [IMAGES, LABELS]
 
@@ -81,176 +86,201 @@ def fetch(published_mnist, mirror, tmp_path):
 
 @pytest.fixture
 def refusal(fetch, tmp_path):
-    """What the error says of the first address."""
+    """The error's line about the first address."""
 
     def refusal(*script, url=None):
         with pytest.raises(idxmap.DownloadError) as caught:
             fetch(*script, url=url)
         assert files_in(tmp_path) == [LABELS]
-        return str(caught.value).splitlines()[1].partition(f"{IMAGES}: ")[2]
+        return str(caught.value).splitlines()[1]
 
     return refusal
 
 
-def ranges(server):
-    """Where each request for the training images asked to start."""
-    asked = zip(server.requests, server.headers, strict=True)
-    spans = [headers["Range"] for (_, name, _), headers in asked if name == IMAGES]
-    return [int(span[6:-1]) if span else 0 for span in spans]
+@pytest.fixture
+def fetch_own(published_mnist, mirror, tmp_path):
+    """Download through a stand-in with resources of its own, which may lack a checksum."""
+    stand_ins = pytest.importorskip("idxmap.torch")
+
+    def fetch_own(*script, url=None, checked=False):
+        class Own(stand_ins.MNIST):
+            mirrors = [url or mirror.url("script")]
+            resources = [
+                (name, hashlib.md5(content).hexdigest() if checked else None)
+                for name, content in mirror.files.items()
+            ]
+
+        mirror.script = [*script]
+        assert_same(Own(tmp_path, download=True).data.numpy(), published_mnist["train"][0])
+        assert (tmp_path / "Own/raw" / IMAGES).read_bytes() == mirror.files[IMAGES]
+
+    return fetch_own
+
+
+# One mirror after another
+
+FAILURES = {
+    "missing": (reply(404), "HTTP 404"),
+    "forbidden": (reply(403), "HTTP 403"),
+    "busy": (reply(503), "HTTP 503"),
+    "busy for an hour": (reply(503, Retry_After=3600), "Retry-After"),
+    "busy for years": (reply(503, Retry_After=formatdate(2**32, usegmt=True)), "Retry-After"),
+    "Retry-After in words": (reply(429, Retry_After="soon"), "HTTP 429"),
+    "Retry-After of 5,000 digits": (reply(429, Retry_After="9" * 5000), "HTTP 429"),
+    "redirect to nowhere": (reply(302), "HTTP 302"),
+    "redirect to a malformed address": (reply(302, Location="http://[/"), "not a valid"),
+    "redirect that is not UTF-8": (reply(302, Location="/\xff"), "not a valid"),
+    "redirects in a loop": (reply(302, Location=f"/script/{IMAGES}"), "too many redirects"),
+    "not HTTP": (lambda h: h.wfile.write(b"hello\r\n"), "not valid HTTP"),
+    "headers without end": (lambda h: (h.send_response(200), h.flood(b"a")), "not valid HTTP"),
+    "two lengths": (reply(200, Content_Length="1, 2"), "not valid HTTP"),
+    "a part that was not asked for": (serve(start=10), "HTTP 206"),
+    "nothing": (reply(200), "sent nothing"),
+    "cut": (serve(cut=10), "cut before the end"),
+    "silence": (silence, "timed out"),
+    "a web page": (serve(b"<!DOCTYPE html>Sign in"), "web page"),
+    "other bytes": (serve(gz(b"other")), "wrong checksum"),
+    "unpacked": (lambda h: h.serve(gzip.decompress(h.body)), "not gzip"),
+    "damaged encoding": (lambda h: h.serve(gz(h.body)[:-9], Content_Encoding="gzip"), "damaged"),
+    "too large": (reply(200, Content_Length=2**31), "more than 1,073,741,824 bytes"),
+}
+
+
+@pytest.mark.parametrize("kind", FAILURES)
+def test_a_failure_is_named_and_leads_to_the_next_mirror(fetch, refusal, mirror, request, kind):
+    answer, reason = FAILURES[kind]
+    if answer is silence:
+        request.getfixturevalue("impatient")
+    assert reason in refusal(answer)
+    fetch(answer, url=mirror.url("script", "good"))
+
+
+def test_the_error_lists_every_address(fetch, mirror, closed_port, tmp_path):
+    reasons = {
+        "http://[/": "not a valid",
+        "http://127.0.0.1:port/": "not a valid",
+        "unusable:/": "not a valid",
+        f"http://127.0.0.1:{closed_port}/": "refused",
+        mirror.url("404"): "HTTP 404",
+        mirror.url("wrong"): "wrong checksum",
+    }
+    with pytest.raises(idxmap.DownloadError) as caught:
+        fetch(url=" ".join(reasons))
+    lines = str(caught.value).splitlines()
+    for address, reason in reasons.items():
+        assert any(address + IMAGES in line and reason in line for line in lines)
+    assert str(tmp_path / "mnist") in lines[-1]
+    fetch(url=" ".join([*reasons, mirror.url("good")]))
+
+
+def test_a_failure_of_tls(fetch, refusal, mirror, second):
+    class WithoutTls(Handler):
+        def handle(self):
+            self.request.recv(1 << 16)
+            self.wfile.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    second.RequestHandlerClass = WithoutTls
+    address = second.url("good").replace("http:", "https:")
+    assert "SSL" in refusal(url=address)
+    fetch(url=f"{address} {mirror.url('good')}")
+
+
+def test_a_full_disk_is_not_blamed_on_the_mirror(fetch, mirror, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "replace", full)
+    with pytest.raises(OSError, match="No space"):
+        fetch(good)
+    assert len(mirror.requests) == 1
 
 
 # Trying again
 
 
 @pytest.mark.parametrize(
-    "hiccup",
-    [
-        *(reply(status) for status in (408, 429, 500, 502, 503, 504)),
-        lambda h: None,
-        lambda h: h.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Ty"),
-        serve(cut=0),
-    ],
+    "hiccup", [*map(reply, (408, 429, 500, 502, 503, 504)), lambda h: None, serve(cut=0)]
 )
-def test_a_passing_failure_is_tried_again_after_a_pause(fetch, pauses, hiccup):
+def test_a_passing_failure_is_tried_again(fetch, mirror, hiccup):
     fetch(hiccup, hiccup, good)
-    assert pauses == [1, 2]
+    assert len(mirror.requests) == 3
 
 
-def test_attempts_run_out(refusal, pauses):
-    assert refusal(reply(503)) == "HTTP 503 Service Unavailable, after 4 attempts"
-    assert pauses == [1, 2, 4]
+def test_the_pauses_grow_until_the_attempts_run_out(refusal, pauses):
+    refusal(reply(503))
+    assert pauses == sorted(set(pauses))
+    assert 2 < sum(pauses) < 30
 
 
-@pytest.mark.parametrize("status", [204, 302, 304, 401, 403, 404, 416])
-def test_a_lasting_refusal_is_not_tried_again(refusal, pauses, status):
-    assert refusal(reply(status), good).startswith(f"HTTP {status}")
-    assert pauses == []
+@pytest.mark.parametrize("answer", [reply(404), reply(503, Retry_After=61), serve(b"other")])
+def test_a_lasting_failure_is_not_tried_again(refusal, mirror, answer):
+    refusal(answer, good)
+    assert mirror.paths.count(f"/script/{IMAGES}") == 1
 
 
-@pytest.mark.parametrize(
-    ("value", "pause"), [(9, 9), (0, 1), (-5, 1), ("soon", 1), (formatdate(0, usegmt=True), 1)]
-)
-def test_retry_after_lengthens_the_pause(fetch, pauses, value, pause):
-    fetch(reply(429, Retry_After=value), good)
-    assert pauses == [pause]
+def test_retry_after_is_waited_for(fetch, pauses):
+    fetch(reply(429, Retry_After=9), good)
+    assert pauses == [9]
 
 
-@pytest.mark.parametrize("value", [61, 10**30, formatdate(2**32, usegmt=True)])
-def test_a_long_retry_after_is_not_waited_for(refusal, pauses, value):
-    assert "a wait of more than 60 seconds" in refusal(reply(503, Retry_After=value), good)
-    assert pauses == []
-
-
-def test_a_host_is_waited_for_only_if_it_has_answered(refusal, second, pauses):
+def test_a_host_is_waited_for_only_if_it_has_sent_data(refusal, second, pauses):
     def vanish(h):
         second.shutdown()
         second.socket.close()
         h.serve(cut=100)
 
     second.script = [vanish]
-    for expected in [1, 2, 4], []:
-        pauses.clear()
-        try:
-            raise TimeoutError("the user's own, which is not the cause")
-        except TimeoutError:
-            assert "refused" in refusal(url=second.url("script"))
-        assert pauses == expected
-
-
-def test_a_full_disk_is_not_blamed_on_the_mirror(fetch, mirror, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr("idxmap._io.atomic.sync", full)
-    with pytest.raises(OSError, match="No space"):
-        fetch(good)
-    assert len(mirror.requests) == 1
+    assert "refused" in refusal(url=second.url("script"))
+    assert pauses
+    pauses.clear()
+    assert "refused" in refusal(url=second.url("script"))
+    assert not pauses
 
 
 # Resuming
 
 
-def test_cuts_are_resumed_for_as_long_as_each_attempt_gains_ground(fetch, mirror, pauses):
-    fetch(serve(cut=70))
-    assert ranges(mirror) == [*range(0, len(mirror.files[IMAGES]), 70)]
-    assert len(pauses) > 5 and {*pauses} == {1}
-
-
-@pytest.mark.parametrize("answer", [serve(cut=1), serve(start=0, cut=100)])
-def test_cuts_that_gain_no_ground_end(refusal, answer):
-    assert refusal(answer).endswith("cut before the end of the file, after 4 attempts")
+def test_each_attempt_asks_for_the_rest(fetch, mirror):
+    fetch(serve(cut=200))
+    assert ranges(mirror) == [*range(0, len(mirror.files[IMAGES]), 200)]
 
 
 @pytest.mark.parametrize(
     "cut",
     [
-        serve(cut=100, ETag=None),
-        serve(cut=100, ETag='W/"weak"'),
-        serve(cut=100, ETag=None, Content_Length=None),
+        serve(cut=100),
         lambda h: h.wfile.write(CHUNKED + b"100\r\n" + h.body[:100]),
-        lambda h: h.reply(206, h.body[:100], Content_Range=f"bytes 0-99/{len(h.body)}"),
+        lambda h: (h.serve(cut=100), silence(h)),
     ],
-    ids=["no tag", "weak tag", "no length", "chunked", "only a part"],
+    ids=["closed", "chunked", "stalled"],
 )
-def test_what_came_survives_a_cut_and_an_error(fetch, mirror, cut):
+def test_what_came_survives_a_cut_and_an_error(fetch, mirror, impatient, cut):
     fetch(cut, reply(503, b"busy"), good)
     assert ranges(mirror) == [0, 100, 100]
-    assert "If-Range" not in mirror.headers[-1]
 
 
-def test_a_reply_without_a_length_is_resumed_again_and_again(fetch, mirror):
-    fetch(serve(cut=100, Content_Length=None))
-    assert ranges(mirror) == [*range(0, len(mirror.files[IMAGES]), 100)]
+def test_a_server_may_ignore_the_range(fetch, mirror):
+    fetch(serve(bytes(5000), cut=4000), serve(start=0))
+    assert ranges(mirror) == [0, 4000]
 
 
-@pytest.mark.parametrize("start", [0, 40])
-def test_a_server_may_send_more_than_the_range(fetch, mirror, start):
-    fetch(serve(cut=100), serve(start=start))
-    assert ranges(mirror) == [0, 100]
-
-
-MISANSWERS = {
-    "a later part": serve(start=150, cut=10),
-    "no Content-Range": serve(Content_Range=None, cut=10),
-    "another total": serve(Content_Range="bytes 100-8999/9000", cut=10),
-    "another encoding": serve(Content_Encoding="gzip", cut=10),
-    "the start, called the rest": lambda h: h.serve(h.body[:100] + h.body[:-100], start=100),
-    "the rest, called the whole": lambda h: h.serve(h.body[100:], start=0),
-    "416": reply(416),
-    "400": reply(400),
-}
-
-
-@pytest.mark.parametrize("kind", MISANSWERS)
-def test_a_misanswered_range_starts_the_file_again_and_a_second_ends_ranges(fetch, mirror, kind):
-    fetch(*[serve(cut=100), MISANSWERS[kind]] * 2, serve(cut=200), good)
-    assert ranges(mirror) == [0, 100, 0, 100, 0, 0]
-
-
-def test_ground_is_gained_anew_after_starting_again(fetch, mirror):
-    fetch(serve(cut=600), reply(416), serve(cut=100))
-    assert ranges(mirror)[:5] == [0, 600, 0, 100, 200]
-
-
-@pytest.mark.parametrize(("tag", "asked"), [({}, [0, 100]), ({"ETag": None}, [0, 100, 0])])
-def test_a_file_that_changes_between_attempts(fetch, mirror, tag, asked):
-    fetch(serve(mirror.files[IMAGES][::-1], cut=100, **tag), good)
-    assert ranges(mirror) == asked
-
-
-def test_nothing_is_left_of_a_longer_version(fetch):
-    fetch(serve(bytes(5000), cut=4000), good)
+@pytest.mark.parametrize(
+    "answer", [serve(start=40), serve(start=150), serve(bytes(500)), reply(416), reply(400)]
+)
+def test_after_a_bad_answer_to_a_range_the_whole_file_is_asked_for(fetch, mirror, answer):
+    fetch(serve(cut=100), answer, serve(cut=200), good)
+    assert ranges(mirror) == [0, 100, 0, 0]
 
 
 def test_a_wrong_file_is_fetched_whole_only_once_more(refusal, mirror):
     wrong = mirror.files[IMAGES][::-1]
-    assert refusal(serve(wrong, cut=100), serve(wrong)).startswith("wrong checksum")
-    assert ranges(mirror) == [0, 100, 0]
+    assert "wrong checksum" in refusal(serve(wrong, cut=100), serve(wrong))
+    assert mirror.paths.count(f"/script/{IMAGES}") == 3
 
 
-def test_without_a_checksum_parts_are_never_joined(fetch, mirror, unchecked):
-    fetch(serve(mirror.files[IMAGES][::-1], cut=100, ETag=None), reply(200), good)
-    assert ranges(mirror) == [0, 0, 0]
+def test_without_a_checksum_parts_are_never_joined(fetch_own, mirror):
+    fetch_own(serve(mirror.files[IMAGES][::-1], cut=100), good)
+    assert set(ranges(mirror)) == {0}
 
 
 # Replies without end
@@ -267,119 +297,10 @@ def test_the_body_of_a_redirect_or_an_error_is_not_read(fetch, mirror, status, f
     assert not mirror.swallowed
 
 
-def test_the_body_of_a_redirect_is_not_waited_for(fetch, impatient):
-    fetch(lambda h: (h.reply(302, Location=f"/good/{IMAGES}"), silence(h)))
-
-
-def test_a_loop_of_redirects(refusal, mirror):
-    assert refusal(reply(302, Location=f"/script/{IMAGES}")) == "too many redirects"
-    assert len(ranges(mirror)) == 11
-
-
-@pytest.mark.parametrize(
-    ("start", "piece"),
-    [
-        (b"HTTP/1.1 200 OK\r\n", b"a: b\r\n"),
-        (b"HTTP/1.1 200 OK\r\n", b"a"),
-        (b"", b"HTTP/1.1 100 Continue\r\n\r\n"),
-        (CHUNKED + b"0\r\n", b"trailer: b\r\n"),
-        (CHUNKED, b"1;" + b"a" * 9000 + b"\r\na\r\n"),
-    ],
-    ids=["headers", "one header", "interim replies", "trailers", "chunk extensions"],
-)
-def test_headers_without_end(refusal, mirror, start, piece):
-    assert "headers without end" in refusal(lambda h: (h.wfile.write(start), h.flood(piece)))
+def test_a_body_without_end(refusal, mirror):
+    line = refusal(lambda h: (h.reply(200), h.flood(b"a", megabytes=1100)))
+    assert "more than 1,073,741,824 bytes" in line
     assert not mirror.swallowed
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        lambda h: (h.reply(200), h.flood(b"a")),
-        reply(200, Content_Length=100_001),
-        serve(gz(bytes(100_001)), Content_Encoding="gzip"),
-    ],
-    ids=["sent", "announced", "unpacked"],
-)
-def test_a_file_beyond_the_limit(refusal, mirror, monkeypatch, answer):
-    monkeypatch.setattr("idxmap._catalog.download._MAX_BYTES", 100_000)
-    assert refusal(answer) == "its file has more than 100,000 bytes"
-    assert not mirror.swallowed
-
-
-# Timeouts
-
-STALLS = {
-    "silence": (silence, "nothing came"),
-    "silence in the body": (lambda h: (h.serve(cut=100), silence(h)), "nothing came"),
-    "dripping headers": (lambda h: h.drip(b"HTTP/1.1 200 OK\r\n" + b"a" * 200), "under 65,536"),
-    "dripping body": (lambda h: (h.serve(cut=0), h.drip(h.body[:200])), "under 65,536"),
-    "dripping framing": (lambda h: (h.wfile.write(CHUNKED), h.drip(b"0" * 200)), "under 65,536"),
-}
-
-
-@pytest.mark.parametrize("kind", STALLS)
-def test_a_host_that_stalls_or_drips_is_asked_once(refusal, mirror, impatient, kind):
-    answer, cause = STALLS[kind]
-    assert refusal(answer).startswith(f"timed out: {cause}")
-    assert len(mirror.requests) == 1
-
-
-def test_a_slow_but_steady_download_outlasts_the_timeout(fetch, impatient, monkeypatch):
-    monkeypatch.setattr("idxmap._catalog.http_client._LEAST_BYTES", 2)
-    fetch(lambda h: (h.serve(cut=0), h.drip(h.body[:40]), h.wfile.write(h.body[40:])))
-
-
-def test_a_large_file_is_not_taken_for_endless_headers(fetch, publish):
-    publish("mnist", {IMAGES: gz(encode(pixels(20, 400, 400)))})
-    fetch(good)
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda urls: idxmap.load_splits("mnist", download=True, mirror=urls),
-        lambda urls: main(["download", "mnist", "--mirror", urls]),
-    ],
-    ids=["load_splits", "command"],
-)
-def test_a_host_that_timed_out_is_not_asked_for_the_other_files(mirror, second, impatient, call):
-    mirror.script = [silence]
-    call(f"{mirror.url('script')} {second.url('good')}")
-    assert (len(mirror.requests), len(second.requests)) == (1, 4)
-
-
-def test_a_timeout_after_a_redirect_counts_against_the_target(refusal, mirror, second, impatient):
-    second.script = [silence]
-    away = reply(302, Location=second.url("script") + IMAGES)
-    reason = refusal(away, url=mirror.url("script", "script"))
-    assert reason.endswith(f"seconds (redirected to 127.0.0.1:{second.server_port})")
-    assert (len(ranges(mirror)), len(second.requests)) == (2, 1)
-
-
-def test_trying_again_after_an_error_asks_every_host(mirror, second, impatient):
-    mirror.script = [silence, good]
-    del second.files[LABELS]
-    urls = f"{mirror.url('script')} {second.url('good')}"
-    with pytest.raises(idxmap.DownloadError, match="not asked, since the host has just timed out"):
-        idxmap.open_dataset("mnist", download=True, mirror=urls)
-    assert len(mirror.requests) == 1
-    assert len(idxmap.open_dataset("mnist", download=True, mirror=urls)) == 20
-
-
-@pytest.mark.parametrize("change", ["time", "mirrors", "root"])
-def test_a_separate_call_asks_every_host(mirror, second, impatient, monkeypatch, tmp_path, change):
-    mirror.script = [silence, good]
-    options = {"download": True, "mirror": f"{mirror.url('script')} {second.url('good')}"}
-    idxmap.open_dataset("mnist", **options)
-    if change == "time":
-        monkeypatch.setattr("idxmap._catalog.download._SAME_CALL_SECONDS", 0)
-    elif change == "mirrors":
-        options["mirror"] = mirror.url("script")
-    else:
-        options["root"] = tmp_path
-    idxmap.open_dataset("mnist", "test", **options)
-    assert len(mirror.requests) == 3
 
 
 # Content-Encoding
@@ -398,18 +319,10 @@ def second_layer(h, **options):
 
 
 @pytest.mark.parametrize("answer", [cloud_storage, second_layer])
-@pytest.mark.parametrize("checksum", [True, False])
-def test_gzip_as_a_label_or_as_a_layer(fetch, mirror, request, answer, checksum):
-    if not checksum:
-        request.getfixturevalue("unchecked")
+def test_gzip_as_a_label_or_as_a_layer(fetch, fetch_own, mirror, answer):
     fetch(lambda h: answer(h, cut=100), answer)
-    assert ranges(mirror) == [0, 100 * checksum]
-
-
-def test_a_layer_that_was_cut_unseen(fetch, publish, mirror):
-    publish("mnist", {IMAGES: gz(encode(pixels(20, 100, 100)))})
-    fetch(lambda h: second_layer(h, cut=150_000, Content_Length=None), second_layer)
-    assert ranges(mirror) == [0, 0]
+    assert ranges(mirror) == [0, 100]
+    fetch_own(answer)
 
 
 @pytest.mark.parametrize("layer", [bytes, gz])
@@ -423,22 +336,52 @@ def test_an_archive_said_to_be_gzip(publish, mirror, layer):
     assert_same(opened.images, images.swapaxes(1, 2))
 
 
-def test_a_server_that_unpacks_regardless(refusal):
-    assert refusal(lambda h: h.serve(gzip.decompress(h.body))).startswith("it sent unpacked data")
+def test_a_packed_web_page_is_refused_even_without_a_checksum(fetch_own):
+    with pytest.raises(idxmap.DownloadError, match="web page"):
+        fetch_own(serve(gz(b"\n<html>"), Content_Encoding="gzip"))
 
 
-def test_a_packed_web_page_is_refused_even_without_a_checksum(refusal, unchecked):
-    assert refusal(serve(gz(b"\n<html>"), Content_Encoding="gzip")) == "it sent a web page"
+# Logins and queries
 
 
-# Credentials
+@pytest.fixture
+def netrc(tmp_path_factory, monkeypatch):
+    path = put(tmp_path_factory.mktemp("home") / "netrc", b"default login net password rc\n")
+    monkeypatch.setenv("NETRC", str(path))
 
 
-def test_a_password_is_sent_to_its_own_host_only(fetch, mirror, second):
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("user:word@", "user:word"),
+        ("me%40home:a%2Fb%3A%E2%82%AC@", "me@home:a/b:€"),
+        ("token@", "token:"),
+        ("", "net:rc"),
+    ],
+)
+def test_the_login_in_the_address_beats_netrc(fetch, mirror, netrc, written, meant):
+    same_host = reply(302, Location=mirror.url("good") + IMAGES)
+    fetch(same_host, url=mirror.url("script").replace("//", f"//{written}"))
+    assert [headers["Authorization"] for headers in mirror.headers] == [basic(meant)] * 2
+
+
+def test_a_login_is_not_sent_on_to_another_host(fetch, mirror, second, monkeypatch):
+    monkeypatch.setenv("NETRC", os.devnull)
     away = reply(302, Location=second.url("good") + IMAGES)
     fetch(away, url=mirror.url("script").replace("//", "//user:hunter2@"))
-    assert mirror.headers[0]["Authorization"]
+    assert mirror.headers[0]["Authorization"] == basic("user:hunter2")
     assert "Authorization" not in second.headers[0]
+
+
+@pytest.mark.parametrize("slash", ["/", ""])
+def test_the_file_name_goes_before_the_query(fetch, mirror, slash):
+    fetch(good, url=f"{mirror.url('script').rstrip('/')}{slash}?key=a/b&c=d/")
+    assert mirror.paths == [f"/script/{IMAGES}?key=a/b&c=d/"]
+
+
+def test_a_stand_ins_mirror_may_have_a_query(fetch_own, mirror):
+    fetch_own(good, url=mirror.url("script") + "?key=a/b", checked=True)
+    assert mirror.paths[0] == f"/script/{IMAGES}?key=a/b"
 
 
 @pytest.mark.parametrize(
@@ -449,27 +392,75 @@ def test_a_password_is_sent_to_its_own_host_only(fetch, mirror, second):
         "http://user:hunter2@hunter2@HOST/404",
         "http://user:hunter2/hunter2@HOST/",
         "http://user:hunter2?hunter2@HOST/",
+        "http://user:hunter2#hunter2@HOST/",
+        "http://user:[hunter2]@HOST/404",
         "http://user:hunter2@HOST:port/",
         "user:hunter2@HOST/",
         "ftp://user:hunter2@HOST/",
         "http://HOST/404/?token=hunter2",
+        "http://HOST/cut/?token=hunter2",
         "http://HOST/404/?user=a@b&token=hunter2",
+        "http://user:hunter2@CLOSED/?token=hunter2",
         "http://HOST/script",
     ],
 )
-def test_messages_hold_no_credentials(fetch, mirror, form):
+def test_messages_hold_no_login_and_no_query(fetch, mirror, closed_port, form):
     host = f"127.0.0.1:{mirror.server_port}"
+    url = form.replace("HOST", host).replace("CLOSED", f"127.0.0.1:{closed_port}")
     away = reply(302, Location=f"ftp://user:hunter2@{host}/?signature=hunter2")
     with pytest.raises(idxmap.DownloadError) as caught:
-        fetch(away, url=form.replace("HOST", host))
+        fetch(away, url=url)
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    assert caught.value.__context__ is None
 
 
-def test_a_failing_proxy_is_named_without_its_password(refusal, impatient, monkeypatch):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        for name in "no_proxy", "NO_PROXY":
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("http_proxy", f"http://user:hunter2@127.0.0.1:{deaf.getsockname()[1]}")
-        reason = refusal(good)
-    assert "at the proxy" in reason and "hunter2" not in reason
+def test_a_failing_proxy_is_named_without_its_password(refusal, closed_port, monkeypatch):
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://user:hunter2@127.0.0.1:{closed_port}")
+    line = refusal(good)
+    assert "proxy" in line
+    assert "hunter2" not in line
+
+
+# The folder
+
+
+def test_progress_is_shown(fetch, capsys):
+    fetch(good, progress=True, cache=False)
+    assert f"{IMAGES}: 100%" in capsys.readouterr().err
+
+
+def test_racing_callers_download_once(published_mnist, mirror, tmp_path):
+    together = threading.Barrier(4)
+
+    def open_mnist(_):
+        together.wait()
+        return idxmap.open_dataset("mnist", root=tmp_path, download=True)
+
+    with ThreadPoolExecutor(4) as pool:
+        for dataset in pool.map(open_mnist, range(4)):
+            assert_same(dataset.images, published_mnist["train"][0])
+    assert [name for _, name, _ in mirror.requests] == files_in(tmp_path) == [IMAGES, LABELS]
+
+
+def test_a_killed_download_leaves_nothing_behind(fetch, mirror, tmp_path):
+    under_way = threading.Event()
+    mirror.script = [lambda h: (h.serve(cut=100), under_way.set(), silence(h))]
+    code = """
+        import sys, idxmap
+        idxmap.open_dataset("mnist", root=sys.argv[1], download=True, mirror=sys.argv[2])
+    """
+    with start_python(code, tmp_path, mirror.url("script")) as process:
+        started = under_way.wait(60)
+        process.kill()
+    assert started
+    fetch(good)
+
+
+def test_a_download_spares_the_file_of_an_open_writer(published_mnist, tmp_path):
+    (tmp_path / "mnist").mkdir()
+    with idxmap.Writer(tmp_path / "mnist/mine.idx") as writer:
+        writer.append(pixels(3, 2, 2))
+        idxmap.open_dataset("mnist", root=tmp_path, download=True)
+    assert_same(idxmap.load(tmp_path / "mnist/mine.idx", dtype="native"), pixels(3, 2, 2))

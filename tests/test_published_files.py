@@ -17,12 +17,11 @@ from helpers import (
     put,
     put_pair,
     read_fashion,
+    run_command,
 )
 
 import idxmap
 from idxmap import IdxWarning, open_dataset
-from idxmap._catalog.published import CATALOG
-from idxmap._cli import main
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 TABLE = pixels(12, 8).astype("i4") % 10
@@ -65,18 +64,17 @@ def test_clothes_in_any_container(tmp_path, pack):
 @pytest.mark.filterwarnings("always::idxmap.IdxWarning")
 def test_download_looks_at_files_that_are_there(tmp_path, capsys):
     shutil.copytree(FASHION, tmp_path / "mnist")
-    assert main(["download", "mnist", "--root", str(tmp_path)]) == 0
+    assert run_command("download", "mnist", "--root", tmp_path) == 0
     assert capsys.readouterr().err.count("images-idx3-ubyte.gz: matches a published file") == 2
 
 
 @pytest.mark.parametrize("unpacked", [False, True])
-def test_a_file_that_is_known_by_its_checksum(tmp_path, monkeypatch, unpacked):
+def test_a_file_that_is_known_by_its_checksum(tmp_path, publish, unpacked):
     _, labels = put_pair(tmp_path / "mnist", "t10k", suffix="" if unpacked else ".gz")
     content = gz(encode(labels)).ljust(5120, b"\0")  # The size of KMNIST's.
     put(tmp_path / "mnist" / (name := "t10k-labels-idx1-ubyte.gz"), content)
     open_dataset("mnist", "test", root=tmp_path)
-    checksum = f"sha256:{hashlib.sha256(content).hexdigest()}"
-    monkeypatch.setitem(CATALOG["kmnist"].checksums, name, checksum)
+    publish("kmnist", {name: content})
     with pytest.warns(IdxWarning, match="file of kmnist"):
         open_dataset("mnist", "test", root=tmp_path)
 
@@ -152,3 +150,14 @@ def test_a_stand_in_warns_unless_it_has_sources_of_its_own(stand_ins, tmp_path):
     with pytest.warns(IdxWarning, match="opened as kmnist"):
         stand_ins.KMNIST(tmp_path)
     assert len(Mine(tmp_path)) == 60_000
+
+
+@pytest.mark.parametrize("name", ["MNIST", "FashionMNIST", "KMNIST", "QMNIST"])
+def test_each_file_has_torchvisions_md5(stand_ins, name):
+    theirs = getattr(pytest.importorskip("torchvision.datasets"), name)
+    assert getattr(stand_ins, name).resources == theirs.resources
+
+
+def test_emnist_has_torchvisions_address_and_md5(stand_ins):
+    theirs = pytest.importorskip("torchvision.datasets").EMNIST
+    assert (stand_ins.EMNIST.url, stand_ins.EMNIST.md5) == (theirs.url, theirs.md5)

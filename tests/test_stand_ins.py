@@ -61,7 +61,6 @@ def test_a_subclass_reads_the_folder_of_its_name(tmp_path):
 
 def test_changed_mirrors_are_used(published_mnist, mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("IDXMAP_MIRROR", mirror.url("404"))
-    monkeypatch.setattr("idxmap._catalog.download._PAUSES", ())
     monkeypatch.setattr(adapter.MNIST, "mirrors", [mirror.url("cut"), *adapter.MNIST.mirrors])
     with pytest.raises(RuntimeError, match=r"(?s)/cut/.*/404/") as caught:
         adapter.MNIST(tmp_path, download=True)

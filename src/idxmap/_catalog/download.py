@@ -1,87 +1,120 @@
 """Downloads one file from the first mirror that delivers it soundly."""
 
-import time
+import gzip
+import hashlib
+import re
+import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO
 
-from idxmap._catalog.download_check import check_download
-from idxmap._catalog.download_failures import BadRange, Failure, Transient, without_secrets
-from idxmap._catalog.http_client import Client, host_of
-from idxmap._catalog.transfer import Transfer
+from urllib3.exceptions import MaxRetryError
+
+from idxmap._catalog.addresses import without_secrets
+from idxmap._catalog.http_client import (
+    CHUNK_BYTES,
+    RETRY,
+    Failure,
+    TransientFailure,
+    check_size,
+    receive,
+)
 from idxmap._errors import DownloadError, printable
 from idxmap._io.atomic import atomic_write
 from idxmap._io.progress import progress_bar
 
-_TIMEOUT_SECONDS = 30
-_PAUSES = (1, 2, 4)  # Seconds before each further attempt.
-_LONGEST_PAUSE = 60
-_MAX_BYTES = 1 << 30  # Twice the largest published file.
-_SAME_CALL_SECONDS = 60
-
-# By folder and mirrors: when the last file arrived, and the hosts that had timed out by then.
-_recent: dict[tuple[Path, frozenset[str]], tuple[float, set[str]]] = {}
-
-
-@contextmanager
-def _timed_out_hosts(folder: Path, urls: Sequence[str]) -> Iterator[set[str]]:
-    """The hosts that have timed out in the user's call, which may fetch several files and splits.
-
-    Its files follow one another closely, from the same mirrors to the same folder. An error ends
-    it, so whoever tries again starts afresh.
-    """
-    key = folder, frozenset(map(host_of, urls))
-    arrived, hosts = _recent.pop(key, (0.0, set()))
-    if time.monotonic() - arrived >= _SAME_CALL_SECONDS:
-        hosts = set()
-    yield hosts
-    if hosts:
-        _recent[key] = time.monotonic(), hosts
-
-
-def _persist(transfer: Transfer, name: str, checksum: str | None) -> None:
-    """Try one address until the file is sound or the attempts stop gaining ground.
-
-    urllib3's own retries do not serve: they end with the headers, and read error bodies to the end.
-    """
-    pauses = iter(_PAUSES)
-    while True:
-        try:
-            transfer.attempt()
-            check_download(transfer, name, checksum)
-            return
-        except BadRange:
-            transfer.start_again()
-        except Transient as failure:
-            if failure.wait > _LONGEST_PAUSE:
-                wait = f"it asks for a wait of more than {_LONGEST_PAUSE} seconds"
-                raise Failure(f"{failure}, and {wait}") from None
-            if transfer.gained_ground():
-                pauses = iter(_PAUSES)
-            if (pause := next(pauses, None)) is None:
-                raise Failure(f"{failure}, after {transfer.attempts} attempts") from None
-            time.sleep(max(pause, failure.wait))
+_GZIP_MAGIC = b"\x1f\x8b"
+_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<")
 
 
 def download_file(
-    path: Path, urls: Sequence[str], checksum: str | None, by_hand: str, progress: bool | None
+    path: Path, urls: Sequence[str], checksum: str | None, advice: str, progress: bool | None
 ) -> None:
-    """The file gets its name only once its checksum is right."""
-    failures = ""
-    with _timed_out_hosts(path.parent, urls) as timed_out:
-        for url in urls:
-            client = Client(url, _TIMEOUT_SECONDS, timed_out)
+    """Try the addresses in turn. The file gets its name only once its checksum is right.
+
+    A checksum has the form "sha256:DIGEST". `advice` ends the error if every address fails.
+    """
+    lines = ["no mirror delivered it:"]
+    for url in urls:
+        try:
+            _download_from(url, path, checksum, progress)
+            return
+        except Failure as failure:
+            lines.append(printable(f"  {without_secrets(url)}: {failure}"))
+    raise DownloadError._about(path.name, "\n".join([*lines, advice]))
+
+
+def _download_from(url: str, path: Path, checksum: str | None, progress: bool | None) -> None:
+    retry = RETRY
+    may_resume = checksum is not None  # Only a checksum shows that the parts belong together.
+    # A file without a name leaves nothing to clear away if the process is killed.
+    with (
+        tempfile.TemporaryFile(dir=path.parent) as received,
+        progress_bar(path.name, progress) as report,
+    ):
+        while True:
+            if not may_resume:
+                received.seek(0)
+            is_resumed = received.tell() > 0
             try:
-                with (
-                    closing(client),
-                    atomic_write(str(path)) as file,
-                    progress_bar(path.name, progress) as report,
-                ):
-                    # Only a checksum can show that the parts of a resumed file belong together.
-                    transfer = Transfer(client, file, report, _MAX_BYTES, resume=bool(checksum))
-                    _persist(transfer, path.name, checksum)
+                encoding = receive(url, received, report)
+                _save(_published_bytes(received, path.name, encoding), path, checksum)
                 return
-            except Failure as failure:
-                where = f" (redirected to {client.host})" if client.host != host_of(url) else ""
-                failures += "\n  " + printable(f"{without_secrets(url)}: {failure}{where}")
-        raise DownloadError._about(path.name, f"no mirror delivered it:{failures}\n{by_hand}")
+            except TransientFailure as failure:
+                try:
+                    retry = retry.increment()
+                except MaxRetryError:
+                    raise failure from None
+                retry.sleep(failure.reply)
+            except Failure:
+                if not is_resumed:
+                    raise
+                may_resume = False  # The range may be at fault, or the file may have changed.
+
+
+def _published_bytes(received: IO[bytes], name: str, encoding: str) -> Iterator[bytes]:
+    """What was received, in chunks, without a layer of gzip that the server has added."""
+    received.seek(0)
+    is_gzip = received.read(2) == _GZIP_MAGIC
+    received.seek(0)
+    if is_gzip and "gzip" in encoding:
+        try:
+            with gzip.open(received) as inside:
+                if _is_added_layer(name, inside.peek(1024)):
+                    yield from iter(lambda: inside.read(CHUNK_BYTES), b"")
+                    return
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise Failure("its gzip encoding is cut or damaged") from None
+        received.seek(0)
+    yield from iter(lambda: received.read(CHUNK_BYTES), b"")
+
+
+def _is_added_layer(name: str, inside: bytes) -> bool:
+    """Whether `Content-Encoding: gzip` means more than that the file itself is a .gz."""
+    if not name.endswith((".gz", ".tgz")):
+        return True
+    return inside.startswith(_GZIP_MAGIC) or bool(_WEB_PAGE.match(inside))
+
+
+def _save(chunks: Iterator[bytes], path: Path, checksum: str | None) -> None:
+    """Write the file, unless its checksum is wrong or, lacking one, it is a web page."""
+    algorithm, _, expected = (checksum or "md5:").partition(":")
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    start = b""
+    with atomic_write(str(path)) as file:
+        for chunk in chunks:
+            start = start or chunk
+            digest.update(chunk)
+            file.write(chunk)
+            check_size(file.tell())
+        found = digest.hexdigest()
+        if found == expected:
+            return
+        if _WEB_PAGE.match(start):
+            raise Failure("it sent a web page")
+        if expected:
+            reason = f"wrong checksum ({algorithm}: expected {expected}, found {found})"
+            if path.suffix == ".gz" and not start.startswith(_GZIP_MAGIC):
+                reason += ", and the data is not gzip"
+            raise Failure(reason)

@@ -1,151 +1,157 @@
-"""Requests to one address, with a bound on the time and memory that any reply can take."""
+"""Makes one HTTP request, and writes the body of the reply to a file."""
 
 import http.client
-import io
-import socket
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import requests
 import urllib3
-from requests.adapters import HTTPAdapter
 
-from idxmap._catalog.download_failures import Failure, TimedOut, TooSlow, from_error
 from idxmap._version import __version__
 
-_LEAST_BYTES = 1 << 16  # Of the body, in each span as long as the timeout.
-_MAX_OVERHEAD = 1 << 20  # Headers and chunk framing around that much of the body.
-_MAX_REDIRECTS = 10
+CHUNK_BYTES = 1 << 16
+_MAX_BYTES = 1 << 30  # Twice the largest published file.
+_TIMEOUT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 60
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+_HEADERS = {
+    "User-Agent": f"idxmap/{__version__}",
+    # Without this, Google Cloud Storage unpacks a .gz that is stored with Content-Encoding: gzip.
+    "Accept-Encoding": "gzip",
+}
+
+# Not mounted on the session: there it would miss a cut in the body, and read an error's whole body.
+RETRY = urllib3.Retry(total=5, backoff_factor=0.25)
 
 
-def host_of(url: str) -> str:
-    """The host and port, or "" for a malformed address."""
+class Failure(Exception):
+    """Why an address did not give the file. The text holds no login and no query."""
+
+
+class TransientFailure(Failure):
+    """Asking again may help. The `reply`, if there is one, may say when."""
+
+    def __init__(self, reason: str, reply: urllib3.BaseHTTPResponse | None = None) -> None:
+        super().__init__(reason)
+        self.reply = reply
+
+
+class _Session(requests.Session):
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        """Keep the login through a redirect on the same host, where netrc would replace it."""
+        has_login = "Authorization" in prepared_request.headers
+        if not has_login or self.should_strip_auth(response.url, prepared_request.url):
+            super().rebuild_auth(prepared_request, response)
+
+
+def _close_if_redirect(response: requests.Response, **_: object) -> None:
+    if response.is_redirect:
+        response.close()  # Otherwise requests reads all of its body into memory.
+
+
+def _get(session: requests.Session, url: str, start: int) -> requests.Response:
+    """The last reply after any redirects, with its body unread."""
+    parts = urlsplit(url)
+    login: Any = None
+    if parts.username or parts.password:  # Left in the address, it would give way to netrc.
+        login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password or "")
+    headers = dict(_HEADERS)
+    if start:
+        headers["Range"] = f"bytes={start}-"
+    return session.get(
+        url,
+        auth=login,
+        headers=headers,
+        hooks={"response": _close_if_redirect},
+        stream=True,
+        timeout=_TIMEOUT_SECONDS,
+    )
+
+
+def _innermost(error: BaseException) -> BaseException:
+    """The error that requests and urllib3 have wrapped."""
+    for inner in (error.__cause__, *error.args):
+        if isinstance(inner, BaseException):
+            return _innermost(inner)
+    return error
+
+
+def _describe(error: Exception) -> str:
+    """Word an error of requests or urllib3, whose own messages quote the address."""
+    cause = _innermost(error)
+    if isinstance(cause, TimeoutError):
+        return f"timed out after {_TIMEOUT_SECONDS} seconds"
+    if isinstance(cause, http.client.IncompleteRead):
+        return "the connection was cut before the end of the file"
+    if isinstance(cause, requests.TooManyRedirects):
+        return "too many redirects"
+    if isinstance(cause, OSError) and not isinstance(cause, requests.RequestException):
+        return f"the connection failed ({cause})"
+    if "dependencies for SOCKS" in str(cause):
+        return "a SOCKS proxy is set, which needs the package PySocks"
+    if isinstance(error, ValueError) and not isinstance(cause, urllib3.exceptions.InvalidHeader):
+        return "this address, a redirect's or a proxy's is not a valid HTTP address"
+    return f"its reply is not valid HTTP ({type(cause).__name__})"
+
+
+@contextmanager
+def _as_failure(bytes_held: int) -> Iterator[None]:
+    """Turn any error into a `Failure`. Only a host that has answered is worth asking again."""
     try:
-        parts = urlsplit(url)
-        return f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
-    except ValueError:
-        return ""
+        yield
+    except Exception as error:  # A bad address or reply can raise nearly anything.
+        reason = _describe(error)
+        if isinstance(error, requests.exceptions.ProxyError):
+            reason = f"at the proxy, {reason}"
+        was_cut = isinstance(_innermost(error), ConnectionResetError | http.client.IncompleteRead)
+        if was_cut or bytes_held:
+            raise TransientFailure(reason) from None
+        raise Failure(reason) from None
 
 
-class _PacedSocket(io.RawIOBase):
-    """A socket's bytes, for as long as the body advances.
+def _refusal(response: requests.Response) -> Failure:
+    status = response.status_code
+    reason = f"HTTP {status} {http.client.responses.get(status, '')}".rstrip()
+    if status not in _TRANSIENT_STATUSES:
+        return Failure(reason)
+    with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        if (RETRY.get_retry_after(response.raw) or 0) <= _LONGEST_WAIT_SECONDS:
+            return TransientFailure(reason, response.raw)
+    return Failure(f"{reason}, with a Retry-After that is too long or not valid")
 
-    The timeout of requests starts anew with each byte, and http.client reads headers, interim
-    replies and trailers in loops of its own. Only beneath those can they all be bounded.
+
+def check_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise Failure(f"its file has more than {_MAX_BYTES:,} bytes")
+
+
+def receive(url: str, file: IO[bytes], report: Callable[[int, int], None]) -> str:
+    """Ask for the bytes from the position of `file` on, and write them as they come.
+
+    Returns their Content-Encoding, which has not been undone.
     """
-
-    def __init__(self, raw: io.RawIOBase, timeout: float) -> None:
-        self._raw, self._timeout = raw, timeout
-        self._waited, self._received, self._body = 0.0, 0, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        if self._waited > self._timeout:
-            raise TooSlow(f"under {_LEAST_BYTES:,} bytes of data came in {self._timeout} seconds")
-        if self._received - self._body > _MAX_OVERHEAD:
-            raise http.client.HTTPException("headers without end")
-        start = time.monotonic()  # Time spent elsewhere, as on a slow disk, is not the server's.
-        count = self._raw.readinto(buffer)
-        self._waited += time.monotonic() - start
-        self._received += count or 0
-        return count
-
-    def count_body(self, count: int) -> None:
-        self._body += count
-        if self._body >= _LEAST_BYTES:
-            self._waited, self._received, self._body = 0.0, 0, 0
-
-    def close(self) -> None:
-        self._raw.close()
-        super().close()
-
-
-class _PacedResponse(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *args: Any, timeout: float, **options: Any) -> None:
-        super().__init__(sock, *args, **options)
-        self._paced = _PacedSocket(self.fp.detach(), timeout)
-        self.fp = io.BufferedReader(self._paced)
-
-    def read1(self, n: int = -1) -> bytes:
-        data = super().read1(n)
-        self._paced.count_body(len(data))
-        return data
-
-
-class _Adapter(HTTPAdapter):
-    """Sees each request, a redirect's too."""
-
-    def __init__(self, host: str, timeout: float, timed_out: set[str]) -> None:
-        super().__init__()
-        self.host, self._timeout, self._timed_out = host, timeout, timed_out
-
-    def get_connection_with_tls_context(self, *args: Any, **options: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(*args, **options)
-        paced = staticmethod(partial(_PacedResponse, timeout=self._timeout))
-        usual = type(pool).ConnectionCls  # Plain, TLS or SOCKS.
-        pool.ConnectionCls = type(usual.__name__, (usual,), {"response_class": paced})
-        return pool
-
-    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
-        self.host = host_of(request.url or "")
-        if self.host in self._timed_out:
-            raise Failure("not asked, since the host has just timed out")
-        response = super().send(request, *args, **options)
-        if response.is_redirect:
-            response.close()  # Otherwise requests reads all of its body into memory.
-        return response
-
-
-class Client:
-    """Asks for one address. It leaves alone the hosts in `timed_out`, and adds to them."""
-
-    def __init__(self, url: str, timeout: float, timed_out: set[str]) -> None:
-        self._url, self._timeout, self._timed_out = url, timeout, timed_out
-        self._answered = False
-        self._adapter = _Adapter(host_of(url), timeout, timed_out)
-        self._session = requests.Session()
-        self._session.max_redirects = _MAX_REDIRECTS
-        # Without gzip here, Google Cloud Storage unpacks an object that is labelled as gzip.
-        self._session.headers["Accept-Encoding"] = "gzip"
-        self._session.headers["User-Agent"] = f"idxmap/{__version__}"
-        for scheme in "http://", "https://":
-            self._session.mount(scheme, self._adapter)
-
-    @property
-    def host(self) -> str:
-        """The host of the latest request."""
-        return self._adapter.host
-
-    def close(self) -> None:
-        self._session.close()
-
-    def get(self, headers: Mapping[str, str]) -> requests.Response:
-        """The last reply after any redirects, with its body unread."""
-        with self._explained():
-            reply = self._session.get(
-                self._url, headers=headers, stream=True, timeout=self._timeout
-            )
-        self._answered = True
-        return reply
-
-    def body(self, response: requests.Response) -> Iterator[bytes]:
-        """The bytes as they come, whatever the Content-Encoding."""
-        with self._explained():
-            while data := response.raw.read1(1 << 16, decode_content=False):
-                yield data
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-            failure = from_error(error, self._timeout, self._answered)
-            if isinstance(failure, TimedOut):
-                self._timed_out.add(self.host)
-            raise failure from None
+    with _Session() as session:
+        with _as_failure(file.tell()):
+            response = _get(session, url, file.tell())
+        with response:
+            if response.status_code == 200:  # The whole file, even if a part was asked for.
+                file.seek(0)
+            elif response.status_code != 206 or not file.tell():
+                raise _refusal(response)
+            file.truncate()
+            length = response.raw.length_remaining
+            total = file.tell() + length if length else 0
+            check_size(total)
+            while True:
+                with _as_failure(file.tell()):
+                    chunk = response.raw.read1(CHUNK_BYTES, decode_content=False)
+                if not chunk:
+                    break
+                file.write(chunk)
+                check_size(file.tell())
+                report(file.tell(), total)
+    if not file.tell():
+        raise TransientFailure("it sent nothing")
+    return response.headers.get("Content-Encoding", "").lower()

@@ -1,7 +1,6 @@
 """Finds a published dataset's files under a root folder, and fetches those that are missing."""
 
 import os
-import re
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from idxmap._advice import caller, either, passing
+from idxmap._catalog.addresses import mirror_urls
 from idxmap._catalog.mislaid import is_published_by
 from idxmap._catalog.published import CATALOG, Published, Split
 from idxmap._discover.bundles import command_line, describe_bundles
@@ -20,7 +20,7 @@ from idxmap._errors import DatasetError, printable
 from idxmap._format.archives import ZIP_FAULTS
 from idxmap._format.reader import damaged
 from idxmap._format.stream import peek_header
-from idxmap._io.atomic import PARTIAL_SUFFIX, atomic_write
+from idxmap._io.atomic import atomic_write
 from idxmap._io.files import remove
 from idxmap._io.lock import locked
 from idxmap._types import StrPath
@@ -139,22 +139,6 @@ def _extract(archive: Path, published: Published, folder: Path) -> None:
         raise damaged(str(archive), "zip", error) from error
 
 
-def _remove_partials(folder: Path) -> None:
-    for path in folder.iterdir():
-        if re.fullmatch(rf"\..*{PARTIAL_SUFFIX}", path.name):
-            remove(str(path))
-
-
-def mirror_urls(published: Published, file: str, mirror: str | None) -> list[str]:
-    """Where to look for a file. Mirrors that the user names replace the public ones."""
-    own = (mirror or os.environ.get("IDXMAP_MIRROR", "")).split()
-    if not own:
-        return [base + file for base in published.mirrors]
-    # Three datasets share their file names, so a mirror may have a folder for each.
-    paths = file, f"{published.folder}/{file}"
-    return [f"{base.rstrip('/')}/{path}" for base in own for path in paths]
-
-
 def _fetch(published: Published, name: str, folder: Path, download: Download) -> None:
     from idxmap._catalog.download import download_file
 
@@ -162,7 +146,7 @@ def _fetch(published: Published, name: str, folder: Path, download: Download) ->
     if download.origins is None:
         urls, checksum = (
             mirror_urls(published, name, download.mirror),
-            published.checksums.get(name),
+            published.files[name].checksum,
         )
     else:
         urls, checksum = download.origins.get(name, ([], None))
@@ -200,9 +184,7 @@ def find_or_download(
     archives = [place / published.archive for place in folders if published.archive]
     if not found and (download or any(map(Path.is_file, archives))):
         folder.mkdir(parents=True, exist_ok=True)
-        with locked(str(folder / ".idxmap.lock")) as held:
-            if held:
-                _remove_partials(folder)
+        with locked(str(folder / ".idxmap.lock")):
             # Another process may have done the work.
             names = [] if _locate(published, split, folders, table) else missing()
             if download and not published.archive:

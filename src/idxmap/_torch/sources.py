@@ -1,8 +1,8 @@
 """A stand-in's files: where torchvision's attributes say that they come from, and their map."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from idxmap._advice import Caller, called_by
-from idxmap._catalog.local_files import Origins, mirror_urls
+from idxmap._catalog.addresses import mirror_urls
+from idxmap._catalog.local_files import Origins
 from idxmap._catalog.published import CATALOG, Published, Split
 from idxmap._errors import IdxError
 from idxmap._format.target import request_for
@@ -22,23 +23,31 @@ from idxmap._types import Array, MapMode
 
 STAND_IN = Caller(download="download=True")
 
-# Programs may read these. A download is checked against the catalog unless they are changed.
-_MD5 = {
-    "mnist": "f68b3c2dcbeaaa9fbdd348bbdeb94873 d53e105ee54ea40749a09fcbcd1e9432 "
-    "9fb629c4189551a2d022fa330f9573f3 ec29112dd5afa0611ce80d1b7f02629c",
-    "fashion-mnist": "8d4fb7e6c68d591d4c3dfef9ec88bf0d 25c81989df183df01b3e8a0aad5dffbe "
-    "bef4ecab320f06d8554ea6380940ec79 bb300cfdad3c16e7a12a480ee83cd310",
-    "kmnist": "bdb82020997e1d708af4cf47b453dcf7 e144d726b3acfaa3e44228e80efcd344 "
-    "5c965bf0a639b31b8f53240b1b52f4d7 7320c461ea6c1c855c0b718fb2a4b134",
-    "emnist": "58c8d27c78d21e728a6bc7b3cc06412e",
-}
-
 
 def published_resources(published: Published) -> list[tuple[str, str]]:
     """Each file's name and MD5."""
-    own = [checksum.partition(":")[2] for checksum in published.checksums.values()]
-    digests = _MD5[published.folder].split() if published.folder in _MD5 else own
-    return list(zip(published.checksums, digests, strict=True))
+    return [(name, facts.md5) for name, facts in published.files.items()]
+
+
+def qmnist_resources() -> dict[str, list[tuple[str, str]]]:
+    """The address and MD5 of each split's files."""
+    published = CATALOG["qmnist"]
+    resources = {}
+    for what in "train", "test", "nist":
+        resources[what] = [
+            (published.mirrors[0] + name, published.files[name].md5)
+            for name in published.splits[what].names
+        ]
+    return resources
+
+
+def _checksum(published: Published, name: str, md5: str | None) -> str | None:
+    """The catalog's stronger checksum, unless the program has changed the MD5."""
+    if not md5:
+        return None
+    if name in published.files and published.files[name].md5 == md5:
+        return published.files[name].checksum
+    return f"md5:{md5}"
 
 
 def origins(published: Published, listed: Iterable[tuple[str, str | None]]) -> Origins:
@@ -46,49 +55,42 @@ def origins(published: Published, listed: Iterable[tuple[str, str | None]]) -> O
 
     Addresses that the program has put in come first. IDXMAP_MIRROR stands for the published ones.
     """
-    usual = dict(published_resources(published))
-    by_name: dict[str, tuple[list[str], str | None]] = {}
+    listed_urls = defaultdict(list)
+    checksums: dict[str, str | None] = {}
     for url, md5 in listed:
-        name = published.archive or posixpath.basename(url)
-        checksum = (
-            published.checksums[name] if md5 and md5 == usual.get(name) else md5 and f"md5:{md5}"
-        )
-        by_name.setdefault(name, ([], checksum))[0].append(url)
-    for name, (urls, _) in by_name.items():
+        name = published.archive or posixpath.basename(url.partition("?")[0])
+        listed_urls[name].append(url)
+        checksums.setdefault(name, _checksum(published, name, md5))
+    by_name = {}
+    for name, urls in listed_urls.items():
         public = {mirror + name for mirror in published.mirrors}
-        urls[:] = [url for url in urls if url not in public] + (
-            mirror_urls(published, name, None) if public & {*urls} else []
-        )
+        ordered = [url for url in urls if url not in public]
+        if not public.isdisjoint(urls):
+            ordered += mirror_urls(published, name, None)
+        by_name[name] = ordered, checksums[name]
     return by_name
-
-
-def qmnist_resources() -> dict[str, list[tuple[str, str]]]:
-    published = CATALOG["qmnist"]
-    digests = dict(published_resources(published))
-    return {
-        what: [(published.mirrors[0] + name, digests[name]) for name in published.splits[what][:2]]
-        for what in ("train", "test", "nist")
-    }
 
 
 def fetch_extra(path: Path, urls: list[str], checksum: str | None) -> None:
     """A resource that a subclass has added. Like torchvision, unpack it if it is an archive."""
     from idxmap._catalog.download import download_file
 
-    if not (path.exists() or path.with_suffix("").is_file()):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        download_file(path, urls, checksum, "Check the class's mirrors and resources.", None)
-        if path.suffix in (".gz", ".xz", ".bz2", ".zip", ".tar", ".tgz"):
-            from torchvision.datasets.utils import extract_archive
+    if path.exists() or path.with_suffix("").is_file():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    download_file(path, urls, checksum, "Check the class's mirrors and resources.", None)
+    if path.suffix in (".gz", ".xz", ".bz2", ".zip", ".tar", ".tgz"):
+        from torchvision.datasets.utils import extract_archive
 
-            extract_archive(path)
+        extract_archive(path)
 
 
 def unpack(paths: Sequence[Path], split: Split, folder: Path) -> None:
     """Lay a split's files out as torchvision's own code reads them."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, path in zip((split.images, split.labels), paths, strict=True):
-        if not (plain := (folder / name).with_suffix("")).exists():
+    for name, path in zip(split.names, paths, strict=True):
+        plain = (folder / name).with_suffix("")
+        if not plain.exists():
             save(plain, load(path, dtype="native"))
 
 
@@ -104,11 +106,15 @@ class Mapped(NamedTuple):
             return np.asarray(file.read(request_for("native")))[self.rows]
 
     def holds(self, data: object) -> bool:
-        if isinstance(data, torch.Tensor) and data.dtype == torch.uint8 and data.is_cpu:
-            with suppress(IdxError, OSError):
-                ours, stored = data.numpy(), self.array(True)
-                parts = (slice(start, start + 1024) for start in range(0, len(stored), 1024))
-                return ours.shape == stored.shape and all(
-                    (ours[p] == stored[p]).all() for p in parts
-                )
-        return False
+        """Whether `data` still equals what the file has."""
+        if not (isinstance(data, torch.Tensor) and data.dtype == torch.uint8 and data.is_cpu):
+            return False
+        try:
+            stored = self.array(True)
+        except (IdxError, OSError):
+            return False
+        ours = data.numpy()
+        if ours.shape != stored.shape:
+            return False
+        parts = (slice(start, start + 1024) for start in range(0, len(stored), 1024))
+        return all(np.array_equal(ours[part], stored[part]) for part in parts)

@@ -17,6 +17,7 @@ from PIL import Image
 
 from idxmap._advice import called_by
 from idxmap._cached_property import cached_property
+from idxmap._catalog.addresses import add_to_path
 from idxmap._catalog.local_files import (
     Download,
     NotDownloadedError,
@@ -168,7 +169,11 @@ class MNIST(_Base):
         return get_split(CATALOG[self._name], self._split or ("train" if self.train else "test"))
 
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
-        return [(mirror + name, md5) for name, md5 in self.resources for mirror in self.mirrors]
+        return [
+            (add_to_path(mirror, name), md5)
+            for name, md5 in self.resources
+            for mirror in self.mirrors
+        ]
 
     def _is_published(self) -> bool:
         """In torchvision, a subclass with sources of its own is another dataset."""
@@ -206,9 +211,9 @@ class MNIST(_Base):
         """
         splits, files = CATALOG[self._name].splits, self._split_files()
         listed = origins(CATALOG[self._name], self._addresses())
-        for name in listed.keys() - CATALOG[self._name].checksums.keys():
+        for name in listed.keys() - CATALOG[self._name].files.keys():
             fetch_extra(Path(self.raw_folder, name), *listed[name])
-        known = not listed.keys().isdisjoint(CATALOG[self._name].checksums)
+        known = not listed.keys().isdisjoint(CATALOG[self._name].files)
         if known and not self._check_exists():
             self._locate_files(files, download=True)
             for other in splits.values() if len(splits) == 2 else ():
