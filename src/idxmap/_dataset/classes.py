@@ -17,6 +17,8 @@ _MAX_NUMBERED = 1 << 24  # Their names take a gigabyte.
 
 
 class Classes(NamedTuple):
+    """How many classes there are, and their names. Without names, they go by their numbers."""
+
     number: int
     names: tuple[str, ...] | None = None
 
@@ -24,77 +26,91 @@ class Classes(NamedTuple):
     def of(
         cls, labels: Array, names: Iterable[object] | None, source: str, first_label: int = 0
     ) -> Classes:
-        """Check that each label is one of the classes. Unnamed ones go up to the highest label.
+        """Make the classes of these labels, and check that each label is one of them.
 
-        `source` has the labels counted from `first_label`, and then has no mark for unlabelled.
+        Unnamed classes go up to the highest label. `first_label` is what was subtracted from the
+        labels in the file `source`; such a file has no unlabelled samples.
         """
-        named = None if names is None else tuple(map(str, names))
-        low, high = int(labels.min(initial=0)), int(labels.max(initial=-1))
-        number, lowest = high + 1 if named is None else len(named), 0 if first_label else UNLABELLED
-        if low < lowest or high >= number:
-            index = int(np.argmax((labels < lowest) | (labels >= number)))
-            last = first_label + number - 1
-            allowed = "count from 0" if named is None else f"are {first_label} to {last}"
+        highest = int(labels.max(initial=-1))
+        if names is None:
+            classes = cls(highest + 1)
+            allowed = "count from 0"
+        else:
+            texts = tuple(str(name) for name in names)
+            classes = cls(len(texts), texts)
+            allowed = f"are {first_label} to {first_label + len(texts) - 1}"
+        lowest_allowed = 0 if first_label else UNLABELLED
+        if labels.min(initial=0) < lowest_allowed or highest >= classes.number:
+            index = int(np.argmax((labels < lowest_allowed) | (labels >= classes.number)))
             cause = (
                 f"the label at index {index} is {labels[index] + first_label}, outside the "
                 f"classes, which {allowed}. Check that these are this dataset's labels."
             )
             raise DatasetError._about(source, cause)
-        return cls(number, named)
+        return classes
 
     def name(self, label: int) -> str:
         return str(label) if self.names is None else self.names[label]
 
     def all_names(self) -> list[str]:
         if self.names is None and self.number > _MAX_NUMBERED:
-            raise self.too_many("name")
-        return list(map(self.name, range(self.number)))
+            raise self.too_many_error("name")
+        return [self.name(label) for label in range(self.number)]
 
-    def too_many(self, job: str) -> LimitError:
+    def too_many_error(self, verb: str) -> LimitError:
         cause = (
             f"the highest label, {self.number - 1}, makes {self.number:,} classes: too many to "
-            f"{job}. To number just those that occur, use "
+            f"{verb}. To number just those that occur, use "
             "ds.with_labels(np.unique(ds.labels, return_inverse=True)[1] - (-1 in ds.labels))."
         )
         return LimitError._about("labels", cause)
 
     def describe(self, label: int) -> str:
-        """Such as "7", or "7 (Sneaker)"."""
+        """Return a caption such as "7" or "7 (Sneaker)"."""
         if label == UNLABELLED:
             return "none"
         name = self.name(label)
-        return name if name == str(label) else f"{label} ({printable(name)})"
+        if name == str(label):
+            return name
+        return f"{label} ({printable(name)})"
 
     def __str__(self) -> str:
         listed = [repr(self.name(label)) for label in range(min(self.number, _MAX_LISTED))]
-        return f"[{', '.join(listed + ['...'] * (self.number > _MAX_LISTED))}]"
+        if self.number > _MAX_LISTED:
+            listed.append("...")
+        return f"[{', '.join(listed)}]"
 
     def label_of(self, wanted: SupportsIndex | str) -> int:
-        """The label of a class that is given by its number or its name."""
+        """Return the label of a class that is given by its number or its name."""
+        matches = []
         if not isinstance(wanted, str):
-            found = [operator.index(wanted)]
-        elif self.names is None:
-            found = [int(wanted)] if wanted.isdecimal() else []
-        else:
-            found = [label for label, name in enumerate(self.names) if name == wanted]
-        if len(found) > 1:
-            raise ValueError(f"the classes {found} are all named {wanted!r}: give a number")
-        if not found or not 0 <= found[0] < self.number:
-            expected = f"a number from 0 to {self.number - 1}, or one of {self}"
-            raise ValueError(
-                f"unknown class {wanted!r}: "
-                + (f"expected {expected}" if self.number else "this dataset has no labels")
-            )
-        return found[0]
+            matches = [operator.index(wanted)]
+        elif self.names is not None:
+            matches = [label for label, name in enumerate(self.names) if name == wanted]
+        elif wanted.isdecimal():
+            matches = [int(wanted)]
+        if len(matches) > 1:
+            raise ValueError(f"the classes {matches} are all named {wanted!r}: give a number")
+        if matches and 0 <= matches[0] < self.number:
+            return matches[0]
+        if not self.number:
+            raise ValueError(f"unknown class {wanted!r}: this dataset has no labels")
+        raise ValueError(
+            f"unknown class {wanted!r}: expected a number from 0 to {self.number - 1}, "
+            f"or one of {self}"
+        )
 
     def joined_with(self, other: Classes) -> Classes | None:
-        """The classes of both, or None if a label would mean two things."""
+        """Return the classes of both, or None if a label would mean two things."""
         if self.names is None and other.names is None:
             return Classes(max(self.number, other.number))
         if self.names is None:
             return other.joined_with(self)
-        if other.names is None:  # Its names are its numbers.
-            fits = other.number <= self.number
-            fits = fits and all(self.names[label] == str(label) for label in range(other.number))
-            return self if fits else None
-        return self if self.names == other.names else None
+        if other.names is not None:
+            return self if self.names == other.names else None
+        # The other's classes go by their numbers, so ours must be named the same.
+        if other.number > self.number:
+            return None
+        if any(self.names[label] != str(label) for label in range(other.number)):
+            return None
+        return self

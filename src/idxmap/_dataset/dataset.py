@@ -1,4 +1,4 @@
-"""The public face of a dataset."""
+"""The public `Dataset` and `concat`. The data itself is in `Samples`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from idxmap._types import Array, StrPath
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-_READ_ONLY = {
+_INSTEAD_OF_ASSIGNING = {
     "labels": "Use ds = ds.with_labels(labels).",
     "images": "Make another with Dataset(images, ds.labels); for new labels, use with_labels.",
     "indices": "Use ds = ds.subset(indices).",
@@ -98,8 +98,10 @@ class Dataset:
     if not TYPE_CHECKING:  # A type checker would take this to allow every attribute.
 
         def __setattr__(self, name, value):
-            if name in _READ_ONLY and getattr(type(self), name) is getattr(Dataset, name):
-                raise AttributeError(f"a Dataset's {name} cannot be replaced. {_READ_ONLY[name]}")
+            advice = _INSTEAD_OF_ASSIGNING.get(name)
+            # A subclass may have a property of its own under that name.
+            if advice and getattr(type(self), name) is getattr(Dataset, name):
+                raise AttributeError(f"a Dataset's {name} cannot be replaced. {advice}")
             super().__setattr__(name, value)
 
     @property
@@ -117,7 +119,7 @@ class Dataset:
 
     @property
     def indices(self) -> Array:
-        """Each sample's row in the files; the rows of joined files are numbered on."""
+        """Each sample's row in the files. In joined files, the numbers run on through all."""
         return self._samples.indices
 
     @property
@@ -182,11 +184,14 @@ class Dataset:
         if isinstance(indices, slice):
             return self._view(self._samples.take(indices))
         chosen = np.asarray(indices)
-        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        if chosen.shape == (0,):  # NumPy makes an empty list a float array.
+            return self.subset(slice(0))
+        if chosen.ndim != 1 or chosen.dtype.kind not in "biu":
             raise TypeError("indices must be a sequence of integers, a boolean mask or a slice")
-        if chosen.size and chosen.dtype.kind == "u" and chosen.max() >= len(self):
+        # NumPy would wrap a huge unsigned index round to a negative one.
+        if chosen.dtype.kind == "u" and chosen.max() >= len(self):
             raise IndexError(f"index {chosen.max()} is outside the {len(self)} samples")
-        return self._view(self._samples.take(chosen if chosen.size else slice(0)))
+        return self._view(self._samples.take(chosen))
 
     def select(self, classes: Iterable[SupportsIndex | str], relabel: bool = True) -> Self:
         """Keep the samples of some classes.
@@ -212,14 +217,15 @@ class Dataset:
             raise TypeError(f"expected a list of classes, such as [{classes!r}]")
         known = self._samples.classes
         chosen = np.array([known.label_of(wanted) for wanted in classes], np.int64)
-        if not len(chosen) or len({*chosen}) < len(chosen):
+        if not len(chosen) or len(set(chosen)) < len(chosen):
             raise ValueError(f"expected one class or more, each once, not {chosen.tolist()}")
         view = self.subset(np.isin(self.labels, chosen))
         if not relabel:
             return view
+        # Each new label is the place of the old one in `chosen`.
         by_label = np.argsort(chosen)
         labels = by_label[np.searchsorted(chosen, view.labels, sorter=by_label)]
-        return view.with_labels(labels, map(known.name, chosen.tolist()))
+        return view.with_labels(labels, [known.name(label) for label in chosen.tolist()])
 
     def with_labels(self, labels: ArrayLike, classes: Iterable[object] | None = None) -> Self:
         """Give the same images other labels.
@@ -278,7 +284,7 @@ class Dataset:
         """
         sizes = part_sizes(ratio, len(self))
         parts = split_positions(self.labels, sizes, choose_seed(seed), stratify)
-        return tuple(map(self.subset, parts))
+        return tuple(self.subset(part) for part in parts)
 
     def _assembler(self, spec: BatchSpec) -> Assembler:
         assembler = Assembler(self._samples, spec)
@@ -363,7 +369,7 @@ class Dataset:
             flatten: Give one row of values for each image.
             one_hot: Give labels as rows of floats instead of int64.
             dtype: "float32", "float64", or "native" for the stored type.
-            rank: Which of the `world_size` shares to give, counted from 0.
+            rank: Which of the `world_size` shards to give, counted from 0.
             world_size: The number of ranks. Together they see each sample once, in equally many
                 batches.
             start: Batches to skip in the first pass, to resume.
@@ -471,19 +477,20 @@ class Dataset:
               ██
                 ██
         """
-        from idxmap._dataset.preview import Variant, text_of
+        from idxmap._dataset.preview import sample_as_text
         from idxmap._display.text import print_once
 
-        variant = Variant(as_steps(augment), choose_seed(seed))
-        return print_once(text_of(self._samples, operator.index(index), variant))
+        position = operator.index(index)
+        text = sample_as_text(self._samples, position, as_steps(augment), choose_seed(seed))
+        return print_once(text)
 
     def __repr__(self) -> str:
         return f"<{self._samples.summary()}>"
 
     def _repr_html_(self) -> str:
-        from idxmap._dataset.preview import html_of
+        from idxmap._dataset.preview import first_samples_as_html
 
-        return html_of(self._samples)
+        return first_samples_as_html(self._samples)
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
@@ -507,9 +514,12 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         >>> idxmap.concat([first, second]).labels.tolist()
         [0, 1, 2]
     """
-    parts = [] if isinstance(datasets, Dataset) else list(datasets)
-    if isinstance(datasets, Dataset) or not all(isinstance(part, Dataset) for part in parts):
-        raise TypeError("expected a list of Datasets, as in concat([train, test])")
+    expected = "expected a list of Datasets, as in concat([train, test])"
+    if isinstance(datasets, Dataset):
+        raise TypeError(expected)
+    parts = list(datasets)
+    if not all(isinstance(part, Dataset) for part in parts):
+        raise TypeError(expected)
     if not parts:
         raise ValueError("expected one dataset or more, not an empty list")
     return Dataset._of(join([part._samples for part in parts]))

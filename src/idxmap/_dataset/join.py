@@ -12,7 +12,7 @@ from idxmap._errors import DatasetError
 from idxmap._types import Array, Rows
 
 
-def _traits(part: Samples) -> dict[str, object]:
+def _image_format(part: Samples) -> dict[str, object]:
     return {
         "image shapes": part.item_shape,
         "types": part.dtype.name,
@@ -20,56 +20,72 @@ def _traits(part: Samples) -> dict[str, object]:
     }
 
 
-def _differ(what: str, first: object, number: int, other: object, advice: str = "") -> DatasetError:
-    return DatasetError(
-        f"cannot join datasets whose {what} differ: dataset {number} has {other}, and those "
-        f"before it have {first}.{advice}"
+def _mismatch(what: str, number: int, found: object, expected: object) -> str:
+    return (
+        f"cannot join datasets whose {what} differ: dataset {number} has {found}, and those "
+        f"before it have {expected}."
     )
 
 
-def _common_classes(parts: Sequence[Samples]) -> Classes:
-    """Also checks that the images are alike."""
-    classes, expected = parts[0].classes, _traits(parts[0])
+def _check_images_alike(parts: Sequence[Samples]) -> None:
+    expected = _image_format(parts[0])
     for number, part in enumerate(parts):
-        for what, found in _traits(part).items():
+        for what, found in _image_format(part).items():
             if found != expected[what]:
-                raise _differ(what, expected[what], number, found)
-        if (both := classes.joined_with(part.classes)) is None:
-            advice = " Give them the same classes first, with with_labels(labels, classes)."
-            raise _differ("class names", classes, number, part.classes, advice)
-        classes = both
+                raise DatasetError(_mismatch(what, number, found, expected[what]))
+
+
+def _common_classes(parts: Sequence[Samples]) -> Classes:
+    classes = parts[0].classes
+    for number, part in enumerate(parts):
+        joined = classes.joined_with(part.classes)
+        if joined is None:
+            raise DatasetError(
+                _mismatch("class names", number, part.classes, classes)
+                + " Give them the same classes first, with with_labels(labels, classes)."
+            )
+        classes = joined
     return classes
 
 
-def _renumbered(part: Samples, starts: dict[Segment, int]) -> Rows:
-    """The rows of a part, where its segments have these first rows."""
-    shifts = [starts[s] - old for s, old in zip(part.segments, part.starts, strict=False)]
+def _renumber_rows(part: Samples, new_starts: dict[Segment, int]) -> Rows:
+    """Return a part's rows as they are numbered once its segments begin at `new_starts`."""
+    shifts = [
+        new_starts[segment] - old_start
+        for segment, old_start in zip(part.segments, part.starts, strict=False)
+    ]
     rows = part.rows
-    if isinstance(rows, range) and len({*shifts}) == 1:
+    if isinstance(rows, range) and len(set(shifts)) == 1:
         return range(rows.start + shifts[0], rows.stop + shifts[0], rows.step)
     rows = row_array(rows)
-    moved: Array = rows + np.array(shifts)[np.searchsorted(part.starts, rows, "right") - 1]
-    return moved
+    segment_of_row = np.searchsorted(part.starts, rows, "right") - 1
+    renumbered: Array = rows + np.array(shifts)[segment_of_row]
+    return renumbered
 
 
-def _end_to_end(pieces: list[Rows]) -> Rows:
-    """A range if that is possible, since it takes no memory and no room in a pickle."""
-    first = end = pieces[0].start if isinstance(pieces[0], range) else 0
+def _concatenate_rows(pieces: list[Rows]) -> Rows:
+    """Return a range if possible, since that takes no memory and no room in a pickle."""
+    start = pieces[0].start if isinstance(pieces[0], range) else 0
+    stop = start
     for piece in pieces:
-        if not isinstance(piece, range) or piece != range(end, end + len(piece)):
-            return np.concatenate([*map(row_array, pieces)])
-        end += len(piece)
-    return range(first, end)
+        if not isinstance(piece, range) or piece != range(stop, stop + len(piece)):
+            return np.concatenate([row_array(rows) for rows in pieces])
+        stop += len(piece)
+    return range(start, stop)
 
 
 def join(parts: Sequence[Samples]) -> Samples:
+    _check_images_alike(parts)
     classes = _common_classes(parts)
-    starts: dict[Segment, int] = {}  # Views of one dataset go on sharing its segments.
-    total = 0
-    for segment in (segment for part in parts for segment in part.segments):
-        if segment not in starts:
-            starts[segment], total = total, total + len(segment.images)
-    rows = _end_to_end([_renumbered(part, starts) for part in parts])
-    relabelled = any(part.own_labels is not None for part in parts)
-    labels = np.concatenate([part.labels for part in parts]) if relabelled else None
+    starts: dict[Segment, int] = {}
+    num_rows = 0
+    for part in parts:
+        for segment in part.segments:
+            if segment not in starts:  # Views of one dataset go on sharing its segments.
+                starts[segment] = num_rows
+                num_rows += len(segment.images)
+    rows = _concatenate_rows([_renumber_rows(part, starts) for part in parts])
+    labels = None
+    if any(part.own_labels is not None for part in parts):
+        labels = np.concatenate([part.labels for part in parts])
     return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels)

@@ -27,30 +27,39 @@ from idxmap._format.containers import without_container
 from idxmap._io.checksum import fast_zlib
 from idxmap._types import Array, DType, StrPath
 
-SUFFIX = ".idxmap.json"
+_SUFFIX = ".idxmap.json"
 _VERSION = 1
 
 
-def labels_sum(labels: Array) -> int:
+def labels_checksum(labels: Array) -> int:
     return int(fast_zlib().crc32(np.ascontiguousarray(labels, "<i8")))
 
 
 class Notes(NamedTuple):
+    """The content of a notes file."""
+
     classes: Classes
     channels_first: bool
     shape: tuple[int, ...]
     dtype: DType
-    labels_sum: int
+    labels_checksum: int
     folders: dict[str, int]
     source: str = ""
     """The file that they were read from."""
 
     @classmethod
     def of(cls, samples: Samples) -> Notes:
-        form = samples.channels_first, samples.item_shape, samples.dtype
-        return cls(samples.classes, *form, labels_sum(samples.labels), {})
+        return cls(
+            samples.classes,
+            samples.channels_first,
+            samples.item_shape,
+            samples.dtype,
+            labels_checksum(samples.labels),
+            folders={},
+        )
 
     def text(self) -> str:
+        """Return the JSON, with one line for each field."""
         number, names = self.classes
         fields = {
             "idxmap": _VERSION,
@@ -58,7 +67,7 @@ class Notes(NamedTuple):
             "channels": "first" if self.channels_first else "last",
             "shape": self.shape,
             "type": self.dtype.name,
-            "labels": self.labels_sum,
+            "labels": self.labels_checksum,
             "folders": self.folders,
         }
         lines = (f'  "{key}": {json.dumps(value)}' for key, value in fields.items())
@@ -69,35 +78,42 @@ class Notes(NamedTuple):
             file.write(self.text().encode())
 
     def classes_for(self, labels: Array) -> Classes | None:
-        """The classes, unless the notes were written for other labels."""
-        if labels_sum(labels) != self.labels_sum:
+        """Return the classes; or warn and return None if the notes are for other labels."""
+        if labels_checksum(labels) != self.labels_checksum:
             cause = (
                 "was written for other labels than those beside it, so its class names are not "
                 "used. Delete it, and give the names to open_dataset."
             )
             warn(self.source, cause)
             return None
-        if (high := int(labels.max(initial=-1))) >= self.classes.number:
-            cause = f"has {self.classes.number} classes, but there is a label {high}. Add its name."
+        number = self.classes.number
+        highest = int(labels.max(initial=-1))
+        if highest >= number:
+            cause = f"has {number} classes, but there is a label {highest}. Add its name."
             raise DatasetError._about(self.source, cause)
         return self.classes
 
 
 def with_notes(samples: Samples, notes: Notes | None, keep_classes: bool = False) -> Samples:
-    """The samples with what their notes add."""
+    """Return the samples with the channel axis and the classes that their notes give."""
     if notes is None:
         return samples
     if notes.shape == samples.item_shape:
         samples = replace(samples, channels_first=notes.channels_first and len(notes.shape) > 2)
-    classes = None if keep_classes else notes.classes_for(samples.labels)
-    return samples if classes is None else replace(samples, classes=classes)
+    if keep_classes:
+        return samples
+    classes = notes.classes_for(samples.labels)
+    if classes is None:
+        return samples
+    return replace(samples, classes=classes)
 
 
 def parse_notes(source: str, text: bytes | str) -> Notes:
     try:
         fields = json.loads(text)
-        if (version := fields["idxmap"]) == _VERSION:
-            return _from_fields(fields)._replace(source=source)
+        version = fields["idxmap"]
+        if version == _VERSION:
+            return _from_fields(source, fields)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         cause = f"is damaged ({printable(repr(error))}). Mend it, or delete it to do without names."
         raise DatasetError._about(source, cause) from error
@@ -105,30 +121,35 @@ def parse_notes(source: str, text: bytes | str) -> Notes:
     raise DatasetError._about(source, cause)
 
 
-def _from_fields(fields: object) -> Notes:
+def _from_fields(source: str, fields: object) -> Notes:
+    wrong = ValueError("a field is missing or of the wrong kind")
     match fields:
         case {
-            "classes": int() | list() as named,
+            "classes": int() | list() as number_or_names,
             "channels": "first" | "last" as channels,
             "shape": list(shape),
-            "type": str(dtype),
+            "type": str(type_name),
             "labels": int(checksum),
             "folders": dict(folders),
-        } if (
-            all(isinstance(size, int) and size >= 0 for size in shape)
-            and all(isinstance(label, int) for label in folders.values())
-            and np.dtype(dtype).kind in "biuf"
-        ):
-            names = tuple(map(str, named)) if isinstance(named, list) else None
-            classes = Classes(len(named) if isinstance(named, list) else named, names)
-            form = channels == "first", tuple(shape), np.dtype(dtype)
-            return Notes(classes, *form, checksum, folders)
-    raise ValueError("a field is missing or of the wrong kind")
+        }:
+            dtype = np.dtype(type_name)
+        case _:
+            raise wrong
+    has_sizes = all(isinstance(size, int) and size >= 0 for size in shape)
+    has_labels = all(isinstance(label, int) for label in folders.values())
+    if not (has_sizes and has_labels and dtype.kind in "biuf"):
+        raise wrong
+    if isinstance(number_or_names, list):
+        names = tuple(str(name) for name in number_or_names)
+        classes = Classes(len(names), names)
+    else:
+        classes = Classes(number_or_names)
+    return Notes(classes, channels == "first", tuple(shape), dtype, checksum, folders, source)
 
 
 def notes_name(name: str) -> str:
-    """The name of the notes that go with a labels or CSV file."""
-    return without_container(name) + SUFFIX
+    """Return the name of the notes that go with a labels or CSV file."""
+    return without_container(name) + _SUFFIX
 
 
 def read_notes(path: StrPath) -> Notes | None:

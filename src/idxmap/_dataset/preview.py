@@ -1,7 +1,5 @@
 """A dataset's images with their labels, ready to be drawn."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from idxmap._batch.assembler import images_to_draw
@@ -15,31 +13,32 @@ from idxmap._types import Array
 _GALLERY_IMAGES = 8
 
 
-class Variant(NamedTuple):
-    """An image as `batches(shuffle=False, seed=seed, augment=steps)` has it in this epoch."""
+def picture_and_label(
+    samples: Samples, position: int, steps: tuple[Step, ...] = (), seed: int = 0, epoch: int = 0
+) -> tuple[Array, int]:
+    """Return an image with its channels last, and its label.
 
-    steps: tuple[Step, ...] = ()
-    seed: int = 0
-    epoch: int = 0
-
-
-ORIGINAL = Variant()
-
-
-def picture_of(samples: Samples, position: int, variant: Variant = ORIGINAL) -> tuple[Array, int]:
-    """An image with its channels last, and its label."""
-    one = samples.take(slice(place := samples.checked(position), place + 1))
-    draws = Draws.for_epoch(variant.seed, variant.epoch, place)
-    return images_to_draw(one, variant.steps, np.zeros(1, np.int64), (0, 1), draws)[0]
+    The image is as `batches(shuffle=False, seed=seed, augment=steps)` gives it in that epoch.
+    """
+    position = samples.checked_position(position)
+    one_sample = samples.take(slice(position, position + 1))
+    draws = Draws.for_epoch(seed, epoch, first_place=position)
+    return images_to_draw(one_sample, steps, np.zeros(1, np.int64), (0, 1), draws)[0]
 
 
-def text_of(samples: Samples, position: int, variant: Variant = ORIGINAL) -> str:
-    image, label = picture_of(samples, position, variant)
-    caption = samples.classes.describe(label)
-    return f"#{position}: label {caption if can_print(caption) else label}\n{text_picture(image)}"
+def sample_as_text(
+    samples: Samples, position: int, steps: tuple[Step, ...], seed: int, epoch: int = 0
+) -> str:
+    image, label = picture_and_label(samples, position, steps, seed, epoch)
+    caption = samples.describe(label)
+    if not can_print(caption):
+        caption = str(label)
+    return f"#{position}: label {caption}\n{text_picture(image)}"
 
 
-def html_of(samples: Samples) -> str:
-    pictures = (picture_of(samples, at) for at in range(min(len(samples), _GALLERY_IMAGES)))
-    items = [(image, samples.classes.describe(label)) for image, label in pictures]
+def first_samples_as_html(samples: Samples) -> str:
+    items = []
+    for position in range(min(len(samples), _GALLERY_IMAGES)):
+        image, label = picture_and_label(samples, position)
+        items.append((image, samples.describe(label)))
     return html_gallery(samples.summary(), items)

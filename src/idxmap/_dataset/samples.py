@@ -27,16 +27,19 @@ Channels: TypeAlias = Literal["first", "last"] | None
 _MAX_CHANNELS = 4  # Red, green, blue and alpha.
 
 
-def read_only(array: Array) -> Array:
+def _read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
 
 
 def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
+    """Check the `channels` argument against the shape of an image; for None, go by the shape."""
     if channels not in (None, "first", "last"):
         raise ValueError(f"channels must be 'first', 'last' or None, not {channels!r}")
     if channels and len(shape) == 2:
-        named, other = shape if channels == "first" else shape[::-1]
+        named, other = shape
+        if channels == "last":
+            other, named = shape
         if named <= _MAX_CHANNELS < other:
             raise ValueError(
                 f"items of shape {shape} are taken as height x width, without channels. To make "
@@ -49,10 +52,10 @@ def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """A value that never changes: a view is another one, over the same segments."""
+    """The samples of a dataset. It never changes: a view is a new one over the same segments."""
 
     segments: tuple[Segment, ...]
-    """Images of one shape and type. Their rows are numbered on from one to the next."""
+    """Images of one shape and type. The row numbers run on from one segment to the next."""
     rows: Rows
     """The row at each position."""
     classes: Classes
@@ -64,13 +67,13 @@ class Samples:
     def of(
         cls, segment: Segment, classes: Iterable[object] | None = None, channels: Channels = None
     ) -> Samples:
-        """All of a segment."""
+        """Return all samples of a segment."""
         checked = Classes.of(segment.labels, classes, segment.label_name, segment.first_label)
         first = has_channels_first(segment.images.shape[1:], channels)
         return cls((segment,), range(len(segment.images)), checked, first)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Without what has been gathered since.
+        # Leave the cached properties out of the pickle.
         return Samples, tuple(getattr(self, field.name) for field in fields(self))
 
     def __len__(self) -> int:
@@ -97,59 +100,62 @@ class Samples:
         """The first row of each segment, and the number of all rows."""
         return [0, *itertools.accumulate(map(len, self.arrays))]
 
-    def _chosen_from(self, array: Array) -> Array:
+    def _take_rows(self, array: Array) -> Array:
         rows = self.rows
-        if isinstance(rows, range):
-            return read_only(array[rows.start :: rows.step][: len(rows)])
-        return read_only(array[rows])
+        if isinstance(rows, range):  # Its stop may be -1, which a slice reads differently.
+            return _read_only(array[rows.start :: rows.step][: len(rows)])
+        return _read_only(array[rows])
 
     @cached_property
     def labels(self) -> Array:
         if self.own_labels is not None:
-            return read_only(self.own_labels)
+            return _read_only(self.own_labels)
         stored = [segment.labels for segment in self.segments]
-        return self._chosen_from(stored[0] if len(stored) == 1 else np.concatenate(stored))
+        if len(stored) == 1:
+            return self._take_rows(stored[0])
+        return self._take_rows(np.concatenate(stored))
 
     @cached_property
     def indices(self) -> Array:
-        return read_only(row_array(self.rows))
+        return _read_only(row_array(self.rows))
 
     @cached_property
     def images(self) -> Array:
         """A copy, unless the rows are a range in one segment."""
         if len(self.segments) == 1:
-            return self._chosen_from(self.segments[0].images)
+            return self._take_rows(self.segments[0].images)
         images = np.empty((len(self), *self.item_shape), self.dtype)
         for segment, inside, rows in self._by_segment(row_array(self.rows)):
             images[inside] = segment.images[rows]
-        return read_only(images)
+        return _read_only(images)
 
     def _by_segment(self, rows: Array) -> Iterator[tuple[Segment, Array, Array]]:
-        """Each segment, a mask of the rows that lie in it, and their numbers there."""
+        """Yield each segment, a mask of the rows that lie in it, and their numbers there."""
         for segment, start in zip(self.segments, self.starts, strict=False):
             inside = (start <= rows) & (rows < start + len(segment.images))
             yield segment, inside, rows[inside] - start
 
-    def checked(self, position: int) -> int:
-        """The position, counted from the front."""
+    def checked_position(self, position: int) -> int:
+        """Return the position counted from the front, or raise if there is no such sample."""
         if not -len(self) <= position < len(self):
             raise IndexError(f"index {position} is outside the {len(self)} samples")
         return position % len(self)
 
     def sample(self, position: int) -> tuple[Array, int]:
-        row = int(self.rows[self.checked(position)])
-        at = bisect.bisect_right(self.starts, row) - 1
-        segment, row = self.segments[at], row - self.starts[at]
+        row = int(self.rows[self.checked_position(position)])
+        number = bisect.bisect_right(self.starts, row) - 1
+        segment = self.segments[number]
+        row -= self.starts[number]
         label = segment.labels[row] if self.own_labels is None else self.own_labels[position]
         return segment.images[row], int(label)
 
     def take(self, positions: slice | Array) -> Samples:
-        """The view of a slice, a mask or an array of positions."""
-        rows = (
-            self.rows[positions]
-            if isinstance(positions, slice)
-            else row_array(self.rows)[positions]
-        )
+        """Return the view of a slice, a mask or an array of positions."""
+        rows: Rows
+        if isinstance(positions, slice):
+            rows = self.rows[positions]
+        else:
+            rows = row_array(self.rows)[positions]
         if not isinstance(rows, range):
             rows = np.ascontiguousarray(rows)
         labels = None if self.own_labels is None else self.own_labels[positions]
@@ -172,13 +178,18 @@ class Samples:
         if len(self.item_shape) > 2:
             parts.append(f"channels {'first' if self.channels_first else 'last'}")
         parts.append(f"{self.num_classes} classes" if self.num_classes else "no labels")
-        if files := [segment.name for segment in self.segments if segment.image_file]:
-            others = f" and {len(self.segments) - 1} more" if self.segments[1:] else ""
-            parts.append(f"from {printable(files[0])}{others}")
+        files = [segment.name for segment in self.segments if segment.image_file]
+        if files:
+            source = f"from {printable(files[0])}"
+            if len(self.segments) > 1:
+                source += f" and {len(self.segments) - 1} more"
+            parts.append(source)
         return ", ".join(parts)
 
     def prefetch(self, positions: Array) -> None:
-        rows = self.rows
-        wanted = rows.start + positions * rows.step if isinstance(rows, range) else rows[positions]
-        for segment, _, own_rows in self._by_segment(wanted):
-            segment.prefetch(own_rows)
+        if isinstance(self.rows, range):
+            rows = self.rows.start + positions * self.rows.step
+        else:
+            rows = self.rows[positions]
+        for segment, _, rows_in_segment in self._by_segment(rows):
+            segment.prefetch(rows_in_segment)

@@ -24,14 +24,16 @@ _READ_AHEAD_BYTES = 1 << 17  # By default, the most that Linux reads for one req
 
 
 def _are_swapped(images: Array, labels: Array) -> bool:
-    fit = [could_be_labels(array.dtype, array.shape) for array in (images, labels)]
-    return fit[0] and labels.ndim > 1 and (images.ndim == 1 or not fit[1])
+    if labels.ndim <= 1 or not could_be_labels(images.dtype, images.shape):
+        return False
+    return images.ndim == 1 or not could_be_labels(labels.dtype, labels.shape)
 
 
 class Segment:
     """Read-only images in their stored type, and one int64 label for each.
 
-    `transposed` and `first_label` undo EMNIST's ways. What came from a file pickles as its path.
+    `transposed` turns the images upright, and `first_label` is subtracted from the labels; EMNIST
+    needs both. Data that came from a file is pickled as its path.
     """
 
     def __init__(
@@ -45,7 +47,8 @@ class Segment:
         self.label_file = labels if isinstance(labels, KnownFile) else None
         self.name = self.image_file.path if self.image_file else "images"
         self.label_name = self.label_file.path if self.label_file else "labels"
-        self.first_label, self._transposed = first_label, transposed
+        self.first_label = first_label
+        self._transposed = transposed
         if isinstance(images, KnownFile):
             images = images.read(request_for("native"))
         if isinstance(labels, KnownFile):
@@ -62,16 +65,19 @@ class Segment:
             self.labels = class_column(self.label_name, labels)
             self.labels -= first_label
         self._unlabelled = labels is None
-        self.images.flags.writeable = self.labels.flags.writeable = False
+        self.images.flags.writeable = False
+        self.labels.flags.writeable = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        def reopened(file: KnownFile | None) -> KnownFile | None:
-            return file if file and file.identity else None
-
-        images = reopened(self.image_file) or np.asarray(self._stored)
-        labels = None
-        if not self._unlabelled:
-            labels = reopened(self.label_file) or self.labels + self.first_label
+        # A file without an identity, such as a pipe, cannot be opened again.
+        images: KnownFile | Array = np.asarray(self._stored)
+        if self.image_file and self.image_file.identity:
+            images = self.image_file
+        labels: KnownFile | Array | None = None
+        if self.label_file and self.label_file.identity:
+            labels = self.label_file
+        elif not self._unlabelled:
+            labels = self.labels + self.first_label
         return Segment, (images, labels, self._transposed, self.first_label)
 
     def _check_pair(self, images: Array, labels: Array | None) -> None:
@@ -99,18 +105,31 @@ class Segment:
     def prefetch(self, rows: Array) -> None:
         """Have the system read these rows in the background, in the order of the file."""
         stored = self._stored
-        if self.image_file and isinstance(stored, np.memmap) and hasattr(mmap, "MADV_WILLNEED"):
-            memory: Any = stored.base
-            pieces = (stored.offset + rows * stored[:1].nbytes) // _READ_AHEAD_BYTES
-            for piece in np.unique(pieces).tolist():
-                memory.madvise(mmap.MADV_WILLNEED, piece * _READ_AHEAD_BYTES, _READ_AHEAD_BYTES)
+        if not (self.image_file and isinstance(stored, np.memmap)):
+            return
+        if hasattr(mmap, "MADV_WILLNEED"):
+            mapping: Any = stored.base
+            offsets = stored.offset + rows * stored[:1].nbytes
+            for piece in np.unique(offsets // _READ_AHEAD_BYTES).tolist():
+                mapping.madvise(mmap.MADV_WILLNEED, piece * _READ_AHEAD_BYTES, _READ_AHEAD_BYTES)
 
 
 def real_numbers(name: str, values: ArrayLike) -> Array:
+    """Return the values as an array of a type that the kernels can read."""
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise DatasetError._about(name, f"expected real numbers, found {array.dtype}.")
-    return array.astype(np.float32) if array.dtype.char == "e" else array  # No kernel reads it.
+    if array.dtype.type is np.float16:
+        return array.astype(np.float32)
+    return array
+
+
+def _file_or_array(
+    name: str, source: StrPath | ArrayLike, options: ReadOptions
+) -> KnownFile | Array:
+    if isinstance(source, str | os.PathLike):
+        return KnownFile.at(source, options)
+    return real_numbers(name, source)
 
 
 def open_segment(
@@ -120,12 +139,10 @@ def open_segment(
     transposed: bool = False,
     first_label: int = 0,
 ) -> Segment:
-    def given(name: str, source: StrPath | ArrayLike) -> KnownFile | Array:
-        if isinstance(source, str | os.PathLike):
-            return KnownFile.at(source, options)
-        return real_numbers(name, source)
-
-    first, second = given("images", images), None if labels is None else given("labels", labels)
+    first = _file_or_array("images", images, options)
+    second = None
+    if labels is not None:
+        second = _file_or_array("labels", labels, options)
     if isinstance(first, KnownFile) and isinstance(second, KnownFile) and first.path == second.path:
         raise DatasetError._about(first.path, "is given as both images and labels. Name two files.")
     return Segment(first, second, transposed, first_label)

@@ -1,5 +1,6 @@
 """Statistics of a dataset, in one pass and bounded memory."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -47,86 +48,120 @@ class Stats:
     channel_std: Array = field(default_factory=lambda: np.empty(0))
 
 
-class _Pixels(NamedTuple):
-    """Of each channel, the mean and the variance; of all, the lit values and the blank images."""
-
-    means: Array
-    variances: Array
-    lit: int
-    blank: int
+class _PixelStats(NamedTuple):
+    channel_means: Array
+    channel_variances: Array
+    nonzero_values: int
+    blank_images: int
 
 
-def _planes(samples: Samples, dtype: str, channels: int) -> Iterator[Array]:
-    """The images, a few at a time and in the order of the file, as image x channel x pixel."""
-    size, rows = math.prod(samples.item_shape), samples.rows
-    is_as_stored = dtype == "native" and (channels == 1 or samples.channels_first)
-    if is_as_stored and isinstance(rows, range) and rows.step == 1:
-        parts = [
-            images[max(rows.start - start, 0) : max(rows.stop - start, 0)]
-            for images, start in zip(samples.arrays, samples.starts, strict=False)
-        ]
-        if all(part.flags.c_contiguous for part in parts):
-            step = max(_UNCOPIED_AT_ONCE // size, 1)
-            for part in parts:
-                for start in range(0, len(part), step):
-                    yield part[start : start + step].reshape(-1, channels, size // channels)
-            return
-    order, step = row_array(in_file_order(rows)), max(_VALUES_AT_ONCE // size, 1)
-    bounds = (min(start, len(order)) for start in range(0, len(order) + step, step))
+def _contiguous_parts(samples: Samples) -> list[Array] | None:
+    """Return the images as one contiguous array for each segment, or None if that needs a copy."""
+    rows = samples.rows
+    if not isinstance(rows, range) or rows.step != 1:
+        return None
+    parts = [
+        images[max(rows.start - start, 0) : max(rows.stop - start, 0)]
+        for images, start in zip(samples.arrays, samples.starts, strict=False)
+    ]
+    if all(part.flags.c_contiguous for part in parts):
+        return parts
+    return None
+
+
+def _pieces(samples: Samples, dtype: str, channels: int) -> Iterator[Array]:
+    """Yield the images, a few at a time and in the file's order, as image x channel x pixel."""
+    size = math.prod(samples.item_shape)
+    piece_shape = (-1, channels, size // channels)
+    parts = None
+    if dtype == "native" and (channels == 1 or samples.channels_first):
+        parts = _contiguous_parts(samples)
+    if parts is not None:
+        step = max(_UNCOPIED_AT_ONCE // size, 1)
+        for part in parts:
+            for start in range(0, len(part), step):
+                yield part[start : start + step].reshape(piece_shape)
+        return
+    order = row_array(in_file_order(samples.rows))
+    step = max(_VALUES_AT_ONCE // size, 1)
+    bounds = itertools.chain(range(0, len(order), step), [len(order)])
     spec = BatchSpec(dtype=dtype, normalize=False, flatten=True, channels_first=True)
     for pixels, _ in Assembler(samples, spec).batches(order, bounds):
-        yield pixels.reshape(-1, channels, size // channels)
+        yield pixels.reshape(piece_shape)
 
 
-def _of_bytes(samples: Samples, channels: int) -> _Pixels:
-    """In whole numbers, so exactly; on a scale of 0 to 1."""
-    totals, count = np.zeros((channels, 3), np.uint64), len(samples)
-    blank = sum(tally(planes, totals) for planes in _planes(samples, "native", channels))
-    count *= math.prod(samples.item_shape) // channels
-    sums, squares, lit = totals.astype(object).T
+def _measure_uint8(samples: Samples, channels: int) -> _PixelStats:
+    """Sum in whole numbers, which is exact. The result is on a scale of 0 to 1."""
+    totals = np.zeros((channels, 3), np.uint64)
+    blank = 0
+    for piece in _pieces(samples, "native", channels):
+        blank += tally(piece, totals)
+    sums, squares, nonzero = totals.astype(object).T  # Python's integers cannot overflow.
+    count = len(samples) * math.prod(samples.item_shape) // channels
+    means = sums / (count * 255)
     variances = (count * squares - sums * sums) / (count * 255) ** 2
-    return _Pixels((sums / (count * 255)).astype(float), variances.astype(float), sum(lit), blank)
+    return _PixelStats(means.astype(float), variances.astype(float), sum(nonzero), blank)
 
 
-def _of_any_type(samples: Samples, channels: int) -> _Pixels:
-    count = lit = blank = 0  # The count is of one channel's values.
-    means, squares = np.zeros((2, channels))
-    for planes in _planes(samples, "f8", channels):
-        nonzero = planes != 0
-        lit += int(np.count_nonzero(nonzero))
-        blank += len(planes) - int(np.count_nonzero(nonzero.any(axis=(1, 2))))
-        # Merging centred sums (Chan et al.) stays accurate where the mean dwarfs the spread.
-        added, centres = planes.size // channels, planes.mean(axis=(0, 2))
-        planes -= centres[:, None]
-        shifts, weight = centres - means, added / (count + added)
-        squares += np.einsum("icj,icj->c", planes, planes) + shifts * shifts * count * weight
+def _measure_as_floats(samples: Samples, channels: int) -> _PixelStats:
+    """Merge centred sums (Chan et al.), which stays accurate where the mean dwarfs the spread."""
+    count = 0  # Of one channel's values.
+    nonzero = 0
+    blank = 0
+    means = np.zeros(channels)
+    squares = np.zeros(channels)
+    for piece in _pieces(samples, "f8", channels):
+        is_nonzero = piece != 0
+        nonzero += int(np.count_nonzero(is_nonzero))
+        blank += len(piece) - int(np.count_nonzero(is_nonzero.any(axis=(1, 2))))
+
+        piece_count = piece.size // channels
+        piece_means = piece.mean(axis=(0, 2))
+        piece -= piece_means[:, None]
+        piece_squares = np.einsum("icj,icj->c", piece, piece)
+        shifts = piece_means - means
+        weight = piece_count / (count + piece_count)
+        squares += piece_squares + shifts * shifts * count * weight
         means += shifts * weight
-        count += added
-    return _Pixels(means, squares / count, lit, blank)
+        count += piece_count
+    return _PixelStats(means, squares / count, nonzero, blank)
 
 
 def _class_counts(samples: Samples) -> Array:
     try:
         counts = np.zeros(samples.num_classes + 1, np.int64)  # The last is for the label -1.
     except (MemoryError, ValueError):
-        raise samples.classes.too_many("count") from None
+        raise samples.classes.too_many_error("count") from None
     np.add.at(counts, samples.labels, 1)
     return counts[:-1]
 
 
 def compute_stats(samples: Samples) -> Stats:
-    shape, class_counts = samples.item_shape, _class_counts(samples)
-    channels = shape[0 if samples.channels_first else -1] if len(shape) > 2 else 1
-    if not (size := len(samples) * math.prod(shape)):
-        nans = np.full((2, channels), math.nan)
-        return Stats(class_counts, math.nan, math.nan, math.nan, len(samples), *nans)
-    measure = _of_bytes if samples.dtype == np.uint8 else _of_any_type
-    means, variances, lit, blank = measure(samples, channels)
+    class_counts = _class_counts(samples)
+    shape = samples.item_shape
+    channels = 1
+    if len(shape) > 2:
+        channels = shape[0] if samples.channels_first else shape[-1]
+    num_values = len(samples) * math.prod(shape)
+    if not num_values:
+        return Stats(
+            class_counts,
+            mean=math.nan,
+            std=math.nan,
+            zero_fraction=math.nan,
+            blank_images=len(samples),
+            channel_mean=np.full(channels, math.nan),
+            channel_std=np.full(channels, math.nan),
+        )
+    if samples.dtype == np.uint8:
+        means, variances, nonzero, blank = _measure_uint8(samples, channels)
+    else:
+        means, variances, nonzero, blank = _measure_as_floats(samples, channels)
     return Stats(
         class_counts,
         mean=float(means.mean()),
         std=math.sqrt(variances.mean() + means.var()),
-        zero_fraction=(size - lit) / size,
+        zero_fraction=(num_values - nonzero) / num_values,
         blank_images=blank,
         channel_mean=means,
         channel_std=np.sqrt(variances),

@@ -11,7 +11,7 @@ from idxmap._types import Array
 
 
 def html_gallery(summary: str, items: Sequence[tuple[Array, str]]) -> str:
-    """A summary above labelled pictures, which are drawn as text where Pillow is missing."""
+    """Return a summary above captioned pictures. Without Pillow, they are drawn as text."""
     figures = []
     for image, caption in items:
         try:
@@ -19,7 +19,7 @@ def html_gallery(summary: str, items: Sequence[tuple[Array, str]]) -> str:
             picture = f'<img alt="" src="data:image/png;base64,{data}">'
         except ImportError:
             picture = f'<pre style="font-size:4px;line-height:1">{text_picture(image)}</pre>'
-        except IdxError:
+        except IdxError:  # The items are not pictures.
             break
         figures.append(
             f'<figure style="display:inline-block;margin:4px">{picture}'

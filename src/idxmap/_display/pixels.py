@@ -8,11 +8,12 @@ from idxmap._errors import IdxError
 from idxmap._types import Array
 
 
-def to_bytes(image: Array) -> Array:
-    """Height x width x (1 or 3) uint8; other types are stretched over that range."""
-    if image.ndim == 1:  # Flattened: a square if it can be one.
+def to_uint8(image: Array) -> Array:
+    """Return height x width x (1 or 3) uint8. Other types are stretched to fill 0..255."""
+    if image.ndim == 1 and image.size:  # A flat image is drawn square if it can be, else as a row.
         side = math.isqrt(image.size)
-        image = image.reshape(side if side * side == image.size else 1, -1) if side else image
+        height = side if side * side == image.size else 1
+        image = image.reshape(height, -1)
     if image.ndim == 2:
         image = image[:, :, None]
     if image.ndim != 3 or image.shape[2] > 4 or not image.size:
@@ -20,10 +21,14 @@ def to_bytes(image: Array) -> Array:
             f"cannot draw an item of shape {image.shape}: expected height x width, and at most "
             "4 channels after them"
         )
-    image = image[:, :, : 3 if image.shape[2] >= 3 else 1]
+    without_alpha = 3 if image.shape[2] >= 3 else 1
+    image = image[:, :, :without_alpha]
     if image.dtype == np.uint8:
         return image
-    halves = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0) / 2  # Cannot overflow.
-    low, high = halves.min(), halves.max()
-    stretched: Array = (halves - low) / ((high - low) or 1) * 255
-    return stretched.round().astype(np.uint8)
+    # Halved, so that the highest less the lowest cannot overflow.
+    values = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0) / 2
+    values -= values.min()
+    if values.any():
+        values /= values.max()
+    rounded: Array = (values * 255).round()
+    return rounded.astype(np.uint8)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idxmap._display.pixels import to_bytes
+from idxmap._display.pixels import to_uint8
 from idxmap._errors import require_extra
 from idxmap._types import Array
 
@@ -17,22 +17,30 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _TILE = 112
+_GAP = 8
+_CAPTION_HEIGHT = 32
 
 
 def _tile(image: Array) -> Image:
+    """Return the image in RGB, enlarged by a whole factor or shrunk to fit a tile."""
     with require_extra("png"):
         from PIL import Image
 
-    pixels = to_bytes(image)
+    pixels = to_uint8(image)
     picture = Image.fromarray(np.repeat(pixels, 3 // pixels.shape[2], axis=2))
     longest = max(picture.size)
-    zoom = _TILE // longest or _TILE / longest
-    size = max(round(picture.width * zoom), 1), max(round(picture.height * zoom), 1)
-    return picture.resize(size, Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BOX)
+    if longest <= _TILE:
+        zoom = _TILE // longest
+        size = (picture.width * zoom, picture.height * zoom)
+        return picture.resize(size, Image.Resampling.NEAREST)
+    shrink = _TILE / longest
+    size = (max(round(picture.width * shrink), 1), max(round(picture.height * shrink), 1))
+    return picture.resize(size, Image.Resampling.BOX)
 
 
 def _png(picture: Image) -> bytes:
-    picture.save(file := io.BytesIO(), "PNG")
+    file = io.BytesIO()
+    picture.save(file, "PNG")
     return file.getvalue()
 
 
@@ -41,18 +49,22 @@ def thumbnail(image: Array) -> bytes:
 
 
 def contact_sheet(items: Sequence[tuple[Array, str]], columns: int | None = None) -> bytes:
-    """A PNG of images in a grid, each above a caption of up to two lines."""
+    """Return a PNG of images in a grid, each above a caption of up to two lines."""
     with require_extra("png"):
         from PIL import Image, ImageDraw, ImageFont
 
-    gap, caption_height = 8, 32
-    columns = columns or min(len(items), max(8, math.isqrt(len(items))))
-    width, height = _TILE + gap, _TILE + caption_height + gap
-    size = columns * width + gap, math.ceil(len(items) / columns) * height + gap
-    sheet = Image.new("RGB", size, "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    if columns is None:
+        columns = min(len(items), max(8, math.isqrt(len(items))))
+    rows = math.ceil(len(items) / columns)
+    cell_width = _TILE + _GAP
+    cell_height = _TILE + _CAPTION_HEIGHT + _GAP
+    sheet = Image.new("RGB", (columns * cell_width + _GAP, rows * cell_height + _GAP), "white")
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(12)
     for number, (image, caption) in enumerate(items):
-        left, top = gap + number % columns * width, gap + number // columns * height
+        row, column = divmod(number, columns)
+        left = _GAP + column * cell_width
+        top = _GAP + row * cell_height
         sheet.paste(_tile(image), (left, top))
         draw.multiline_text((left, top + _TILE + 2), caption, "black", font, spacing=2)
     return _png(sheet)

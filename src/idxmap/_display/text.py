@@ -5,10 +5,12 @@ import sys
 
 import numpy as np
 
-from idxmap._display.pixels import to_bytes
+from idxmap._display.pixels import to_uint8
 from idxmap._types import Array
 
 _MAX_TEXT_SIDE = 40
+_SHADES = " ░▒▓█"
+_ASCII_SHADES = " .:-=+*#%@"
 
 
 class _Printed(str):
@@ -19,6 +21,7 @@ class _Printed(str):
 
 
 def print_once(text: str) -> str:
+    """Print the text, and return it in a form that a prompt does not show again."""
     print(text)
     return _Printed(text)
 
@@ -32,14 +35,23 @@ def can_print(text: str) -> bool:
     return True
 
 
-def text_picture(image: Array) -> str:
-    """Two characters a pixel, which makes it about square; a large image is scaled down."""
-    grey = to_bytes(image).mean(axis=2)
+def _shrink(grey: Array) -> Array:
+    """Average square blocks of pixels, large enough that the image fits on a terminal."""
     step = math.ceil(max(grey.shape) / _MAX_TEXT_SIDE)
     for axis, length in enumerate(grey.shape):
         starts = np.arange(0, length, step)
-        sizes = np.expand_dims(np.diff(starts, append=length), 1 - axis)
-        grey = np.add.reduceat(grey, starts, axis) / sizes
-    shades = " ░▒▓█" if can_print("░▒▓█") else " .:-=+*#%@"
+        sizes = np.diff(starts, append=length)
+        grey = np.add.reduceat(grey, starts, axis) / np.expand_dims(sizes, 1 - axis)
+    return grey
+
+
+def text_picture(image: Array) -> str:
+    """Draw an image with two characters for each pixel, which makes a pixel about square."""
+    grey = _shrink(to_uint8(image).mean(axis=2))
+    shades = _SHADES if can_print(_SHADES) else _ASCII_SHADES
     levels = np.rint(grey / 255 * (len(shades) - 1)).astype(int)
-    return "\n".join("".join(shades[level] * 2 for level in row).rstrip() for row in levels)
+    lines = []
+    for row in levels:
+        line = "".join(shades[level] * 2 for level in row)
+        lines.append(line.rstrip())
+    return "\n".join(lines)

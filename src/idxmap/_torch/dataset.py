@@ -89,7 +89,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
         return Batch(torch.from_numpy(images), torch.from_numpy(labels))
 
     def __getitem__(self, index: SupportsIndex) -> tuple[torch.Tensor, Any]:
-        position = self._dataset._samples.checked(operator.index(index))
+        position = self._dataset._samples.checked_position(operator.index(index))
         return self._native_batch(np.array([position], np.int64)).samples()[0]
 
     @GetItems
