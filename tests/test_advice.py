@@ -5,10 +5,9 @@ import re
 import shlex
 
 import pytest
-from helpers import assert_same, encode, files_in, put, put_pair
+from helpers import assert_same, encode, files_in, put, put_pair, run_command
 
 import idxmap
-from idxmap._cli import main
 
 IMAGES, LABELS = (
     "root/MNIST/raw/train-images-idx3-ubyte.gz",
@@ -24,7 +23,7 @@ CALLS = {
     )[0],
 }
 CACHING = ["show root", f"show {IMAGES}", "stats root", f"cache build {IMAGES}"]
-READING = [*CACHING, f"verify {IMAGES}", f"convert {IMAGES} out", f"demo {IMAGES}", "info plain"]
+READING = [*CACHING, f"verify {IMAGES}", f"convert {IMAGES} out", f"demo {IMAGES}"]
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +34,8 @@ def images(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def trailing(images, tmp_path):
-    put(tmp_path / "plain", encode(images) + b"extra")
+def trailing(images):
+    """Bytes after the images' whole gzip stream."""
     with open(IMAGES, "ab") as file:
         file.write(b"extra")
 
@@ -61,9 +60,8 @@ def test_cache_progress_and_classes_reach_datasets(
 ):
     with pytest.raises(idxmap.CacheError, match=r"cache=FOLDER.*cache=False"):
         call(cache=blocked)
-    assert call(cache=False, progress=True, classes=iter("abcdefghij")).classes == list(
-        "abcdefghij"
-    )
+    dataset = call(cache=False, progress=True, classes=iter("abcdefghij"))
+    assert dataset.classes == list("abcdefghij")
     assert "train-images" in capsys.readouterr().err
     stored = pickle.dumps(call(cache="own"))
     monkeypatch.chdir("root")
@@ -76,35 +74,44 @@ def test_cache_progress_and_classes_reach_datasets(
 @pytest.mark.filterwarnings("always::idxmap.IdxWarning")
 @pytest.mark.parametrize("line", READING)
 def test_commands_advise_their_own_flag(line, trailing, capsys):
-    assert main(line.split()) == 1
+    assert run_command(*line.split()) == 1
     message = capsys.readouterr().err
     assert "--no-strict" in message
     assert "strict=" not in message
-    assert main([*line.split(), "--no-strict"]) == 0
+    assert run_command(*line.split(), "--no-strict") == 0
     assert "extra bytes were ignored" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("line", CACHING)
 def test_commands_take_a_cache(line, blocked, capsys, cache_dir):
-    assert main([*line.split(), "--cache", str(blocked)]) == 1
+    assert run_command(*line.split(), "--cache", blocked) == 1
     offered = re.findall(r"--cache (\w+)", capsys.readouterr().err)
     assert offered == ["FOLDER"] + ["off"] * (not line.startswith("cache"))
     for choice in offered:
-        assert main([*line.split(), "--cache", choice]) == 0
+        assert run_command(*line.split(), "--cache", choice) == 0
     for other in "cache list", f"info {IMAGES}", "cache clear":
         capsys.readouterr()
-        assert main([*other.split(), "--cache", "FOLDER"]) == 0
+        assert run_command(*other.split(), "--cache", "FOLDER") == 0
         assert re.search("fresh|cache +cached", capsys.readouterr().out)
     assert not cache_dir.exists()
 
 
+@pytest.mark.filterwarnings("always::idxmap.IdxWarning")
+def test_info_takes_no_strict(images, tmp_path, capsys):
+    put(tmp_path / "plain", encode(images) + b"extra")
+    assert run_command("info", "plain") == 1
+    assert "strict=" not in capsys.readouterr().err
+    assert run_command("info", "plain", "--no-strict") == 0
+    assert "warning" in capsys.readouterr().err
+
+
 def test_the_download_that_a_command_advises_goes_where_it_looked(published_mnist, capsys):
     line = ["stats", "mnist", "--root", "my data"]
-    assert main(line) == 1
+    assert run_command(*line) == 1
     message = capsys.readouterr().err
     assert "download=True" not in message
-    assert main(shlex.split(re.search("`idxmap (.*)`", message)[1])) == 0
-    assert main(line) == 0
+    assert run_command(*shlex.split(re.search("`idxmap (.*)`", message)[1])) == 0
+    assert run_command(*line) == 0
 
 
 def test_a_stand_in_is_offered_no_option_that_it_lacks(trailing):

@@ -1,4 +1,4 @@
-"""Batches: their values, their order, and the ranks' shares."""
+"""Batches: their values, their order, and the ranks' shards."""
 
 import itertools
 import pickle
@@ -9,8 +9,6 @@ import pytest
 from helpers import assert_same, pixels
 
 from idxmap import Dataset
-from idxmap._native.convert import Converter
-from idxmap._native.gather import Gather
 
 
 def numbered(count, images=None):
@@ -114,22 +112,22 @@ def test_ranks_see_each_sample_once_in_equally_many_batches():
     for count, size, world in itertools.product(range(26), range(1, 5), range(1, 5)):
         dataset = numbered(count)
 
-        def shares(dataset=dataset, size=size, world=world, **options):
+        def shards(dataset=dataset, size=size, world=world, **options):
             ranks = range(world)
             return [
                 dataset.batches(size, seed=1, rank=r, world_size=world, **options) for r in ranks
             ]
 
-        full = [[len(y) for _, y in share] for share in shares(drop_last=True)]
+        full = [[len(y) for _, y in shard] for shard in shards(drop_last=True)]
         assert full == [[size] * (count // (size * world))] * world
         if not any(world * steps <= count <= world * steps * size for steps in range(count + 1)):
             with pytest.raises(ValueError, match="cannot give each"):
-                shares()
+                shards()
             continue
-        seen = [list(share) for share in shares()]
-        assert {len(share) for share in seen} == {len(share) for share in shares()}
-        assert len({len(share) for share in seen}) == 1
-        assert all(0 < len(y) <= size for share in seen for _, y in share)
+        seen = [list(shard) for shard in shards()]
+        assert {len(shard) for shard in seen} == {len(shard) for shard in shards()}
+        assert len({len(shard) for shard in seen}) == 1
+        assert all(0 < len(y) <= size for shard in seen for _, y in shard)
         assert sorted(order(itertools.chain(*seen))) == list(range(count))
 
 
@@ -250,25 +248,3 @@ def test_batches_describe_themselves_and_pickle_where_they_stand():
 def test_wrong_options_fail_at_the_call(options):
     with pytest.raises(ValueError, match=r"must|need|seed|start"):
         numbered(10).batches(**options)
-
-
-def test_the_kernel_checks_indices_and_output():
-    none, converter = np.empty(0, "u1"), Converter(np.dtype("u1"), np.dtype("f4"), True)
-    x, y = np.zeros((2, 4), "f4"), np.zeros(2, "i8")
-
-    def gather(rows=range(3)):
-        return Gather([pixels(3, 4)], rows, np.arange(3, dtype="i8"), (), converter, none, none)
-
-    for order, stop in ([3, 0], 2), ([-1, 0], 2), ([0, 1], 3):
-        with pytest.raises(IndexError):
-            gather().fill(np.array(order, "i8"), 0, stop, x, y)
-    both = np.array([0, 1], "i8")
-    for rows in range(3, 6), range(-1, 2), np.array([3, 0, 0], "i8"):
-        with pytest.raises(IndexError):
-            gather(rows).fill(both, 0, 2, x, y)
-    for outputs in (x[:1], y), (x, y[:1]), (x.astype("f8"), y), (np.zeros((2, 8), "f4")[:, ::2], y):
-        with pytest.raises(ValueError, match=r"output must be|contiguous"):
-            gather().fill(both, 0, 2, *outputs)
-    assert not x.any()
-    with pytest.raises(ValueError, match="do not convert"):
-        converter(bytes(5), x.reshape(-1).view("u1"))

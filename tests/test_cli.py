@@ -8,11 +8,21 @@ import tempfile
 
 import numpy as np
 import pytest
-from helpers import CODES, assert_same, encode, files_in, gz, hard_values, pixels, put, put_pair
+from helpers import (
+    CODES,
+    assert_same,
+    encode,
+    files_in,
+    gz,
+    hard_values,
+    pixels,
+    put,
+    put_pair,
+    run_command,
+)
 from PIL import Image
 
 import idxmap
-from idxmap._cli import main
 from idxmap.augment import Affine, Flip, Pad
 
 COMMAND = [sys.executable, "-m", "idxmap"]
@@ -25,10 +35,7 @@ def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line, status=0):
-        try:
-            ended = main(line.split())
-        except SystemExit as exit:
-            ended = exit.code
+        ended = run_command(*line.split())
         captured = capsys.readouterr()
         assert ended == status, captured.err
         return captured
@@ -154,6 +161,12 @@ def test_stats_of_an_images_file(run, pair, tmp_path):
     assert (facts["class_counts"], facts["mean"]) == ([], pytest.approx(pair[0].mean() / 255))
     assert "no labels" in run("stats alone/x").out
     assert "holds labels" in run("stats t10k-labels-idx1-ubyte.gz", 1).err
+
+
+def test_stats_in_json_give_nan_as_null(run, tmp_path):
+    put(tmp_path / "x", np.full((2, 3, 3), np.nan, "f4"))
+    facts = json.loads(run("stats x --json").out)
+    assert (facts["mean"], facts["channel_mean"], facts["channel_std"]) == (None, [None], [None])
 
 
 def test_a_program_named_like_a_dataset_is_not_opened(run, tmp_path):

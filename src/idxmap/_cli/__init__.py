@@ -5,6 +5,7 @@ import io
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 
 from idxmap._advice import called_by
@@ -13,26 +14,33 @@ from idxmap._cli.parser import as_caller, parse
 
 
 def _is_closed_pipe(error: Exception) -> bool:
-    closed = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
-    return (
-        isinstance(error, OSError) and error.errno in (closed, errno.EPIPE) and not error.filename
-    )
+    if not isinstance(error, OSError) or error.filename:
+        return False
+    if sys.platform == "win32" and error.errno == errno.EINVAL:
+        return True
+    return error.errno == errno.EPIPE
+
+
+def _run(options: Namespace) -> int:
+    with warnings.catch_warnings(), called_by(as_caller(options)):
+        warnings.showwarning = lambda message, *_: report(f"warning: {message}")
+        status: int | None = options.run(options)
+    return status or 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0, 1 after an error, or 2 for wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    checking = False
+    status_if_cut_short = 0
     try:
         try:
             options = parse(arguments)
-            checking = options.run.__name__ == "verify"
-            with warnings.catch_warnings(), called_by(as_caller(options)):
-                warnings.showwarning = lambda message, *_: report(f"warning: {message}")
-                return int(options.run(options) or 0)
+            if options.run.__name__ == "verify":  # A check that did not finish has not passed.
+                status_if_cut_short = 1
+            return _run(options)
         finally:
-            print(end="", flush=True)
+            print(end="", flush=True)  # So that a closed pipe shows here, even after --help.
     except KeyboardInterrupt:
         return 130
     except FAILURES as error:
@@ -41,4 +49,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 1
         # The reader, such as `head`, has seen enough. Python flushes once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return int(checking)  # A check that was cut short has not passed.
+        return status_if_cut_short

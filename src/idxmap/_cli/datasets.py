@@ -1,5 +1,6 @@
 """idxmap stats and idxmap download."""
 
+import math
 from argparse import Namespace
 from dataclasses import asdict, replace
 
@@ -11,6 +12,7 @@ from idxmap._catalog.published import CATALOG, look_up
 from idxmap._cli.files import read_through
 from idxmap._cli.output import print_json, print_table
 from idxmap._cli.source import open_images
+from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.stats import Stats
 from idxmap._display.text import can_print
@@ -18,66 +20,85 @@ from idxmap._errors import DatasetError, IdxError, printable
 from idxmap._options import DEFAULTS
 
 _BAR_WIDTH = 40
-_MAX_EMPTY_ROWS, _MAX_EMPTY_IN_JSON = 100, 1 << 16
+_MAX_EMPTY_IN_TABLE = 100
+_MAX_EMPTY_IN_JSON = 1 << 16
 
 
-def _measure(dataset: Dataset, most_empty: int) -> tuple[list[int], Stats]:
-    """The classes, and their statistics. Of many that have no sample, none is listed."""
+def _measure(dataset: Dataset, max_empty: int) -> tuple[list[int], Stats]:
+    """Return the labels to list, and the statistics with a count for each of them.
+
+    If more than `max_empty` classes have no sample, those classes are left out.
+    """
     labels, counts = np.unique(dataset.labels[dataset.labels >= 0], return_counts=True)
-    if dataset.num_classes - len(labels) <= most_empty:
+    if dataset.num_classes - len(labels) <= max_empty:
         return list(range(dataset.num_classes)), dataset.stats()
-    pixels = dataset.with_labels(np.full(len(dataset), -1)).stats()
-    return labels.tolist(), replace(pixels, class_counts=counts)
+    unlabelled = dataset.with_labels(np.full(len(dataset), -1))
+    return labels.tolist(), replace(unlabelled.stats(), class_counts=counts)
+
+
+def _print_class_counts(classes: Classes, labels: list[int], counts: list[int]) -> None:
+    block = "█" if can_print("█") else "#"
+    largest = max([1, *counts])
+    digits = len(str(largest))
+    rows = []
+    for label, count in zip(labels, counts, strict=True):
+        bar = block * math.ceil(count * _BAR_WIDTH / largest)
+        rows.append((classes.describe(label), f"{count:{digits}}", bar))
+    print_table(rows)
+    left_out = classes.number - len(labels)
+    if left_out:
+        print(f"and {left_out:,} classes without a sample")
+    if labels:
+        print()
+
+
+def _print_pixel_stats(measured: Stats) -> None:
+    rows = [("mean", f"{measured.mean:.4f}"), ("std", f"{measured.std:.4f}")]
+    if len(measured.channel_mean) > 1:
+        for name, values in ("mean", measured.channel_mean), ("std", measured.channel_std):
+            rows.append((f"{name} by channel", " ".join(f"{value:.4f}" for value in values)))
+    rows.append(("black pixels", f"{measured.zero_fraction:.1%}"))
+    rows.append(("blank images", str(measured.blank_images)))
+    print_table(rows)
 
 
 def stats(options: Namespace) -> None:
     """Count a dataset's classes and measure its pixels."""
     dataset = open_images(options)
     classes = dataset._samples.classes
-    labels, found = _measure(dataset, _MAX_EMPTY_IN_JSON if options.json else _MAX_EMPTY_ROWS)
     if options.json:
-        about = {"shape": dataset.images.shape, "num_classes": dataset.num_classes}
-        print_json({**about, "classes": [*map(classes.name, labels)], **asdict(found)})
+        labels, measured = _measure(dataset, _MAX_EMPTY_IN_JSON)
+        about = {
+            "shape": dataset.images.shape,
+            "num_classes": dataset.num_classes,
+            "classes": [classes.name(label) for label in labels],
+        }
+        print_json(about | asdict(measured))
         return
+    labels, measured = _measure(dataset, _MAX_EMPTY_IN_TABLE)
     print(dataset._samples.summary(), end="\n\n")
-    block, most = "█" if can_print("█") else "#", int(found.class_counts.max(initial=1))
-    print_table(
-        (
-            classes.describe(label),
-            f"{count:{len(str(most))}}",
-            block * -(-count * _BAR_WIDTH // most),
-        )
-        for label, count in zip(labels, found.class_counts.tolist(), strict=True)
-    )
-    if empty := dataset.num_classes - len(labels):
-        print(f"and {empty:,} classes without a sample")
-    if labels:
-        print()
-    by_channel = [
-        (f"{name} by channel", " ".join(f"{value:.4f}" for value in values))
-        for name, values in (("mean", found.channel_mean), ("std", found.channel_std))
-    ]
-    print_table(
-        [
-            ("mean", f"{found.mean:.4f}"),
-            ("std", f"{found.std:.4f}"),
-            *(by_channel if len(found.channel_mean) > 1 else []),
-            ("black pixels", f"{found.zero_fraction:.1%}"),
-            ("blank images", found.blank_images),
-        ]
-    )
+    _print_class_counts(classes, labels, measured.class_counts.tolist())
+    _print_pixel_stats(measured)
+
+
+def _print_catalog() -> None:
+    rows = [("name", "classes", "splits", "credit")]
+    for entry in CATALOG.values():
+        rows.append((entry.name, str(len(entry.classes)), " ".join(entry.splits), entry.credit))
+    print_table(rows)
 
 
 def download(options: Namespace) -> None:
     """Download a dataset, or list the catalog."""
     if options.name is None:
-        rows = [(p.name, len(p.classes), " ".join(p.splits), p.credit) for p in CATALOG.values()]
-        print_table([("name", "classes", "splits", "credit"), *rows])
+        _print_catalog()
         return
-    if not (published := look_up(options.name)):
+    published = look_up(options.name)
+    if not published:
         raise DatasetError._about(options.name, f"not in the catalog: {', '.join(CATALOG)}.")
     wanted = Download(options.mirror)
-    for split in [options.split] if options.split else ["train", "test"]:
+    splits = [options.split] if options.split else ["train", "test"]
+    for split in splits:
         paths = find_or_download(published, get_split(published, split), options.root, wanted)
         warn_if_mislaid(published, paths)
         for path in paths:

@@ -19,18 +19,22 @@ from idxmap._load import load
 
 
 def _load_twice(path: Path, cache: Path, caption: str, strict: bool = True) -> None:
-    header, seconds = read_header(path), []
-    for _ in range(2):
-        start = time.perf_counter()
-        array = load(path, cache=cache, strict=strict)
-        seconds.append(time.perf_counter() - start)
-    how = f"decodes into a {array.dtype.name} cache entry", "maps that entry"
-    if not header.compression:
-        how = "maps the file: it is not compressed", "maps it again: no cache is needed"
-    print(printable(path.name))
+    header = read_header(path)
     rows = header_rows(header)
-    for load_name, taken, action in zip(("first", "cached"), seconds, how, strict=True):
-        rows.append((f"{load_name} load", f"{taken * 1000:.2f} ms, {action}"))
+    started = time.perf_counter()
+    load(path, cache=cache, strict=strict)
+    between = time.perf_counter()
+    array = load(path, cache=cache, strict=strict)
+    ended = time.perf_counter()
+    if header.compression:
+        first_action = f"decodes into a {array.dtype.name} cache entry"
+        second_action = "maps that entry"
+    else:
+        first_action = "maps the file: it is not compressed"
+        second_action = "maps it again: no cache is needed"
+    rows.append(("first load", f"{(between - started) * 1000:.2f} ms, {first_action}"))
+    rows.append(("cached load", f"{(ended - between) * 1000:.2f} ms, {second_action}"))
+    print(printable(path.name))
     print_table(rows, "  ")
     if array.ndim > 1 and len(array):
         with suppress(IdxError):  # Not every array can be drawn.

@@ -10,13 +10,13 @@ from idxmap._format.header import describe_array
 from idxmap._format.stream import peek_header
 
 
-def sizes(text: str) -> tuple[int, ...]:
+def parse_sizes(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[1-9]\d*([x,][1-9]\d*)*", text):
         raise ArgumentTypeError(f"expected sizes such as 28 or 28x28, found {text!r}")
-    return tuple(map(int, re.split("[x,]", text)))
+    return tuple(int(size) for size in re.split("[x,]", text))
 
 
-def column(text: str) -> int | str:
+def parse_column(text: str) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
@@ -24,8 +24,11 @@ def import_(options: Namespace) -> None:
     """Make an IDX dataset from pictures, CSV or NumPy arrays."""
     from idxmap._exchange.importing import import_dataset
 
+    source = options.source
+    if options.labels:
+        source = (options.source, options.labels)
     paths = import_dataset(
-        (options.source, options.labels) if options.labels else options.source,
+        source,
         options.folder,
         options.split,
         size=options.size,
@@ -35,7 +38,8 @@ def import_(options: Namespace) -> None:
         force=options.force,
     )
     for path in paths:
-        if header := peek_header(path):
+        header = peek_header(path)
+        if header:  # The notes have none.
             print(f"{printable(str(path))}: {describe_array(header.dtype, header.shape)}")
 
 

@@ -15,9 +15,11 @@ FAILURES = (ValueError, OSError, IndexError, ImportError, MemoryError)
 
 
 def explain(error: object) -> str:
+    """Return an error's message, safe to print on a terminal."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{printable(str(error.filename))}: {error.strerror}"
-    return "\n".join(map(printable, (str(error) or type(error).__name__).split("\n")))
+    message = str(error) or type(error).__name__
+    return "\n".join(printable(line) for line in message.split("\n"))
 
 
 def report(error: object) -> None:
@@ -26,39 +28,45 @@ def report(error: object) -> None:
 
 def print_written(path: str, what: str) -> None:
     """Say what was written, but never into the data itself."""
-    print(f"{printable(path)}: {what}", file=sys.stderr if is_standard_output(path) else sys.stdout)
+    file = sys.stderr if is_standard_output(path) else sys.stdout
+    print(f"{printable(path)}: {what}", file=file)
 
 
 def human_size(size: float) -> str:
     if size < 1000:
         return f"{size} B"
-    for unit in "kB", "MB", "GB", "TB":  # noqa: B007
+    for unit in "kB", "MB", "GB":
         size /= 1000
-        if size < 999.95:
-            break
-    return f"{size:.1f} {unit}"
+        if size < 999.95:  # More would be rounded to 1000.0.
+            return f"{size:.1f} {unit}"
+    return f"{size / 1000:.1f} TB"
 
 
 def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+    table = []
+    for row in rows:
+        table.append([printable(str(cell)) for cell in row])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        print(indent + "  ".join(padded).rstrip())
 
 
-def _plain(value: object) -> object:
+def _for_json(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return {key: _for_json(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
     if isinstance(value, np.dtype):
         return value.name
     if isinstance(value, Path):
         return str(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(_plain(value)))
+    print(json.dumps(_for_json(value)))

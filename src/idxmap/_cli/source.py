@@ -26,7 +26,8 @@ def _is_file(source: str) -> bool:
 
 def _with_labels(options: Namespace) -> Dataset | None:
     try:
-        if labels := labels_beside(Path(options.source)):
+        labels = labels_beside(Path(options.source))
+        if labels:
             return Dataset(options.source, labels, cache=options.cache, strict=options.strict)
     except (IdxError, OSError) as error:
         warn(options.source, f"the labels beside it are left out. {explain(error)}")
@@ -34,7 +35,7 @@ def _with_labels(options: Namespace) -> Dataset | None:
 
 
 def open_source(options: Namespace) -> tuple[Array, Dataset | None]:
-    """The items, and their dataset unless they are a file's that has no labels beside it."""
+    """Return the items and their dataset, which is None for a file without labels beside it."""
     if _is_file(options.source):
         items = load(options.source, dtype="native", cache=options.cache, strict=options.strict)
         return np.atleast_1d(items), _with_labels(options)
@@ -50,9 +51,11 @@ def open_source(options: Namespace) -> tuple[Array, Dataset | None]:
 
 
 def open_images(options: Namespace) -> Dataset:
-    """The same as a dataset, with or without labels."""
+    """Return the source as a dataset, with or without labels."""
     items, dataset = open_source(options)
-    if dataset is None and not could_be_images(items.dtype, items.shape):
+    if dataset is not None:
+        return dataset
+    if not could_be_images(items.dtype, items.shape):
         cause = "holds labels, not images. Name the images file, or its folder."
         raise IdxError._about(options.source, cause)
-    return Dataset(items) if dataset is None else dataset
+    return Dataset(items)

@@ -22,17 +22,19 @@ _STYLES = 200
 
 
 def _draw(digit: int, rng: np.random.Generator) -> Array:
-    """The digit in every style: sizes, slants, places and stroke widths."""
-    size, slant, left, top, stroke = (
-        rng.uniform(low, high, (_STYLES, 1, 1))
-        for low, high in ((3.6, 4.8), (-0.1, 0.3), (12, 15), (12, 15), (1.4, 2.2))
-    )
+    """Draw a digit in every style: a random size, slant, place and stroke width."""
+    for_each_style = (_STYLES, 1, 1)
+    size = rng.uniform(3.6, 4.8, for_each_style)
+    slant = rng.uniform(-0.1, 0.3, for_each_style)
+    left = rng.uniform(12, 15, for_each_style)
+    top = rng.uniform(12, 15, for_each_style)
+    stroke = rng.uniform(1.4, 2.2, for_each_style)
     y = (np.arange(28)[:, None] - top) / size
     x = (np.arange(28) - left) / size + slant * y
-    distances = [
-        np.hypot(x - x.clip(x0, x1), y - y.clip(y0, y1))
-        for x0, y0, x1, y1 in map(_SEGMENTS.__getitem__, _DIGITS[digit])
-    ]
+    distances = []
+    for segment in _DIGITS[digit]:
+        x0, y0, x1, y1 = _SEGMENTS[segment]
+        distances.append(np.hypot(x - x.clip(x0, x1), y - y.clip(y0, y1)))
     ink: Array = (stroke - np.min(distances, axis=0) * size).clip(0, 1) * 255
     return ink.astype(np.uint8)
 
@@ -44,7 +46,8 @@ def write_digits(folder: Path, count: int = 60_000) -> tuple[Path, Path]:
     glyphs = np.stack([_draw(digit, rng) for digit in range(10)])
     images = glyphs[labels, rng.integers(0, _STYLES, count)]
     images -= np.minimum(images, rng.integers(0, 16, images.shape, dtype=np.uint8))
-    paths = folder / "train-images-idx3-ubyte.gz", folder / "train-labels-idx1-ubyte.gz"
-    save(paths[0], images)
-    save(paths[1], labels)
-    return paths
+    images_path = folder / "train-images-idx3-ubyte.gz"
+    labels_path = folder / "train-labels-idx1-ubyte.gz"
+    save(images_path, images)
+    save(labels_path, labels)
+    return images_path, labels_path
