@@ -11,9 +11,7 @@ import pytest
 
 import idxmap
 from idxmap._cli.synthetic import write_digits
-from idxmap._discover.choice import choose_pair
-from idxmap._discover.pairs import find_pairs
-from idxmap._discover.scan import scan
+from idxmap._discover import Folder
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = "synthetic digits"
@@ -39,7 +37,7 @@ class Corpus:
         self.name, self.root = name, scratch
         if folder is None:
             write_digits(folder := scratch)
-        pair = choose_pair(found := scan(folder), find_pairs(found), None)
+        pair = Folder(folder).choose(None)
         (raw := scratch / "MNIST" / "raw").mkdir(parents=True)
         self.gz, self.gz_labels, self.plain, self.plain_labels = (
             str(folder / f"train-{role}-ubyte{suffix}")

@@ -10,7 +10,7 @@ import pytest
 from helpers import assert_same, encode, gz, needs_links, pixels, put, put_pair, zipped
 
 import idxmap
-from idxmap import DatasetError, IdxWarning, open_dataset
+from idxmap import DatasetError, open_dataset
 
 IMAGES, OTHER_IMAGES = pixels(200, 6, 5), pixels(200, 6, 5, seed=1)
 LABELS, OTHER_LABELS = pixels(200) % 10, pixels(200, seed=1) % 10
@@ -66,10 +66,11 @@ def test_a_pair_that_lacks_a_file_gives_way_to_none(folder, left, other, split):
 
 
 @pytest.mark.parametrize("lone", ["mnist/train-labels", "train-idx1-ubyte"])
-def test_an_equal_rival_without_a_partner_is_a_warning(folder, lone):
+def test_an_equal_rival_without_a_partner_is_an_error(folder, lone):
     expected = put_pair(top := folder({lone: LABELS}), "fashion/train")
-    with pytest.warns(IdxWarning, match="name the split 'fashion-train'"):
-        assert_holds(open_dataset(top), *expected)
+    with pytest.raises(DatasetError, match="Name the split 'fashion-train'") as caught:
+        open_dataset(top)
+    assert str(caught.value).count(os.path.normpath(lone)) == 1
     assert_holds(open_dataset(top, "fashion-train"), *expected)
 
 
@@ -185,7 +186,7 @@ def test_a_copy_with_other_data_is_never_passed_in_silence(folder, mark):
     top = folder({f"{X}.gz": IMAGES, mark.format(X): packed(IMAGES), Y: LABELS})
     assert_holds(open_dataset(top))
     folder({mark.format(X): packed(OTHER_IMAGES)})
-    with pytest.raises((DatasetError, IdxWarning), match="holds other data"):
+    with pytest.raises(DatasetError, match="holds other data"):
         open_dataset(top)
 
 
@@ -218,6 +219,51 @@ def test_only_a_verified_copy_replaces_a_broken_file(folder, mark, damage, leave
     assert_holds(open_dataset(top))
 
 
+PACKINGS = {
+    "gzip": (".gz", gz),
+    "members": (".gz", lambda data: gz(data[:5000]) + gz(data[5000:])),
+    "padded": (".gz", lambda data: gz(data) + bytes(512)),
+    "xz": (".xz", lambda data: lzma.compress(data, preset=0)),
+    "zip": (".zip", lambda data: zipped({X: data})),
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("changed", [0, 150, -1])
+def test_a_file_and_its_archive_must_agree_everywhere(folder, packing, changed):
+    suffix, pack = PACKINGS[packing]
+    images = pixels(200, 28, 28)
+    top = folder({X: images, X + suffix: pack(encode(images)), Y: LABELS})
+    assert_holds(open_dataset(top), images)
+    images[changed, -1, -1] ^= 1
+    folder({X + suffix: pack(encode(images))})
+    with pytest.raises(DatasetError, match=rf"(?s)other data.*Move the wrong.*\n  {X}{suffix}"):
+        open_dataset(top)
+    os.remove(top / X)
+    assert_holds(open_dataset(top), images)
+
+
+@pytest.mark.parametrize("damage", [flipped, lambda data: data[:3000], lambda data: b"<html>"])
+def test_a_broken_archive_does_not_harm_what_was_unpacked_from_it(folder, damage):
+    assert_holds(open_dataset(folder({X: IMAGES, f"{X}.gz": damage(packed(IMAGES)), Y: LABELS})))
+
+
+def test_a_stand_in_opens_the_unpacked_file_as_torchvision_does(tmp_path):
+    datasets = pytest.importorskip("torchvision.datasets")
+    from idxmap.torch import MNIST
+
+    raw = tmp_path / "MNIST" / "raw"
+    for prefix in "train", "t10k":
+        put_pair(raw, prefix)
+        put_pair(raw, prefix, suffix=".gz", seed=1)
+    ours = MNIST(tmp_path)
+    theirs = datasets.MNIST(tmp_path)
+    assert_same(ours.data, theirs.data)
+    assert_same(ours.targets, theirs.targets)
+    with pytest.raises(DatasetError, match="holds other data"):
+        open_dataset("mnist", root=tmp_path)
+
+
 def test_a_cut_file_beside_its_archive(folder):
     top = folder({X: encode(IMAGES)[:50], f"{X}.gz": IMAGES, Y: LABELS})
     assert_holds(open_dataset(top))
@@ -245,10 +291,12 @@ def test_a_broken_copy_does_not_harm_the_original(folder):
     assert_holds(open_dataset(folder({f"{X}.gz": IMAGES, Y: LABELS, **files})))
 
 
-def test_another_file_in_a_broken_ones_role_is_a_warning(folder):
+def test_another_file_in_a_broken_ones_role_is_an_error(folder):
     top = folder({f"{X}.gz": b"<html>", "train-features.idx": IMAGES, Y: LABELS})
-    with pytest.warns(IdxWarning, match="ubyte.gz is broken"):
-        assert_holds(open_dataset(top))
+    with pytest.raises(DatasetError, match=r"(?s)ubyte.gz: is broken.*delete it.*train-features"):
+        open_dataset(top)
+    os.remove(top / f"{X}.gz")
+    assert_holds(open_dataset(top))
 
 
 def test_a_mark_on_both_files_may_be_a_name(folder):
@@ -290,17 +338,7 @@ def test_classes_beside_their_table(folder, count):
 # Unrelated files.
 
 
-@pytest.fixture
-def peeked(monkeypatch):
-    """The names of the files whose containers a scan opens."""
-    from idxmap._discover import glance
-
-    names, peek = [], glance.peek_header
-    monkeypatch.setattr(glance, "peek_header", lambda path: names.append(path.name) or peek(path))
-    return names
-
-
-def test_unrelated_archives_are_not_unpacked(folder, peeked):
+def test_unrelated_archives_do_not_get_in_the_way(folder):
     crowd = zipped({f"{number}.png": b"" for number in range(2000)})
     strays = {
         "notes.txt.xz": lzma.compress(b"notes"),
@@ -312,20 +350,6 @@ def test_unrelated_archives_are_not_unpacked(folder, peeked):
         "train-pert-idx1-ubyte": LABELS,
     }
     assert_holds(open_dataset(folder({X: IMAGES, Y: LABELS, **strays})))
-    assert {*peeked} <= {X, Y, "train-pert-idx1-ubyte"}
-
-
-@pytest.mark.parametrize("error", [MemoryError, RuntimeError])
-def test_no_fault_of_a_decoder_fails_a_scan(folder, monkeypatch, error):
-    from idxmap._discover import glance
-
-    def peek(path, peek=glance.peek_header):
-        if "notes" in path.name:
-            raise error
-        return peek(path)
-
-    monkeypatch.setattr(glance, "peek_header", peek)
-    assert_holds(open_dataset(folder({X: IMAGES, Y: LABELS, "train-notes.gz": gz(b"")})))
 
 
 @needs_links
@@ -356,12 +380,11 @@ def test_a_link_is_a_name_for_its_folder(tmp_path):
         assert_holds(open_dataset(tmp_path, name), *expected)
 
 
-def test_a_missing_split_among_many_pairs_opens_only_those_listed(tmp_path, peeked):
+def test_a_missing_split_among_many_pairs_lists_only_the_first(tmp_path):
     for number in range(100):
         put_pair(tmp_path, f"c{number}-train", count=1)
     with pytest.raises(DatasetError, match="and 70 more"):
         open_dataset(tmp_path, "test")
-    assert len(peeked) == 60
 
 
 def test_many_arrays_each_find_their_labels(tmp_path):

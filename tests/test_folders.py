@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from helpers import assert_same, encode, gz, pixels, put, put_pair, tarred
+from helpers import assert_same, encode, gz, pixels, put, put_pair, run_command, tarred, zipped
 
 import idxmap
 from idxmap import DatasetError, open_dataset
@@ -89,13 +89,6 @@ def test_the_uncompressed_file_is_preferred(tmp_path, cache_dir):
     expected = put_pair(tmp_path)
     assert_holds(open_dataset(tmp_path), *expected)
     assert not cache_dir.exists()
-
-
-def test_an_archive_of_other_data_beside_the_unpacked_file(tmp_path):
-    put_pair(tmp_path, suffix=".gz", seed=1)
-    expected = put_pair(tmp_path)
-    with pytest.warns(idxmap.IdxWarning, match="holds other data"):
-        assert_holds(open_dataset(tmp_path), *expected)
 
 
 @pytest.mark.parametrize("split", ["mnist", "mnist-train"])
@@ -201,6 +194,28 @@ def test_a_pair_that_does_not_fit(tmp_path, images, labels, cause):
     put(tmp_path / TRAIN_LABELS, labels)
     with pytest.raises(idxmap.IdxError, match=f"ubyte: .*{cause}"):
         open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["archive.zip", "my data's (1).zip", "all.tar", "deep/all.tgz"])
+def test_an_archive_of_several_files_is_named(tmp_path, capsys, name):
+    members = {TRAIN_IMAGES: encode(IMAGES), TRAIN_LABELS: encode(LABELS)}
+    packed = {".zip": zipped(members), ".tar": tarred(members), ".tgz": gz(tarred(members))}
+    put(tmp_path / "mnist" / name, packed[name[-4:]])
+    line = f"{os.path.normpath(name)}, unpack it first."
+    for source, root in (tmp_path / "mnist", None), ("mnist", tmp_path):
+        with pytest.raises(DatasetError) as caught:
+            open_dataset(source, root=root)
+        assert str(caught.value).endswith(line)
+    assert run_command("verify", tmp_path) == 1
+    assert line in capsys.readouterr().err
+
+
+def test_an_archive_is_named_if_the_test_pair_is_missing(tmp_path):
+    put(tmp_path / TRAIN_IMAGES, IMAGES)
+    put(tmp_path / f"{TRAIN_LABELS}.zip", zipped({TRAIN_LABELS: encode(LABELS)}))
+    put(tmp_path / "rest.zip", zipped({"t10k-images": b"", "t10k-labels": b""}))
+    with pytest.raises(DatasetError, match=r"data is in rest.zip, unpack"):
+        idxmap.load_splits(tmp_path)
 
 
 def test_load_splits(tmp_path):

@@ -1,7 +1,9 @@
 """Finds a published dataset's files under a root folder, and fetches those that are missing."""
 
 import os
+import shlex
 import shutil
+import subprocess
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,13 +13,10 @@ from idxmap._advice import caller, either, passing
 from idxmap._catalog.addresses import mirror_urls
 from idxmap._catalog.mislaid import is_published_by
 from idxmap._catalog.published import CATALOG, Published, Split
-from idxmap._discover.bundles import command_line, describe_bundles
-from idxmap._discover.lookalikes import settle
-from idxmap._discover.names import parse_name
-from idxmap._discover.pairs import Pair, find_pairs
-from idxmap._discover.scan import File, Scan, scan
+from idxmap._discover import File, Pair, note_on_archives, pair_named, parse_name, pick_files
 from idxmap._errors import DatasetError, printable
 from idxmap._format.archives import ZIP_FAULTS
+from idxmap._format.containers import without_container
 from idxmap._format.reader import damaged
 from idxmap._format.stream import peek_header
 from idxmap._io.atomic import atomic_write
@@ -63,23 +62,13 @@ def get_split(published: Published, split: str) -> Split:
     return published.splits[key]
 
 
-def _is_in_another(folder: Path, file: File, folders: Sequence[Path]) -> bool:
-    return bool(file.folders) and any(
-        other.is_dir() and other.samefile(folder / file.folders[0]) for other in folders
-    )
-
-
 def _present(split: Split, folders: Sequence[Path]) -> Iterator[Pair]:
     """What each folder has of a split, in any container."""
-    # The words of a file's folders count too: "fashion/train-images" is not "train-images".
-    wanted = parse_name(split.images)[1:]
-    for folder in filter(Path.is_dir, folders):
-        files = [file for file in scan(folder).files if file.name.role and file.name[1:] == wanted]
+    for folder in folders:
         # Where case does not count, torchvision's MNIST/raw lies inside mnist. It has its own turn.
-        files = [file for file in files if not _is_in_another(folder, file, folders)]
-        for pair in find_pairs(Scan(folder, files, [])):
-            if not pair.mark:
-                yield pair
+        pair = pair_named(folder, split.images, skip=folders)
+        if pair.files:
+            yield pair
 
 
 def _is_usable(side: list[File], table: bool = False) -> bool:
@@ -89,25 +78,25 @@ def _is_usable(side: list[File], table: bool = False) -> bool:
 
 
 def _lacking(split: Split, pair: Pair | None, table: bool = False) -> list[str]:
-    if pair is None or (pair.images and pair.labels and not pair.homes):
+    if pair is None or (pair.images and pair.labels and not pair.is_whole):
         return [split.images, split.labels]
     usable = _is_usable(pair.images), _is_usable(pair.labels, table and "idx2" in split.labels)
     return [name for name, there in zip(split[:2], usable, strict=True) if not there]
 
 
 def _locate(
-    published: Published, split: Split, folders: Sequence[Path], table: bool
+    published: Published, split: Split, folders: Sequence[Path], table: bool, trusted: list[str]
 ) -> tuple[Path, Path] | None:
     """The pair from the first folder that has it; with a table of labels, if any has that."""
     pairs = []
     for pair in _present(split, folders):
         if not _lacking(split, pair, table=True):
-            return settle(pair)
+            return pick_files(pair, trusted)
         pairs.append(pair)
     if table:
         return None
     if whole := [pair for pair in pairs if not _lacking(split, pair)]:
-        return settle(whole[0])
+        return pick_files(whole[0], trusted)
     # Files from two folders belong together only if both are known to be the published ones.
     sides = [f for p in pairs for f in p.images], [f for p in pairs for f in p.labels]
     if all(any(file.header for file in side) for side in sides):
@@ -158,7 +147,7 @@ def _download_command(published: Published, split: Split, root: StrPath | None) 
     name = next(name for name, files in published.splits.items() if files == split)
     words += [] if name in ("train", "test") else ["--split", name]
     words += [] if root is None else ["--root", os.fspath(root)]
-    return command_line(*words)
+    return printable(subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words))
 
 
 def find_or_download(
@@ -167,26 +156,30 @@ def find_or_download(
     root: StrPath | None,
     download: Download | None,
     folders: Sequence[Path] = (),
+    as_torchvision: bool = False,
 ) -> tuple[Path, Path]:
     """The paths of a split's images and labels, in `folders` or else the usual ones under `root`.
 
-    New files go in the first folder.
+    New files go in the first folder. `as_torchvision` takes an unpacked file under its published
+    name, whatever its copies hold.
     """
     usual = data_folders(published, root)
     folders = folders or usual
     folder, table = folders[0], bool(download and download.table)
 
+    trusted = [without_container(name) for name in split[:2]] if as_torchvision else []
+
     def missing() -> list[str]:
         own = next(_present(split, [folder]), None)
         return _lacking(split, own, table)
 
-    found = _locate(published, split, folders, table)
+    found = _locate(published, split, folders, table, trusted)
     archives = [place / published.archive for place in folders if published.archive]
     if not found and (download or any(map(Path.is_file, archives))):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(str(folder / ".idxmap.lock")):
             # Another process may have done the work.
-            names = [] if _locate(published, split, folders, table) else missing()
+            names = [] if _locate(published, split, folders, table, trusted) else missing()
             if download and not published.archive:
                 for name in names:
                     _fetch(published, name, folder, download)
@@ -196,12 +189,12 @@ def find_or_download(
                 _fetch(published, published.archive, folder, download)
                 _extract(archives[0], published, folder)
                 remove(str(archives[0]))
-        found = _locate(published, split, folders, False)
+        found = _locate(published, split, folders, False, trusted)
     if found:
         return found
     present_pairs = list(_present(split, folders))
-    if broken := [pair for pair in present_pairs if pair.homes]:
-        return settle(broken[0])  # Opening a broken file will say what it is.
+    if broken := [pair for pair in present_pairs if pair.is_whole]:
+        return pick_files(broken[0], trusted)  # Opening a broken file will say what it is.
     advice = either(
         "" if download else passing(caller().download),
         f"run `{_download_command(published, split, root)}`" if usual[0] in folders else "",
@@ -210,7 +203,5 @@ def find_or_download(
     cause = f"{' and '.join(missing())} not found. {advice}"
     if halves := [str(file.path) for pair in present_pairs for file in pair.files]:
         cause += f"\nWithout a partner in the same folder: {printable(', '.join(halves))}"
-    cause += "".join(
-        describe_bundles(place, flat=True) for place in dict.fromkeys(folders) if place.is_dir()
-    )
+    cause += "".join(note_on_archives(place) for place in dict.fromkeys(folders) if place.is_dir())
     raise NotDownloadedError._about(published.name, cause)

@@ -17,11 +17,7 @@ from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import notes_name, read_notes, with_notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import open_segment
-from idxmap._discover.bundles import how_to_unpack
-from idxmap._discover.choice import choose_pair, held_out_pair
-from idxmap._discover.lookalikes import settle
-from idxmap._discover.pairs import Pair, find_pairs
-from idxmap._discover.scan import scan
+from idxmap._discover import Folder, Pair, pick_files
 from idxmap._errors import DatasetError
 from idxmap._options import ReadOptions
 from idxmap._types import StrPath
@@ -32,7 +28,7 @@ def _published(source: StrPath, root: StrPath | None) -> Published | None:
     if not isinstance(source, str) or not (published := look_up(source)):
         return None
     local = Path(source)
-    if root is None and local.is_dir() and any(file.header for file in scan(local).files):
+    if root is None and local.is_dir() and Folder(local).has_idx_files():
         places = filter(Path.is_dir, data_folders(published, root))
         if not any(local.samefile(place) for place in places):
             cause = (
@@ -49,8 +45,6 @@ def _folder(source: StrPath) -> Path:
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
         raise FileNotFoundError(errno.ENOENT, problem, os.fspath(source))
     if not folder.is_dir():
-        if folder.is_file() and (advice := how_to_unpack(folder)):
-            raise DatasetError._about(str(folder), f"is a file, not a folder. It {advice}")
         cause = "is a file, not a folder. Name its folder, or unpack it if it is an archive."
         cause += in_python(" For one IDX file, use load or Dataset.")
         raise DatasetError._about(str(folder), cause)
@@ -58,7 +52,7 @@ def _folder(source: StrPath) -> Path:
 
 
 def _open_pair(pair: Pair, classes: Iterable[object] | None, options: ReadOptions) -> Samples:
-    images, labels = settle(pair)
+    images, labels = pick_files(pair)
     samples = Samples.of(open_segment(images, labels, options), classes)
     return with_notes(
         samples, read_notes(notes_name(str(labels))), keep_classes=classes is not None
@@ -121,8 +115,7 @@ def open_dataset(
     options = ReadOptions(True, cache, strict, progress)
     published = _published(source, root)
     if published is None:
-        found = scan(_folder(source))
-        pair = choose_pair(found, find_pairs(found), split)
+        pair = Folder(_folder(source)).choose(split)
         return Dataset._of(_open_pair(pair, classes, options))
     files = get_split(published, split or "train")
     wanted = Download(mirror, progress) if download else None
@@ -210,10 +203,11 @@ def load_splits(
             for part in (split, "test")
         )
     else:
-        found, options = scan(_folder(source)), ReadOptions(True, cache, strict, progress)
-        pair = choose_pair(found, pairs := find_pairs(found), split)
+        options = ReadOptions(True, cache, strict, progress)
+        folder = Folder(_folder(source))
+        pair = folder.choose(split)
         both = [_open_pair(pair, classes, options)]
-        both.append(_open_pair(held_out_pair(found, pairs, pair), classes, options))
+        both.append(_open_pair(folder.test_pair(pair), classes, options))
         common = _common_classes(source, both[0].classes, both[1].classes)
         train, test = (Dataset._of(replace(part, classes=common)) for part in both)
     if train.images.shape[1:] != test.images.shape[1:]:

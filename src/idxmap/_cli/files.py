@@ -8,8 +8,7 @@ from typing import Any
 
 from idxmap._cache.upkeep import entries_of
 from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
-from idxmap._discover.choice import nothing_in
-from idxmap._discover.scan import idx_files
+from idxmap._discover import idx_files, nothing_in
 from idxmap._errors import printable
 from idxmap._format.header import Header, describe_array, encode_header
 from idxmap._format.pump import pump

@@ -10,9 +10,9 @@ from idxmap._catalog.open_dataset import open_dataset
 from idxmap._catalog.published import look_up
 from idxmap._cli.output import explain
 from idxmap._dataset.dataset import Dataset
-from idxmap._discover.glance import header_of
-from idxmap._discover.partner import labels_beside
+from idxmap._discover import labels_beside
 from idxmap._errors import IdxError, warn
+from idxmap._format.stream import peek_header
 from idxmap._images_labels import could_be_images
 from idxmap._load import load
 from idxmap._types import Array
@@ -20,7 +20,7 @@ from idxmap._types import Array
 
 def _is_file(source: str) -> bool:
     if look_up(source) and os.path.isfile(source):  # A program may be called "mnist" too.
-        return header_of(Path(source)) is not None
+        return peek_header(source) is not None
     return os.path.exists(source) and not os.path.isdir(source)
 
 

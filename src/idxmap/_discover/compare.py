@@ -1,91 +1,112 @@
 """Compares the data of two IDX files, either of which may be broken."""
 
+import filecmp
 import os
+import struct
 from collections.abc import Generator
 from contextlib import closing, suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from idxmap._discover.scan import File
 from idxmap._errors import IdxError
-from idxmap._format.header import Header
+from idxmap._format.header import Header, encode_header
 from idxmap._format.stream import open_stream
 from idxmap._images_labels import could_be_labels
+from idxmap._io.checksum import fast_zlib
 
+_TRAILER = struct.Struct("<II")
 _ENOUGH_BYTES = 1024  # More than one of MNIST's images, whose first rows are all blank.
-_GZIP_TRAILER_BYTES = 8
 
 
-class Comparison(NamedTuple):
-    differ: bool
-    """Whether they differ in what both hold."""
-    alike_enough: bool
-    """Whether so much is the same that they cannot be of two datasets."""
-
-
-def is_sound(file: File) -> bool:
-    with suppress(IdxError, OSError), open_stream(file.path) as stream:
+def checksum(path: Path) -> bytes | None:
+    """Return the unpacked file's CRC-32 and length as gzip stores them, or None if it is broken."""
+    crc32 = fast_zlib().crc32
+    with suppress(IdxError, OSError), open_stream(path) as stream:
         stream.check_readable()
-        for _ in stream.chunks() if stream.header.compression else ():
-            pass
+        header = stream.header
+        crc = crc32(encode_header(header.dtype, header.shape))
+        for chunk in stream.chunks():
+            crc = crc32(chunk, crc)
+        return _TRAILER.pack(crc, (header.offset + header.nbytes) % 2**32)
+    return None
+
+
+def gzip_trailer(file: File) -> bytes | None:
+    """Return the checksum that a gzip file ends with, unless it has padding or several members."""
+    if not file.header or file.header.compression != "gzip":
+        return None
+    with open(file.path, "rb", buffering=0) as opened:
+        opened.seek(-_TRAILER.size, os.SEEK_END)
+        return opened.read()
+
+
+def is_unpacked_and_whole(file: File) -> bool:
+    header = file.header
+    if not header or header.compression:
+        return False
+    return file.path.stat().st_size == header.offset + header.nbytes
+
+
+def are_identical(first: File, second: File) -> bool:
+    """Whether two paths lead to one file, or to compressed files with the same bytes."""
+    if not first.header or not second.header:
+        return False
+    if first.path.samefile(second.path):
         return True
-    return False
+    return bool(first.header.compression) and filecmp.cmp(first.path, second.path, shallow=False)
+
+
+def _are_classes_and_table(first: Header, second: Header) -> bool:
+    """As in QMNIST, which has each sample's class both alone and with seven other columns."""
+    classes, table = sorted([first.shape, second.shape])
+    if classes != table[:1]:
+        return False
+    return could_be_labels(first.dtype, first.shape) and could_be_labels(second.dtype, second.shape)
 
 
 def _data(file: File) -> Generator[bytes]:
-    """As much as can be read."""
+    """Yield as much of the data as can be read."""
     with suppress(IdxError, OSError), open_stream(file.path) as stream:
         yield from filter(None, stream.chunks())
 
 
 def _classes(file: File, header: Header) -> Generator[bytes]:
-    """Column 0, in a type that holds all others."""
-    columns = header.shape[1] if header.shape[1:] else 1
-    seen = 0
-    for chunk in _data(file):
-        values = np.frombuffer(chunk, header.dtype)
-        if len(column := values[-seen % columns :: columns]):
-            yield column.astype("f8").tobytes()
-        seen += len(values)
+    """Yield column 0, in a type that holds all others."""
+    columns = header.shape[1] if len(header.shape) == 2 else 1
+    yield np.frombuffer(b"".join(_data(file)), header.dtype)[::columns].astype("f8").tobytes()
 
 
-def _have_one_gzip_checksum(*files: File) -> bool:
-    ends = set()
-    for file in files:
-        if not file.header or file.header.compression != "gzip":
-            return False
-        with open(file.path, "rb") as opened:
-            ends.add((opened.seek(-_GZIP_TRAILER_BYTES, os.SEEK_END), opened.read()))
-    return len(ends) == 1
+def agreement(first: File, second: File) -> Literal["differ", "agree", "too little"]:
+    """Compare two files as far as both can be read.
 
-
-def _are_classes_and_table(*headers: Header) -> bool:
-    """As in QMNIST, which has each sample's class both alone and with seven other columns."""
-    shapes = sorted(header.shape for header in headers)
-    return shapes[0] == shapes[1][:1] and all(could_be_labels(*header[:2]) for header in headers)
-
-
-def compare(first: File, second: File, most: int | None = None) -> Comparison:
-    """Read both until they differ, one ends, or `most` bytes were the same."""
+    Returns:
+        "differ"; "agree"; or "too little" if what agrees could still be of two datasets.
+    """
     if not first.header or not second.header:
-        return Comparison(differ=False, alike_enough=False)
-    if first.header[:2] == second.header[:2]:
-        sides, size = (_data(first), _data(second)), first.header.nbytes
+        return "too little"
+    if (first.header.dtype, first.header.shape) == (second.header.dtype, second.header.shape):
+        left, right = _data(first), _data(second)
+        size = first.header.nbytes
     elif _are_classes_and_table(first.header, second.header):
-        sides = _classes(first, first.header), _classes(second, second.header)
+        left, right = _classes(first, first.header), _classes(second, second.header)
         size = 8 * first.header.shape[0]
     else:
-        return Comparison(differ=True, alike_enough=False)
-    same, ours, theirs = 0, b"", b""
-    with closing(sides[0]), closing(sides[1]):
-        while most is None or same < most:
-            ours, theirs = ours or next(sides[0], b""), theirs or next(sides[1], b"")
-            if not (count := min(len(ours), len(theirs), most or size)):
-                break
+        return "differ"
+
+    agreed = 0
+    ours = theirs = b""
+    with closing(left), closing(right):
+        while True:
+            ours = ours or next(left, b"")
+            theirs = theirs or next(right, b"")
+            count = min(len(ours), len(theirs))
+            if count == 0:
+                return "agree" if agreed >= min(_ENOUGH_BYTES, size / 2) else "too little"
             if ours[:count] != theirs[:count]:
-                # With one checksum, the difference is damage to one of them.
-                return Comparison(True, _have_one_gzip_checksum(first, second))
-            same, ours, theirs = same + count, ours[count:], theirs[count:]
-    enough = same >= min(_ENOUGH_BYTES, size / 2) or _have_one_gzip_checksum(first, second)
-    return Comparison(False, enough)
+                return "differ"
+            agreed += count
+            ours = ours[count:]
+            theirs = theirs[count:]

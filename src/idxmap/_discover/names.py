@@ -21,22 +21,22 @@ _ROLES: dict[str, Role] = {
 _FILLER = re.compile(
     rf"idx\d*(ubyte)?|u?byte|short|int|float|double|bin|dat|data|raw|{SUFFIX_WORDS}"
 )
-_GLUED = re.compile(r"(train|test|t10k)(images|labels|x|y)(?![a-z])|(?<![a-z])([xy])(train|test)")
 _WORD = re.compile(r"[^\W_]+")
-_HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_GLUED = re.compile(r"(train|test|t10k)(images|labels|x|y)(?![a-z])|(?<![a-z])([xy])(train|test)")
+_CAMEL_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 _BRACKETED_NUMBER = re.compile(r"\s*\(\d+\)")
 _COPY = "copy|kopie|copie|copia|cópia|копия|副本|コピー"
 _BEFORE_SUFFIXES = rf"(?=(\.({_FILLER.pattern})(-({_FILLER.pattern}))*)*$)"
 _MARK = re.compile(
     rf"""
-    ^copy\ of\                                                          # Older Explorer
+    ^copy\ of\                                                            # Older Explorer
     | (\ [-—])?\ ({_COPY})(\ \d+)?((\ -)?\ ({_COPY}))*{_BEFORE_SUFFIXES}  # Finder, Explorer
-    | \ \((\w+\ )?({_COPY})(\ \d+)?\){_BEFORE_SUFFIXES}                 # Linux desktops
-    | (?:(?<=\.gz)|(?<=\.xz)|(?<=\.bz2)|(?<=\.zip))\.[1-9]\d?$          # wget
-    | (?P<bare>
-        [ .][1-9]\d?{_BEFORE_SUFFIXES}                                  # Finder, wget
-        | (?:(?<=byte)|(?<=-int)|(?<=idx)|(?<=images)|(?<=labels))      # Safari
+    | \ \((\w+\ )?({_COPY})(\ \d+)?\){_BEFORE_SUFFIXES}                   # Linux desktops
+    | (?:(?<=\.gz)|(?<=\.xz)|(?<=\.bz2)|(?<=\.zip))\.[1-9]\d?$            # wget
+    | (?P<number>
+        [ .][1-9]\d?{_BEFORE_SUFFIXES}                                    # Finder, wget
+        | (?:(?<=byte)|(?<=-int)|(?<=idx)|(?<=images)|(?<=labels))        # Safari
           -[1-9]\d?{_BEFORE_SUFFIXES}
     )
     """,
@@ -45,6 +45,8 @@ _MARK = re.compile(
 
 
 class Name(NamedTuple):
+    """The words of a name, sorted by what they say."""
+
     role: Role | None
     splits: frozenset[str]
     prefix: Words
@@ -56,18 +58,21 @@ class Mark(NamedTuple):
 
     words: Words = ()
     """Such as ("copy", "2"). A number in brackets gives none, since it can mean nothing else."""
-    is_bare_number: bool = False
-    """It could also be the number of a part."""
+    may_be_part: bool = False
+    """Whether it is a plain number, which could also count the parts of a dataset."""
 
 
-def _at_capitals(found: re.Match[str]) -> str:
+def _cut_camel_case(match: re.Match[str]) -> str:
     """Cut "MnistTrainImages" into words, but not "FashionMNIST" or "ImageNet"."""
-    word = re.sub(r"(?<=[A-Z]{2})(train|test|images|labels)", lambda m: m[0].title(), found[0])
+    word = re.sub(r"(?<=[A-Z]{2})(train|test|images|labels)", r" \1", match[0])
     word = word.replace("T10K", "T10k").replace("UByte", "Ubyte")
-    humps = [hump.casefold() for hump in _HUMP.split(word)]
-    telling = [hump for hump in humps if not _FILLER.fullmatch(hump)]
+    pieces = _CAMEL_BOUNDARY.sub(" ", word).casefold().split()
+    telling = [piece for piece in pieces if not _FILLER.fullmatch(piece)]
+    has_split = any(piece in _SPLITS for piece in telling)
     ends_in_role = bool(telling) and telling[-1].rstrip("0123456789") in _ROLES
-    return " ".join(humps) if ends_in_role or _SPLITS.keys() & telling else found[0]
+    if has_split or ends_in_role:
+        return " ".join(pieces)
+    return match[0]
 
 
 @lru_cache(maxsize=256)  # A folder's name is read again for each of its files.
@@ -75,62 +80,59 @@ def parse_name(name: str, camel_case: bool = True) -> Name:
     """Sort a name's words, ignoring case, separators, suffixes and a number in brackets."""
     name = _BRACKETED_NUMBER.sub(" ", name)
     if camel_case and not name.islower():
-        name = _WORD.sub(_at_capitals, name)
-    found = _WORD.findall(_GLUED.sub(r"\1\3 \2\4", name.casefold()))
-    words = [word for word in found if not _FILLER.fullmatch(word)]
-    # "image_labels" are labels; and next to a real role, "x" or "y" is just part of the prefix.
-    roles = [word for word in words if word in _ROLES and len(word) > 1]
-    roles = roles or [word for word in words if word in _ROLES]
+        name = _WORD.sub(_cut_camel_case, name)
+    name = _GLUED.sub(r"\1\3 \2\4", name.casefold())
+    words = [word for word in _WORD.findall(name) if not _FILLER.fullmatch(word)]
+    role_words = [word for word in words if word in _ROLES]
+    if any(len(word) > 1 for word in role_words):  # Then "x" or "y" is just part of the prefix.
+        role_words = [word for word in role_words if len(word) > 1]
     return Name(
-        _ROLES[roles[-1]] if roles else None,
-        frozenset(_SPLITS[word] for word in words if word in _SPLITS),
-        tuple(word for word in words if word not in roles and word not in _SPLITS),
+        role=_ROLES[role_words[-1]] if role_words else None,  # "image_labels" are labels.
+        splits=frozenset(_SPLITS[word] for word in words if word in _SPLITS),
+        prefix=tuple(word for word in words if word not in role_words and word not in _SPLITS),
     )
-
-
-def without_mark(name: str) -> tuple[str, Mark | None]:
-    """The name of a file's original, and the mark by which this one is a copy, if it is."""
-    name, bracketed = _BRACKETED_NUMBER.subn("", name)
-    if len(lower := name.lower()) == len(name) and (found := _MARK.search(lower)):
-        original = name[: found.start()] + name[found.end() :]
-        return original, Mark(tuple(_WORD.findall(found[0])), bool(found["bare"]))
-    return name, Mark() if bracketed else None
 
 
 def parse_path(folders: Words, name: str) -> Name:
     """Read a file's name together with its folders'. On role and split, the innermost decides."""
     role, splits, prefix = parse_name(name)
-    by_rank = role_by_rank(name)
     for folder in reversed(folders):
         outer = parse_name(folder)
         # "MyTest/train-images" is the training file of "mytest", and "TestData" is only a hint.
         if not outer.role and (splits or not outer.prefix):
             outer = parse_name(folder, camel_case=False)
-        if not role and by_rank in (None, outer.role):
+        if not role and role_by_rank(name) in (None, outer.role):
             role = outer.role
-        splits = splits or outer.splits
+        if not splits:
+            splits = outer.splits
         # "mnist/mnist-train" says "mnist" once, but "1/1/train" is not "1/train".
-        if all(map(str.isdecimal, outer.prefix)) or not {*outer.prefix} <= {*prefix}:
+        if all(word.isdecimal() for word in outer.prefix) or not set(outer.prefix) <= set(prefix):
             prefix = outer.prefix + prefix
     return Name(role, splits, prefix)
 
 
-def parse_split(split: str, known: set[str]) -> Name:
-    """Read a caller's name for a pair. A word that is `known` as a whole is not cut."""
-    cut, whole = parse_name(split), parse_name(split, camel_case=False)
-    return whole if ({*whole.prefix} - {*cut.prefix}) & known else cut
+def split_off_mark(name: str) -> tuple[str, Mark | None]:
+    """Return the name of a file's original, and the mark of a copy if the name has one."""
+    name, bracketed = _BRACKETED_NUMBER.subn("", name)
+    match = _MARK.search(name.lower())
+    if match and len(name.lower()) == len(name):  # A few letters grow, which would move the match.
+        mark = Mark(tuple(_WORD.findall(match[0])), may_be_part=bool(match["number"]))
+        return name[: match.start()] + name[match.end() :], mark
+    return name, Mark() if bracketed else None
 
 
 def role_by_rank(name: str) -> Role | None:
-    """What "idx3" or "idx1" says."""
-    found = re.search(r"idx([134])(?!\d)", name.lower())
-    return None if found is None else "labels" if found[1] == "1" else "images"
+    """Return the role that "idx3" or "idx1" in a name stands for."""
+    match = re.search(r"idx([134])(?!\d)", name.lower())
+    if match is None:
+        return None
+    return "labels" if match[1] == "1" else "images"
 
 
-def implied_split(word: str) -> str | None:
-    """The split in a word such as "test10k" or "trainset"."""
-    found = re.fullmatch(r"([a-z]+?)(set|data|\d+[km]?)", word)
-    return _SPLITS.get(found[1]) if found else None
+def split_inside(word: str) -> str | None:
+    """Return the split in a word such as "test10k" or "trainset"."""
+    match = re.fullmatch(r"([a-z]+?)(set|data|\d+[km]?)", word)
+    return _SPLITS.get(match[1]) if match else None
 
 
 def has_idx_suffix(name: str) -> bool:
@@ -140,10 +142,5 @@ def has_idx_suffix(name: str) -> bool:
 
 
 def mentions_idx(name: str) -> bool:
+    """Whether a name says "idx" or "ubyte", and has no other format's suffix."""
     return has_idx_suffix(name) and bool(re.search(r"idx|ubyte", name.lower()))
-
-
-def is_named_like_idx(name: str) -> bool:
-    """Whether a name alone makes one expect IDX."""
-    name = without_mark(name)[0]
-    return mentions_idx(name) or bool(has_idx_suffix(name) and parse_name(name).role)

@@ -1,14 +1,14 @@
 """Sorts a folder's files into pairs of images and labels, some of which may lack a side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from idxmap._cached_property import cached_property
-from idxmap._discover.names import Role, Words, has_idx_suffix, parse_name, role_by_rank
-from idxmap._discover.scan import File, Scan, holds_rows
-
-Places = dict[File, Words]
+from idxmap._discover.names import Role, Words, parse_name, split_inside
+from idxmap._discover.scan import File, scan
+from idxmap._discover.walk import MAX_DEPTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,123 +17,145 @@ class Pair:
 
     prefix: Words
     splits: frozenset[str]
+    """Those that are words of the name."""
     images: list[File]
     labels: list[File]
-    places: Places
     mark: Words = ()
     """The end of the prefix, if that could also mark both files as copies, as "2" does."""
 
     @property
     def name(self) -> str:
+        """What to give as the split, to open this pair."""
         return "-".join([*self.prefix, *sorted(self.splits)]) or "train"
 
     @property
     def files(self) -> list[File]:
         return self.images + self.labels
 
+    @property
+    def meant_splits(self) -> frozenset[str]:
+        """Its splits; else the one in a word like "test10k"; else "train", unless in doubt."""
+        if self.splits:
+            return self.splits
+        words = self.labels[0].name.prefix if self.labels else self.prefix
+        for word in reversed(words):
+            split = split_inside(word)
+            if split:
+                return frozenset({split})
+        if any("test" in word for word in words):
+            return frozenset()
+        return frozenset({"train"})
+
     @cached_property
-    def homes(self) -> list[Words]:
-        """The folders that have both sides, nearest first. Part 1 does not go with part 2."""
-        images, labels = self._numbers(self.images), self._numbers(self.labels)
-        homes = (
-            place
-            for place in images.keys() & labels.keys()
-            if images[place] & labels[place] or () in images[place] | labels[place]
-        )
-        return sorted(homes, key=nearness)
+    def places_with_both(self) -> list[Words]:
+        """The places that have images and labels, nearest first. Part 1 does not go with part 2."""
+        images = _parts_by_place(self.images)
+        labels = _parts_by_place(self.labels)
+        places = []
+        for place in images.keys() & labels.keys():
+            if images[place] & labels[place] or None in images[place] | labels[place]:
+                places.append(place)
+        return sorted(places, key=lambda place: (len(place), len("".join(place)), place))
 
-    def _numbers(self, side: list[File]) -> dict[Words, set[Words]]:
-        numbers = defaultdict(set)
-        for file in side:
-            bare = file.mark and file.mark.is_bare_number
-            numbers[self.places[file]].add(file.mark_words if bare else ())
-        return numbers
+    @property
+    def is_whole(self) -> bool:
+        """Whether images and labels lie side by side. Either may still be broken."""
+        return bool(self.places_with_both)
 
 
-def nearness(place: Words) -> tuple[int, int, Words]:
-    return len(place), sum(map(len, place)), place
-
-
-def _places(files: list[File]) -> Places:
-    """Each file's folder. One like "images" is just part of the name, unless a pair lies in it."""
-    held: dict[tuple[Words, Words, frozenset[str]], set[Role]] = defaultdict(set)
+def _parts_by_place(files: list[File]) -> dict[Words, set[Words | None]]:
+    parts: dict[Words, set[Words | None]] = defaultdict(set)
     for file in files:
-        for depth in range(len(file.folders)):
-            held[file.folders[: depth + 1], file.name.prefix, file.name.splits].add(file.role)
-    wrappers = {way for way, *_ in held if parse_name(way[-1]).role or role_by_rank(way[-1])}
-    wrappers -= {way for (way, *_), roles in held.items() if len(roles) == 2}
-    return {
-        file: tuple(
-            folder
-            for depth, folder in enumerate(file.folders)
-            if file.folders[: depth + 1] not in wrappers
-        )
-        for file in files
-    }
+        parts[file.place].add(file.mark.words if file.mark and file.mark.may_be_part else None)
+    return parts
 
 
-def _by_name(files: list[File], places: Places, with_marks: bool) -> list[Pair]:
-    groups: dict[tuple[Words, frozenset[str], Words], list[File]] = defaultdict(list)
+def _in_role(files: list[File], role: Role) -> list[File]:
+    """Return the files that are named for a role or, failing that, whose headers fit it."""
+    named = [file for file in files if file.name.role == role]
+    return named or [file for file in files if file.role == role]
+
+
+def _group(files: list[File], by_mark: bool) -> list[Pair]:
+    groups = defaultdict(list)
     for file in files:
-        groups[file.name.prefix, file.name.splits, file.mark_words * with_marks].append(file)
-    pairs = []
-    for (prefix, splits, mark), group in groups.items():
-        sides = ([file for file in group if file.role == role] for role in ("images", "labels"))
-        images, labels = ([file for file in side if file.name.role] or side for side in sides)
-        pairs.append(Pair(prefix + mark, splits, images, labels, places, mark))
-    return pairs
+        mark = file.mark_words if by_mark else ()
+        groups[file.name.prefix, file.name.splits, mark].append(file)
+    pairs = [
+        Pair(prefix + mark, splits, _in_role(group, "images"), _in_role(group, "labels"), mark)
+        for (prefix, splits, mark), group in groups.items()
+    ]
+    return _join_lone_arrays(pairs)
 
 
-def _adoptions(pairs: list[Pair]) -> Iterator[tuple[Pair, Pair]]:
-    """Labels without a partner take an array beside them with no role and as many rows.
+def _folder_and_rows(file: File) -> tuple[Words, tuple[int, ...] | None]:
+    return file.folders, file.header.shape[:1] if file.header else None
+
+
+def _join_lone_arrays(pairs: list[Pair]) -> list[Pair]:
+    """Give labels without a partner an array beside them that has no role and as many rows.
 
     Never the other way round: Morpho-MNIST has a 1-D file that is not the labels.
     """
-
-    def spot(file: File) -> tuple[object, ...]:
-        return file.folders, file.header and file.header.shape[:1]
-
     arrays = [pair for pair in pairs if not pair.labels and not pair.images[0].name.role]
-    lone = [pair for pair in pairs if arrays and not pair.images and pair.labels[0].header]
-    # Filed under their rarest word, so that not every array is held against all labels.
-    uses = Counter(word for pair in lone for word in pair.prefix)
-    filed = defaultdict(list)
-    for pair in lone:
-        filed[spot(pair.labels[0]), min(pair.prefix, key=uses.__getitem__, default="")].append(pair)
+    if not arrays:
+        return pairs
+    lone_labels = [pair for pair in pairs if not pair.images and pair.labels[0].header]
+    # Index the labels by their rarest word, so that not every array is held against them all.
+    uses: Counter[str] = Counter()
+    for pair in lone_labels:
+        uses.update(pair.prefix)
+    index = defaultdict(list)
+    for pair in lone_labels:
+        rarest = min(pair.prefix, key=lambda word: uses[word], default="")
+        index[_folder_and_rows(pair.labels[0]), rarest].append(pair)
+
+    joined = []
+    used = set()
     for array in arrays:
-        partners = [
-            labels
-            for word in {"", *array.prefix}
-            for labels in filed[spot(array.images[0]), word]
-            if {*labels.prefix} <= {*array.prefix} and len(labels.splits | array.splits) < 2
-        ]
-        partners = [labels for labels in partners if labels.labels[0].name.role] or partners
-        if len(partners) == 1:
-            yield array, partners[0]
+        fitting = []
+        for word in {"", *array.prefix}:
+            for pair in index[_folder_and_rows(array.images[0]), word]:
+                if set(pair.prefix) <= set(array.prefix) and len(pair.splits | array.splits) < 2:
+                    fitting.append(pair)
+        fitting = [pair for pair in fitting if pair.labels[0].name.role] or fitting
+        if len(fitting) == 1:
+            partner = fitting[0]
+            splits = array.splits | partner.splits
+            joined.append(replace(array, splits=splits, labels=partner.labels))
+            used.update([array, partner])
+    return [pair for pair in pairs if pair not in used] + joined
 
 
-def _paired(files: list[File], places: Places, with_marks: bool) -> list[Pair]:
-    pairs = _by_name(files, places, with_marks)
-    adoptions = list(_adoptions(pairs))
-    taken = {pair for both in adoptions for pair in both}
-    return [pair for pair in pairs if pair not in taken] + [
-        replace(array, splits=array.splits | labels.splits, labels=labels.labels)
-        for array, labels in adoptions
-    ]
+def find_pairs(folder: Path, depth: int = MAX_DEPTH) -> list[Pair]:
+    """List the pairs in a folder, by name.
 
-
-def find_pairs(found: Scan) -> list[Pair]:
-    """A copy is in its original's pair; and in one more, if the other side has the same mark."""
-    files = found.files
-    pairs = _paired(files, places := _places(files), False)
-    hopeful = found.unopened
-    if hopeful and any(pair.homes for pair in pairs):
-        lone = (file for pair in pairs if not pair.homes for file in pair.files)
-        near = {file.folders for file in lone if file.name.role and file.header}
-        hopeful = [f for f in hopeful if f.folders in near and has_idx_suffix(f.path.name)]
-    if more := [*filter(holds_rows, hopeful)]:
-        files = files + more
-        pairs = _paired(files, places := _places(files), False)
-    marked = _paired([file for file in files if file.mark_words], places, True)
-    pairs += [pair for pair in marked if pair.homes and pair.mark]
+    A marked file is a copy in its original's pair. Two with one mark also make a pair of their own.
+    """
+    files = scan(folder, depth)
+    pairs = _group(files, by_mark=False)
+    lacks_partner = any(pair.files[0].name.role for pair in pairs if not pair.is_whole)
+    if lacks_partner or not any(pair.is_whole for pair in pairs):
+        files = scan(folder, depth, thorough=True)
+        pairs = _group(files, by_mark=False)
+    marked = _group([file for file in files if file.mark_words], by_mark=True)
+    pairs += [pair for pair in marked if pair.is_whole]
     return sorted(pairs, key=lambda pair: pair.name)
+
+
+def pair_named(folder: Path, file_name: str, skip: Iterable[Path] = ()) -> Pair:
+    """Collect what a folder has of the pair that `file_name` belongs to, in any spelling.
+
+    Either side may be empty, or both. Subfolders that are in `skip` are left out.
+    """
+    wanted = parse_name(file_name)
+    skipped = [path for path in skip if path.is_dir()]
+    files = []
+    for file in scan(folder) if folder.is_dir() else []:
+        # The words of a file's folders count too: "fashion/train-images" is not "train-images".
+        role, splits, prefix = file.name
+        if not role or splits != wanted.splits or prefix != wanted.prefix:
+            continue
+        if not (file.folders and any(path.samefile(folder / file.folders[0]) for path in skipped)):
+            files.append(file)
+    return Pair(wanted.prefix, wanted.splits, _in_role(files, "images"), _in_role(files, "labels"))

@@ -2,12 +2,11 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from idxmap._cached_property import cached_property
-from idxmap._discover.glance import first_bytes, header_of
 from idxmap._discover.names import (
     Mark,
     Name,
@@ -18,29 +17,34 @@ from idxmap._discover.names import (
     parse_name,
     parse_path,
     role_by_rank,
-    without_mark,
+    split_off_mark,
 )
 from idxmap._discover.walk import MAX_DEPTH, walk
 from idxmap._format.containers import recognize
 from idxmap._format.header import Header, describe_array
+from idxmap._format.stream import peek_header
 from idxmap._images_labels import could_be_images
 
 _NEVER_IDX = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|wav|mp[34]|tgz|tar(\.\w+)?)$", re.I)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class File:
+    """A file that is IDX, or should be."""
+
     path: Path
     folders: Words
     """Those between the folder that is searched and the file."""
     name: Name
     """What its name and theirs say."""
     mark: Mark | None
+    place: Words = ()
+    """Its folders, without those that only name a role. Partners lie in one place."""
 
     @cached_property
     def header(self) -> Header | None:
         """None for a file that is not IDX. Opening it will say what it is."""
-        return header_of(self.path)
+        return peek_header(self.path)
 
     @property
     def mark_words(self) -> Words:
@@ -52,51 +56,71 @@ class File:
             return self.name.role
         if self.header is None:
             return role_by_rank(self.path.name) or "labels"
-        return "images" if could_be_images(*self.header[:2]) else "labels"
+        return "images" if could_be_images(self.header.dtype, self.header.shape) else "labels"
 
     def __str__(self) -> str:
-        what = describe_array(*self.header[:2]) if self.header else "not IDX"
-        return f"{os.path.join(*self.folders, self.path.name)} ({what})"
+        content = describe_array(self.header.dtype, self.header.shape) if self.header else "not IDX"
+        return f"{os.path.join(*self.folders, self.path.name)} ({content})"
 
 
-class Scan(NamedTuple):
-    folder: Path
-    files: list[File]
-    unopened: list[File]
-    """Compressed files that nothing in their names connects with a dataset. Unpacking is slow."""
-
-
-def holds_rows(file: File) -> bool:
+def _counts_as_idx(file: File, original_name: str, thorough: bool) -> bool:
+    own = parse_name(original_name)
+    suffix_fits = has_idx_suffix(original_name)
+    says_idx = mentions_idx(original_name)
+    has_role = file.name.role or role_by_rank(original_name)
+    if suffix_fits and has_role and (own.role or own.splits or says_idx):
+        return True  # Even if it is broken, so that no other file takes its place.
+    try:
+        with open(file.path, "rb", buffering=0) as opened:
+            start = opened.read(4)
+    except OSError:
+        return False
+    if recognize(start):
+        has_hint = own.role or says_idx or (suffix_fits and (file.name.splits or file.name.role))
+        if not (has_hint or thorough):
+            return False
+    elif not start.startswith(b"\0\0"):
+        return False
     return bool(file.header and file.header.shape)
 
 
-def scan(folder: Path, depth: int = MAX_DEPTH) -> Scan:
-    found = Scan(folder, [], [])
+def _assign_places(files: list[File]) -> None:
+    """Treat a folder like "images" as a part of its files' names, unless it holds a whole pair."""
+    roles_under: dict[tuple[Words, Words, frozenset[str]], set[Role]] = defaultdict(set)
+    for file in files:
+        for depth, folder in enumerate(file.folders, start=1):
+            if parse_name(folder).role or role_by_rank(folder):
+                roles_under[file.folders[:depth], file.name.prefix, file.name.splits].add(file.role)
+    role_folders = {key[0] for key in roles_under}
+    role_folders -= {key[0] for key, roles in roles_under.items() if len(roles) == 2}
+    for file in files:
+        for depth, folder in enumerate(file.folders, start=1):
+            if file.folders[:depth] not in role_folders:
+                file.place += (folder,)
+
+
+def scan(folder: Path, depth: int = MAX_DEPTH, thorough: bool = False) -> list[File]:
+    """List the files that may belong to a dataset.
+
+    Unpacking is slow, so only `thorough` looks into compressed files whose names give no hint.
+    """
+    files = []
     for folders, entry in walk(folder, depth):
         if _NEVER_IDX.search(entry.name):
             continue
-        original, mark = without_mark(entry.name)
-        own, name = parse_name(original), parse_path(folders, original)
-        file = File(Path(entry.path), folders, name, mark)
-        fitting = has_idx_suffix(original)
-        has_role = name.role or role_by_rank(original)
-        if fitting and has_role and (own.role or own.splits or mentions_idx(original)):
-            found.files.append(file)  # Even if it is broken, so that no other takes its place.
-        elif (start := first_bytes(entry.path)).startswith(b"\0\0") or recognize(start):
-            hinted = own.role or mentions_idx(original) or (fitting and (name.splits or name.role))
-            if recognize(start) and not hinted:
-                found.unopened.append(file)
-            elif holds_rows(file):
-                found.files.append(file)
-    return found
+        original_name, mark = split_off_mark(entry.name)
+        file = File(Path(entry), folders, parse_path(folders, original_name), mark)
+        if _counts_as_idx(file, original_name, thorough):
+            files.append(file)
+    _assign_places(files)
+    return files
 
 
 def idx_files(folder: Path) -> list[Path]:
-    """Every file that is IDX or should be by its name, each once."""
-    found = scan(folder)
-    paths = [file.path for file in (*found.files, *filter(holds_rows, found.unopened))]
-    paths += [
-        Path(entry.path) for _, entry in walk(folder) if mentions_idx(without_mark(entry.name)[0])
-    ]
+    """List every file that is IDX or should be by its name. Links to one file count once."""
+    paths = [file.path for file in scan(folder, thorough=True)]
+    for _, entry in walk(folder):
+        if mentions_idx(split_off_mark(entry.name)[0]):
+            paths.append(Path(entry))
     by_target = {os.path.realpath(path): path for path in sorted(paths, reverse=True)}
     return sorted(by_target.values())

@@ -5,43 +5,40 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from idxmap._discover.names import Words
-
 MAX_DEPTH = 3
+
+Found = Iterator[tuple[tuple[str, ...], os.DirEntry[str]]]
 
 
 def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or was added by macOS."""
     return name.startswith(".") or name == "__MACOSX"
 
 
-def walk(top: Path, depth: int = MAX_DEPTH) -> Iterator[tuple[Words, os.DirEntry[str]]]:
-    """Each file with its folders under `top`. A dangling link counts, so that it is reported."""
-    followed: set[str] = set()
+def walk(top: Path, depth: int = MAX_DEPTH) -> Found:
+    """Yield each file with the names of its folders under `top`. A dangling link is a file."""
+    followed: set[Path] = set()
 
-    def leads_on(link: os.DirEntry[str], way: Words, behind_link: bool) -> bool:
-        target = os.path.realpath(link)
-        passed = (os.path.realpath(folder) for folder in reversed(way))
-        # A folder may have several names, but links behind links multiply: those are followed once.
+    def should_follow(link: Path, behind_link: bool) -> bool:
+        target = link.resolve()
+        # A folder may have several names, but links behind links multiply: follow those once.
         if behind_link and target in followed:
             return False
         followed.add(target)
-        return not any(Path(folder).is_relative_to(target) for folder in passed)
+        passed = [top / folder for folder in link.relative_to(top).parents]
+        return not any(folder.resolve().is_relative_to(target) for folder in passed)
 
-    def visit(
-        way: Words, folders: Words, behind_link: bool
-    ) -> Iterator[tuple[Words, os.DirEntry[str]]]:
-        with os.scandir(way[-1]) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if is_clutter(entry.name):
-                continue
+    def visit(folders: tuple[str, ...], behind_link: bool) -> Found:
+        with os.scandir(top.joinpath(*folders)) as listing:
+            entries = [entry for entry in listing if not is_clutter(entry.name)]
+        for entry in sorted(entries, key=lambda entry: entry.name):
             with suppress(OSError):
                 if entry.is_file() or not os.path.exists(entry):
                     yield folders, entry
                 elif entry.is_dir() and len(folders) < depth:
-                    is_link = entry.is_symlink() or getattr(entry, "is_junction", bool)()
-                    if not is_link or leads_on(entry, way, behind_link):
-                        inner = (*way, entry.path), (*folders, entry.name)
-                        yield from visit(*inner, behind_link or is_link)
+                    is_junction = hasattr(entry, "is_junction") and entry.is_junction()
+                    is_link = entry.is_symlink() or is_junction
+                    if not is_link or should_follow(Path(entry), behind_link):
+                        yield from visit((*folders, entry.name), behind_link or is_link)
 
-    return visit((os.fspath(top),), (), False)
+    return visit((), behind_link=False)

@@ -17,7 +17,7 @@ from idxmap._dataset.notes import Notes, parse_notes
 from idxmap._dataset.samples import Samples, has_channels_first
 from idxmap._dataset.saving import SplitFiles, idx_type, image_pieces, rows_at_once
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._discover.names import parse_name
+from idxmap._discover import parse_name
 from idxmap._errors import DatasetError, FormatError, IdxError, printable, warn
 from idxmap._exchange.labels import as_number, doubt_about, number_names, warn_of_signs
 from idxmap._exchange.options import ImportOptions, require_fit

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from idxmap._advice import either, in_python
 from idxmap._dataset.saving import SplitFiles
-from idxmap._discover.glance import first_bytes, header_of
 from idxmap._errors import FormatError
 from idxmap._exchange.arrays import import_npz, import_pair, is_npz
 from idxmap._exchange.csv_file import import_csv
 from idxmap._exchange.options import ImportOptions
 from idxmap._format.npy import NPY_MAGIC
+from idxmap._format.stream import peek_header
 from idxmap._io.staging import Stage, staged
 from idxmap._types import StrPath
 
@@ -38,11 +38,13 @@ def _import(source: StrPath | Pair, stage: Stage, options: ImportOptions) -> lis
     if not stat.S_ISREG(mode):
         cause = "is a pipe or a device, but may have to be read twice. Save it as a file first."
         raise FormatError._about(path, cause)
-    if first_bytes(path, len(NPY_MAGIC)) == NPY_MAGIC:
+    with open(path, "rb") as file:
+        is_npy = file.read(len(NPY_MAGIC)) == NPY_MAGIC
+    if is_npy:
         return import_pair(path, None, stage, options)
     if is_npz(path):
         return import_npz(path, stage, options)
-    if header_of(Path(path)):
+    if peek_header(path):
         advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
         raise FormatError._about(path, f"is an IDX file already. {advice}")
     return import_csv(path, stage, options)

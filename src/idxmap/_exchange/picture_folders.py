@@ -4,8 +4,7 @@ import os
 import unicodedata
 from typing import NamedTuple
 
-from idxmap._discover.names import parse_name
-from idxmap._discover.walk import is_clutter
+from idxmap._discover import is_clutter, parse_name
 from idxmap._errors import DatasetError, printable, warn
 from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.picture import is_picture

@@ -188,7 +188,9 @@ class MNIST(_Base):
         if download:
             wanted = Download(origins=origins(published, self._addresses()), table=True)
         with called_by(STAND_IN):
-            return find_or_download(published, split, self.root, wanted, folders)
+            return find_or_download(
+                published, split, self.root, wanted, folders, as_torchvision=True
+            )
 
     def _check_exists(self) -> bool:
         with suppress(NotDownloadedError):
