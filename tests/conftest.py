@@ -19,11 +19,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    # In pyproject.toml, this would import idxmap before coverage is measured.
-    config.addinivalue_line("filterwarnings", "error::idxmap.IdxWarning")
-
-
 def pytest_ignore_collect(config):
     return config.getoption("benchmark_only", False) or None
 

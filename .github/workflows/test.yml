@@ -5,6 +5,7 @@ on:
     branches: [main]
     tags: ["v*"]
   pull_request:
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -14,19 +15,33 @@ concurrency:
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
-  everything:
-    name: Lint, docs, and the tests against each library
+  checks:
+    name: Lint, docs, and the tests with all extras
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: sudo apt-get update -qq && sudo apt-get install -y dataset-fashion-mnist squashfs-tools
-      - run: pip install ".[test,frameworks,lint,docs]" pytest-cov
-      - run: ruff check . .ci && ruff format --check . .ci && cython-lint src && mypy
-      - run: mkdocs build --strict
-      - run: pytest --cov
+      - run: sudo apt-get update -qq
+      - run: sudo apt-get install -y dataset-fashion-mnist squashfs-tools zip p7zip-full
+      - run: .ci/run
+
+  release:
+    name: Bounds checks, training runs, benchmarks and types
+    if: startsWith(github.ref, 'refs/tags/') || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: | # The last is the default.
+            3.12
+            3.11
+      - run: sudo apt-get update -qq
+      - run: sudo apt-get install -y dataset-fashion-mnist squashfs-tools zip p7zip-full
+      # The next job tests the other systems and Pythons, without emulation.
+      - run: .ci/release training bounds benchmarks types
 
   wheels:
     name: Wheels, tested on each Python (${{ matrix.os }})
@@ -42,7 +57,7 @@ jobs:
           python-version: "3.13"
       - run: pip install "cibuildwheel>=3.2,<4"
       - run: python -m cibuildwheel --output-dir wheelhouse
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheels-${{ matrix.os }}
           path: wheelhouse/*.whl
@@ -52,7 +67,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: pipx run build --sdist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: sdist
           path: dist/*.tar.gz
