@@ -30,6 +30,9 @@ needs_fashion = pytest.mark.skipif(
 )
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+needs_int64_default = pytest.mark.skipif(
+    np.asarray([0]).dtype != np.int64, reason="NumPy 1 on Windows makes int32 of a list"
+)
 
 
 def _can_link():

@@ -6,9 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, pixels, put
-
-from idxmap._cli import main
+from helpers import ROOT, pixels, put, run_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # test_recipes.py runs the code of the other two.
@@ -43,7 +41,7 @@ def test_python_examples(page):
 def test_command_line_examples():
     (block,) = blocks(ROOT / "docs" / "cli.md", "sh")
     for line in block.splitlines():
-        assert main(shlex.split(line)[1:]) == 0, line
+        assert run_command(*shlex.split(line)[1:]) == 0, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -20,6 +20,7 @@ def accuracy_of(*command):
     return float(found)
 
 
+@pytest.mark.training
 def test_train_numpy():
     assert accuracy_of(ROOT / "examples" / "train_numpy.py", FASHION) >= 0.86
 
@@ -31,6 +32,7 @@ def test_training_with_numpy_on_a_few_images(tmp_path):
     assert accuracy_of(ROOT / "examples" / "train_numpy.py", tmp_path, "--epochs=2") > 0.6
 
 
+@pytest.mark.training
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_train_torch(ranks, monkeypatch, tmp_path):
     pytest.importorskip("torchvision")
@@ -45,6 +47,7 @@ def test_train_torch(ranks, monkeypatch, tmp_path):
     )
 
 
+@pytest.mark.training
 def test_compare_augmentation():
     pytest.importorskip("torch")
     program = ROOT / "examples" / "compare_augmentation.py"

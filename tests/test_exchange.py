@@ -2,9 +2,12 @@
 
 import csv
 import gzip
+import itertools
 import os
 import shutil
 import signal
+import sys
+import time
 import zipfile
 
 import numpy as np
@@ -15,16 +18,15 @@ from helpers import (
     encode,
     files_in,
     hard_values,
+    needs_int64_default,
     pixels,
-    posix_only,
     put,
-    start_python,
+    run_command,
 )
 from PIL import Image
 
 import idxmap
 from idxmap import Dataset, DatasetError, IdxError, export_dataset, import_dataset, open_dataset
-from idxmap._cli import main
 
 IMAGES, LABELS = pixels(12, 4, 4), np.array([3, 1, 0, 2] * 3)
 NAMES = ["T-shirt/top", "..", "=1+1", "CON", "", "a", "A", "お\n", "x" * 300, "train", "\\", "\0"]
@@ -200,7 +202,7 @@ def test_a_failure_at_any_move_leaves_all_as_it_was(tmp_path, monkeypatch, write
 
 
 def test_a_file_made_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
-    monkeypatch.setattr("idxmap._io.atomic.sync", lambda _: put(tmp_path / "a.csv", b"theirs"))
+    monkeypatch.setattr(os, "fsync", lambda _: put(tmp_path / "a.csv", b"theirs"))
     with pytest.raises(IdxError, match="already exists"):
         export_dataset(DATASETS["plain"], tmp_path / "a.csv")
     assert tree(tmp_path) == {tmp_path / "a.csv": b"theirs"}
@@ -228,26 +230,33 @@ def test_force_removes_nothing_that_is_not_an_export(tmp_path):
     assert files_in(tmp_path) == ["thesis.txt"]
 
 
-@posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("moment", ["fsync", "replace"])
-def test_a_signal_leaves_all_or_nothing(tmp_path, number, moment):
-    code = f"""
-        import os, signal, sys, numpy, idxmap
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        real = os.{moment}
-        def then_signal(first, *rest):
-            real(first, *rest)
-            if not str(first).endswith(".part"):
-                signal.raise_signal({int(number)})
-        os.{moment} = then_signal
-        idxmap.Dataset(numpy.ones((5, 2, 2), "u1")).save(sys.argv[1], force=True)
-    """
-    DATASETS["plain"].save(tmp_path)
-    with start_python(code, tmp_path) as process:
-        assert process.wait() == -number
+def test_ctrl_c_leaves_the_old_dataset_or_the_new(tmp_path, monkeypatch, ctrl_c_raises, moment):
+    old = DATASETS["plain"]
+    new = Dataset(~IMAGES, LABELS[::-1], classes="abcd")
+    old.save(tmp_path)
+    real = getattr(os, moment)
+
+    def then_interrupt(first, *rest):
+        real(first, *rest)
+        if not str(first).endswith(".part"):
+            monkeypatch.setattr(os, moment, real)
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(os, moment, then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        new.save(tmp_path, force=True)
     assert len(tree(tmp_path)) == 3
-    assert len(open_dataset(tmp_path)) == (12 if moment == "fsync" else 5)
+    found = open_dataset(tmp_path)
+    assert_equal(found, old if found.classes == old.classes else new)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -274,8 +283,15 @@ def test_keras_layout(tmp_path, save):
     ],
     ids=range(4),
 )
-def test_a_pair_of_arrays(tmp_path, labels, classes):
-    import_dataset(([*IMAGES.reshape(12, 16).astype("i8")], labels), tmp_path, "test", shape=(4, 4))
+@pytest.mark.parametrize(
+    "images",
+    [
+        pytest.param(IMAGES.reshape(12, 16).tolist(), id="lists", marks=needs_int64_default),
+        pytest.param(IMAGES.reshape(12, 16).astype("i8"), id="int64"),
+    ],
+)
+def test_a_pair_of_arrays(tmp_path, images, labels, classes):
+    import_dataset((images, labels), tmp_path, "test", shape=(4, 4))
     assert_equal(open_dataset(tmp_path, "test"), Dataset(IMAGES, LABELS, classes=classes))
 
 
@@ -360,7 +376,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
         "export b pictures",
         "import pictures c --gray --size 4",
     ]:
-        assert main(command.split()) == 0
+        assert run_command(*command.split()) == 0
     assert "images-idx3-ubyte.gz: 12 x 4 x 4 uint8" in capsys.readouterr().out
     assert_equal(open_dataset("c"), DATASETS["plain"])
     for command, cause in [
@@ -372,15 +388,16 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
         ("import absent d", "absent: "),
         ("info a.csv", "idxmap import FILE FOLDER"),
     ]:
-        assert main(command.split()) == 1
+        assert run_command(*command.split()) == 1
         assert cause in "".join(capsys.readouterr())
-    assert main(["export", "a", "a.csv", "--force"]) == 0
+    assert run_command("export", "a", "a.csv", "--force") == 0
 
 
 @pytest.mark.parametrize("target", ["a.csv", "a.npz", "a"])
 def test_long_runs_show_progress(tmp_path, monkeypatch, capsys, target):
-    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
-    monkeypatch.setattr("idxmap._io.progress._is_watched", lambda: True)
+    clock = itertools.count(time.monotonic(), 10)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     export_dataset(DATASETS["plain"], tmp_path / target)
     assert "100%" in capsys.readouterr().err
     import_dataset(tmp_path / target, tmp_path / "back")

@@ -11,7 +11,7 @@ from helpers import ROOT, linux_only, pixels, put
 
 import idxmap
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.training]
 ALL = list(range(24))
 
 

@@ -55,8 +55,12 @@ def assert_no_difference(program):
 @pytest.fixture
 def only_native(monkeypatch):
     """Our classes fail if they make a single sample."""
-    monkeypatch.setattr(adapter.MNIST, "__getitem__", lambda *_: pytest.fail("image by image"))
-    monkeypatch.setattr("idxmap._torch.vision._GET_ITEM", adapter.MNIST.__getitem__)
+
+    def refuse(self, index):
+        raise AssertionError("image by image")
+
+    # Only the body is replaced: a class with another __getitem__ would not be native at all.
+    monkeypatch.setattr(adapter.MNIST.__getitem__, "__code__", refuse.__code__)
 
 
 EXACT = [
@@ -87,6 +91,11 @@ def test_known_steps_are_native_and_the_same(root, only_native, steps, collate):
                 m.MNIST(root, transform=t), 16, True, collate_fn=collate
             )
         )
+
+
+def test_single_samples_are_noticed(root, only_native):
+    with pytest.raises(AssertionError, match="image by image"):
+        list(data.DataLoader(adapter.MNIST(root, transform=usual(), fuse=False)))
 
 
 def test_the_default_loader_gets_the_batch_unsplit(root, monkeypatch):

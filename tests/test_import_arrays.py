@@ -1,6 +1,7 @@
 """Arrays as people have them, given to an import or a Writer."""
 
 import os
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -111,7 +112,12 @@ def test_notes_for_images_of_another_shape(tmp_path):
 
 
 def test_a_failure_on_a_gzip_thread_is_raised(tmp_path, monkeypatch):
-    monkeypatch.setattr("idxmap._format.gzip_writer._deflate", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    def run_out_of_memory(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr("zlib.compressobj", run_out_of_memory)
+    if find_spec("zlib_ng"):
+        monkeypatch.setattr("zlib_ng.zlib_ng.compressobj", run_out_of_memory)
+    with pytest.raises(MemoryError):
         import_dataset((IMAGES, LABELS), tmp_path)
     assert not os.listdir(tmp_path)

@@ -244,10 +244,10 @@ def test_labels_that_are_signs(imported):
         imported(text(behind([-1, 1] * 15, BARE)), label_column=0)
 
 
-def test_a_width_that_changes_between_chunks(imported, monkeypatch):
-    monkeypatch.setattr("idxmap._exchange.csv_file._CHUNK_CHARS", 1)
-    with pytest.raises(IdxError, match="line 121: expected 17"):
-        imported(text(FIRST * 4) + text(FIRST, end=",0\n"))
+def test_a_width_that_changes_between_chunks(imported):
+    long_line = text(FIRST[:1], end=" " * 2**19 + "\n")  # A chunk ends with it.
+    with pytest.raises(IdxError, match="line 3002: expected 17"):
+        imported(text(FIRST * 100) + long_line + text(FIRST, end=",0\n"))
 
 
 def test_a_label_beyond_int32(imported):

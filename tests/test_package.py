@@ -31,17 +31,17 @@ def imported_layers(code, package):
 @pytest.mark.parametrize(
     ("code", "layer"),
     [
-        ("import os, idxmap._cli.parser as parser", "_cli"),
-        ("def late():\n    from idxmap._cli import main", "_cli"),
-        ("from .._cli import main", "_cli"),
+        ("import os, idxmap.upper.parser as parser", "upper"),
+        ("def late():\n    from idxmap.upper import main", "upper"),
+        ("from ..upper import main", "upper"),
         ("import idxmap", "__init__"),
         ("from idxmap import Dataset", "__init__"),
         ("from .. import Dataset", "__init__"),
-        ("from . import entry", "_cache"),
+        ("from . import entry", "lower"),
     ],
 )
 def test_every_form_of_import_is_seen(code, layer):
-    assert imported_layers(code, "idxmap._cache") == {layer}
+    assert imported_layers(code, "idxmap.lower") == {layer}
 
 
 def test_imports_point_down_the_documented_table():

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FASHION, ROOT, assert_same, needs_fashion, pixels, put
+from helpers import FASHION, ROOT, assert_same, needs_fashion, pixels, put, run_command
 from PIL import Image
 
 import idxmap
-from idxmap._cli import main
 
 ONLINE, OFFLINE, TORCH = "With the internet", "Without the internet", "Go on with PyTorch"
 
@@ -123,6 +122,7 @@ def tutorial_accuracy(*left_out):
     return names["accuracy"]
 
 
+@pytest.mark.training
 def test_tutorial_offline():
     assert apart(tutorial_accuracy, ONLINE, TORCH) > 0.9
 
@@ -136,7 +136,7 @@ def test_tutorial_with_a_download(fashion_on_mirror):
 
 def test_tutorial_download_command(fashion_on_mirror):
     (command,) = sections("tutorial.md", "sh")[ONLINE]
-    assert main(shlex.split(command)[1:]) == 0
+    assert run_command(*shlex.split(command)[1:]) == 0
     assert [len(part) for part in idxmap.load_splits("fashion-mnist")] == [900, 100, 200]
 
 
@@ -149,6 +149,7 @@ def test_tutorial_goes_on_with_pytorch(fashion_on_mirror):
     assert_same(names["labels"].numpy(), y)
 
 
+@pytest.mark.training
 @needs_fashion
 def test_tutorial_shows_what_fashion_mnist_gives(capfd):
     folder = Path(os.environ["IDXMAP_DATA_DIR"], "fashion-mnist")
@@ -206,6 +207,7 @@ def watch_keras(code):
     return fits, wanted, names["accuracy"]
 
 
+@pytest.mark.training
 @recipe("Train with Keras")
 @pytest.mark.parametrize(
     "backend", [pytest.param(name, marks=needs("keras", name)) for name in ("jax", "torch")]
@@ -238,6 +240,7 @@ def watch_jax(code):
     return run(code)["accuracy"], len(traces)
 
 
+@pytest.mark.training
 @recipe("Train with JAX")
 @needs("jax")
 def test_jax(code, mnist):
@@ -267,6 +270,7 @@ def watch_lightning(code):
     return names["accuracy"], names["trainer"].global_step
 
 
+@pytest.mark.training
 @recipe("Train with Lightning")
 @needs("lightning")
 def test_lightning(code, mnist):

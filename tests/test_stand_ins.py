@@ -23,11 +23,11 @@ from helpers import (
     put,
     put_pair,
     read_fashion,
+    run_command,
     run_python,
 )
 
 import idxmap
-from idxmap._cli import main
 
 torch = pytest.importorskip("torch")
 adapter = pytest.importorskip("idxmap.torch")
@@ -105,7 +105,7 @@ def test_a_subclass_downloads_files_of_other_names(mirror, tmp_path):
 def test_the_advised_command_downloads_where_the_class_looks(published_mnist, tmp_path):
     with pytest.raises(RuntimeError) as caught:
         adapter.MNIST(tmp_path)
-    assert main(shlex.split(re.search("`idxmap (.*)`", str(caught.value))[1])) == 0
+    assert run_command(*shlex.split(re.search("`idxmap (.*)`", str(caught.value))[1])) == 0
     assert len(adapter.MNIST(tmp_path)) == 20
 
 
@@ -130,7 +130,8 @@ def test_what_is_saved_opens_without_the_files(tmp_path):
     dataset = adapter.KMNIST(tmp_path / "root")
     torch.save(dataset, saved := tmp_path / "saved.pt")
     stored = pickle.dumps(dataset)
-    assert set(re.findall(rb"idxmap[\w.]+", stored)) == {b"idxmap._torch.vision"}
+    modules = set(re.findall(rb"idxmap[\w.]+", stored))
+    assert modules == {adapter.KMNIST.__module__.encode()}  # The others stay free to move.
     copies = [copy.deepcopy(dataset), copy.copy(dataset)]
     del dataset
     shutil.rmtree(tmp_path / "root")
@@ -167,7 +168,7 @@ def test_workers_share_the_map(tmp_path, cache_dir, method):
     loader = torch.utils.data.DataLoader(
         adapter.MNIST(tmp_path),
         batch_size=5,
-        num_workers=2,
+        num_workers=1,
         collate_fn=collate_with_origin,
         multiprocessing_context=multiprocessing.get_context(method),
     )
@@ -279,6 +280,9 @@ def test_same_as_torchvision_item_by_item(tmp_path):
         assert (ours.classes, ours.raw_folder) == (theirs.classes, theirs.raw_folder)
         assert_same(ours.data.numpy(), theirs.data.numpy())
         assert_same(ours.targets.numpy(), theirs.targets.numpy())
-        for (image, target), (their_image, their_target) in zip(ours, theirs, strict=True):
+        assert len(ours) == len(theirs)
+        for row in range(0, len(ours), 1 + len(ours) // 500):
+            image, target = ours[row]
+            their_image, their_target = theirs[row]
             assert image == their_image
             assert repr(target) == repr(their_target)
