@@ -7,17 +7,25 @@ import textwrap
 from ast import literal_eval
 
 
+def environment(**variables):
+    """That of this process, with more variables."""
+    found = os.environ | variables
+    # An installed package has its bytecode; a checkout may have to write it first.
+    found.pop("PYTHONDONTWRITEBYTECODE", None)
+    return found
+
+
 class Child:
     """Runs `setup` at once, and `timed` when called, so that start-up stays out of the timing."""
 
     def __init__(self, setup, timed, after="None"):
         steps = [setup, "print(flush=True); input()", timed, "print(flush=True); input()"]
         code = "\n".join(map(textwrap.dedent, [*steps, f"print(repr({after}))"]))
-        # An installed package has its bytecode; a checkout may have to write it first.
-        env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         pipe = subprocess.PIPE
         command = [sys.executable, "-c", code]
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
+        self.process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, env=environment()
+        )
         self._await()
 
     def _await(self):

@@ -10,14 +10,20 @@ from corpus import Corpus, sources
 
 _QUICK_FILES = ["test_loading", "test_first_load", "test_epochs", "test_whole_arrays"]
 _ROUND_SECONDS = 0.01
-_QUICK, _FULL = (1.5, 11), (8, 21)  # Seconds for a row, and the most rounds.
+# Seconds for a row, and the most rounds.
+_QUICK = 1.5, 11
+_FULL = 8, 21
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="benchmark every peer, in more rounds")
     parser.addoption("--scale", action="store_true", help="also run the benchmarks on large files")
     parser.addoption("--write-docs", action="store_true", help="put the results in docs/")
-    parser.addoption("--against", metavar="REVISION", help="also race this git revision of idxmap")
+    parser.addoption(
+        "--against",
+        metavar="REVISION",
+        help="race a git revision, or a folder with a built idxmap",
+    )
 
 
 def pytest_report_header(config):
@@ -94,7 +100,9 @@ def _warm_up(prepare):
     once = _seconds(prepare())
     if once < 1:
         once = _seconds(prepare())
-    return once, int(_ROUND_SECONDS / once) if once < _ROUND_SECONDS / 10 else 1
+    if once < _ROUND_SECONDS / 10:
+        return once, int(_ROUND_SECONDS / once)
+    return once, 1
 
 
 @pytest.fixture
@@ -111,10 +119,12 @@ def race(benchmark, corpus, pytestconfig):
             prepare_ours()()
             benchmark(prepare())
             return
-        (our_once, our_calls), (once, calls) = map(_warm_up, (prepare_ours, prepare))
+        our_once, our_calls = _warm_up(prepare_ours)
+        once, calls = _warm_up(prepare)
         seconds, most = _QUICK if _is_quick(pytestconfig) else _FULL
         rounds = max(3, min(most, int(seconds / (once + our_once))))
-        ours, run = [], prepare()
+        ours = []
+        run = prepare()
 
         def between_rounds():
             nonlocal run
@@ -122,10 +132,8 @@ def race(benchmark, corpus, pytestconfig):
             run = prepare()
 
         benchmark.pedantic(lambda: run(), teardown=between_rounds, rounds=rounds, iterations=calls)
-        result = report.Result(benchmark.stats.stats.data, ours[:rounds])  # It may run one more.
-        benchmark.extra_info.update(
-            idxmap_seconds=result.middle_round[1], idxmap_speed=result.speed
-        )
+        result = report.compare(benchmark.stats.stats.data, ours[:rounds])  # It may run one more.
+        benchmark.extra_info.update(idxmap_seconds=result.our_seconds, idxmap_speed=result.speed)
         report.RESULTS[corpus.title][job][name] = result
 
     return race

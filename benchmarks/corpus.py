@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import idxmap
-from idxmap._cli.synthetic import write_digits
-from idxmap._discover import Folder
+from idxmap._cli.synthetic import write_digits  # The demo's data, which has no public name.
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = "synthetic digits"
@@ -23,33 +22,53 @@ def only_in_full(*values):
 
 def sources():
     """Folders by name: those in IDXMAP_BENCH_DATA, else Fashion-MNIST, else none."""
-    named = [
-        Path(part) for part in os.environ.get("IDXMAP_BENCH_DATA", "").split(os.pathsep) if part
-    ]
-    folders = named or [FASHION] * FASHION.is_dir()
-    return {folder.resolve().name: folder for folder in folders} or {SYNTHETIC: None}
+    named = os.environ.get("IDXMAP_BENCH_DATA", "").split(os.pathsep)
+    folders = [Path(name) for name in named if name]
+    if folders:
+        return {folder.resolve().name: folder for folder in folders}
+    if FASHION.is_dir():
+        return {FASHION.name: FASHION}
+    return {SYNTHETIC: None}
+
+
+def crowd(cache, source, count):
+    """Fill a cache with copies of a source's entry, named as those of other sources would be."""
+    entry = Path(idxmap.load(source, cache=cache).filename).read_bytes()
+    for number in range(count):
+        name = f"{number * 0x9E3779B97F4A7C15 % 2**64:016x}-{0:016x}-f4.idxmap1.npy"
+        (cache / name).write_bytes(entry)
+
+
+def _gzipped(folder, role):
+    """A folder's file of images or labels: for training if it has that, and packed as published."""
+    files = [*folder.rglob(f"*{role}*ubyte"), *folder.rglob(f"*{role}*ubyte.gz")]
+    assert files, f"{folder} has no file named like train-{role}-idx-ubyte, with or without .gz"
+    path = max(sorted(files), key=lambda file: ("train" in file.name, file.suffix == ".gz"))
+    if path.suffix == ".gz":
+        return path.read_bytes()
+    return gzip.compress(path.read_bytes(), 6)
 
 
 class Corpus:
     """One pair of images and labels, gzipped and plain, in torchvision's layout."""
 
     def __init__(self, name, folder, scratch):
-        self.name, self.root = name, scratch
+        self.name = name
+        self.root = scratch
         if folder is None:
-            write_digits(folder := scratch)
-        pair = Folder(folder).choose(None)
-        (raw := scratch / "MNIST" / "raw").mkdir(parents=True)
-        self.gz, self.gz_labels, self.plain, self.plain_labels = (
-            str(folder / f"train-{role}-ubyte{suffix}")
-            for folder, suffix in ((scratch, ".gz"), (raw, ""))
-            for role in ("images-idx3", "labels-idx1")
-        )
-        for copies, packed, plain in (
-            (pair.images, self.gz, self.plain),
-            (pair.labels, self.gz_labels, self.plain_labels),
+            folder = scratch
+            write_digits(folder)
+        raw = scratch / "MNIST" / "raw"
+        raw.mkdir(parents=True)
+        self.gz = str(scratch / "train-images-idx3-ubyte.gz")
+        self.gz_labels = str(scratch / "train-labels-idx1-ubyte.gz")
+        self.plain = str(raw / "train-images-idx3-ubyte")
+        self.plain_labels = str(raw / "train-labels-idx1-ubyte")
+        for role, packed, plain in (
+            ("images", self.gz, self.plain),
+            ("labels", self.gz_labels, self.plain_labels),
         ):
-            data = max(copies, key=lambda file: file.path.suffix == ".gz").path.read_bytes()
-            data = data if data.startswith(b"\x1f\x8b") else gzip.compress(data, 6)
+            data = _gzipped(folder, role)
             Path(packed).write_bytes(data)
             Path(plain).write_bytes(gzip.decompress(data))
             os.link(plain, plain.replace("train-", "t10k-"))  # torchvision insists on both.
@@ -70,13 +89,15 @@ class Corpus:
 
     def repeated(self, folder, times):
         """Write the pair `times` over, as gzip members so that nothing is compressed again."""
-        count, paths = self.shape[0] * times, []
+        count = self.shape[0] * times
+        paths = []
         for name, head, data in (
             ("images", struct.pack(">4I", 2051, count, *self.shape[1:]), self.pixels),
             ("labels", struct.pack(">2I", 2049, count), self.labels.astype("u1")),
         ):
             member = gzip.compress(data.tobytes(), 6)
-            with open(path := folder / f"train-{name}.gz", "wb") as file:
+            path = folder / f"train-{name}.gz"
+            with open(path, "wb") as file:
                 file.writelines([gzip.compress(head), *[member] * times])
                 os.fsync(file.fileno())
             paths.append(str(path))

@@ -58,7 +58,8 @@ FLOORS = {
 @pytest.fixture
 def fresh(corpus, tmp_path):
     """Start a child on an empty cache, once the previous one has gone."""
-    children, cache = [], tmp_path / "cache"
+    children = []
+    cache = tmp_path / "cache"
 
     def tidy():
         while children:
@@ -68,7 +69,9 @@ def fresh(corpus, tmp_path):
     def start(setup, timed, after="None", path=corpus.gz, numpy=True):
         tidy()
         names = f"path, cache, size = {path!r}, {str(cache)!r}, {corpus.pixels.size * 4}\n"
-        children.append(Child("import numpy as np\n" * numpy + names + setup, timed, after))
+        if numpy:
+            names += "import numpy as np\n"
+        children.append(Child(names + setup, timed, after))
         return children[-1]
 
     yield start
@@ -85,13 +88,19 @@ def fresh(corpus, tmp_path):
 def test_first_load(race, corpus, fresh, name, read):
     needs, setup, timed = (CASES | FLOORS)[name]
     pytest.importorskip(needs)
-    for checked in {name, "idxmap"} & {*CASES} if not read else []:
+    job = "first load"
+    then = ""
+    if read:
+        job += " + read"
+        then = "\nx.max()"
+    else:
         same = f"np.array_equal(x.ravel(), np.fromfile({corpus.plain!r}, 'u1', offset=16))"
-        (child := fresh(*CASES[checked][1:], f"(x.dtype.name, {same})"))()
-        assert child.finish() == ("float32", True)
-    then = "\nx.max()" * read
+        for checked in {name, "idxmap"} & {*CASES}:
+            child = fresh(*CASES[checked][1:], f"(x.dtype.name, {same})")
+            child()
+            assert child.finish() == ("float32", True)
     race(
-        "first load" + " + read" * read,
+        job,
         name,
         lambda: fresh(setup, timed + then),
         lambda: fresh(CASES["idxmap"][1], CASES["idxmap"][2] + then),
@@ -115,7 +124,10 @@ def test_peak_memory(benchmark, corpus, fresh, tmp_path, times):
         setup += f"{MEMORY}\nbefore = memory('VmRSS')"
         child = fresh(setup, timed, "(memory('VmHWM') - before, x.size)", path)
         benchmark.group = "peak memory"
-        benchmark.pedantic(child, rounds=1) if name == "idxmap" else child()
+        if name == "idxmap":
+            benchmark.pedantic(child, rounds=1)
+        else:
+            child()
         added, size = child.finish()
         assert size == corpus.pixels.size * times
         row = f"{name}, {'the file' if times == 1 else f'{times} times the file'}"

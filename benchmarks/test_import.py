@@ -96,7 +96,8 @@ def test_peak_memory(benchmark, request, corpus, exported, tmp_path, source, tim
         pytest.skip("the same code as at the file's own size")
     path = exported(source)
     if times > 1:
-        _ten_times(path, path := tmp_path / source)
+        _ten_times(path, tmp_path / source)
+        path = tmp_path / source
     timed = f"idxmap.import_dataset({str(path)!r}, {str(tmp_path / 'out')!r})"
     child = Child(f"import idxmap\n{MEMORY}", timed, "memory('VmHWM')")
     benchmark.group = "peak memory of an import"
