@@ -73,7 +73,8 @@ def stats():
 
     def run():
         found = dataset.stats()
-        return [found.mean, found.std, found.class_counts]
+        # Revisions sum in different orders, which changes the last bits of a float64.
+        return [np.float32(found.mean), np.float32(found.std), found.class_counts]
 
     return run
 
