@@ -110,6 +110,19 @@ def test_emnist_takes_only_expected_members_of_one_download(publish, mirror, tmp
     assert len(open_dataset("emnist-digits", root=tmp_path / "by-hand")) == 3
 
 
+@pytest.mark.parametrize("damage", ["cut", "changed"])
+def test_a_damaged_emnist_archive(tmp_path, damage):
+    archive = bytearray(zipped({f"gzip/emnist-digits-{IMAGES}": gz(encode(pixels(30, 4, 4)))}))
+    if damage == "cut":
+        del archive[200:]
+    else:
+        archive[200] ^= 1
+    put(tmp_path / "emnist" / "gzip.zip", bytes(archive))
+    with pytest.raises(idxmap.CorruptError, match=r"gzip\.zip"):
+        open_dataset("emnist-digits", root=tmp_path)
+    assert files_in(tmp_path) == ["gzip.zip"]
+
+
 def test_emnist_is_upright_in_every_way_of_reading(tmp_path, kernel):
     stored, labels = put_pair(tmp_path / "emnist", "emnist-letters-train", 40, classes=[1, 26])
     upright, letters = stored.swapaxes(1, 2), labels.astype("i8") - 1

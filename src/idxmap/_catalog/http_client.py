@@ -41,9 +41,10 @@ class TransientFailure(Failure):
 class _Session(requests.Session):
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """Keep the login through a redirect on the same host, where netrc would replace it."""
+        usual: Any = super()
         has_login = "Authorization" in prepared_request.headers
-        if not has_login or self.should_strip_auth(response.url, prepared_request.url):
-            super().rebuild_auth(prepared_request, response)
+        if not has_login or usual.should_strip_auth(response.url, prepared_request.url):
+            usual.rebuild_auth(prepared_request, response)
 
 
 def _close_if_redirect(response: requests.Response, **_: object) -> None:

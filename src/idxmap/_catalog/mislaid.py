@@ -11,7 +11,6 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,16 +48,17 @@ def _has_beginning(published: Published, beginning: int) -> bool:
     return any(facts.beginning == beginning for facts in published.files.values())
 
 
+def _checksum(path: Path, algorithm: str) -> str:
+    with open(path, "rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return f"{algorithm}:{digest.hexdigest()}"
+
+
 def _has_checksum(published: Published, path: Path) -> bool:
     """Whether the file is, byte for byte, one of the dataset's."""
     checksums = {facts.checksum for facts in published.files.values()}
-    for algorithm in {checksum.partition(":")[0] for checksum in checksums}:
-        new_digest = partial(hashlib.new, algorithm, usedforsecurity=False)
-        with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, new_digest)
-        if f"{algorithm}:{digest.hexdigest()}" in checksums:
-            return True
-    return False
+    algorithms = {checksum.partition(":")[0] for checksum in checksums}
+    return any(_checksum(path, algorithm) in checksums for algorithm in algorithms)
 
 
 def _has_size_and_checksum(published: Published, path: Path) -> bool:

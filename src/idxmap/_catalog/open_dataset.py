@@ -12,7 +12,6 @@ from idxmap._advice import in_python
 from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
 from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, Published, look_up
-from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import notes_name, read_notes, with_notes
 from idxmap._dataset.samples import Samples
@@ -23,23 +22,29 @@ from idxmap._options import ReadOptions
 from idxmap._types import StrPath
 
 
-def _published(source: StrPath, root: StrPath | None) -> Published | None:
+def _in_catalog(source: StrPath, root: StrPath | None) -> Published | None:
     """The catalog's dataset, if `source` means one."""
-    if not isinstance(source, str) or not (published := look_up(source)):
+    if not isinstance(source, str):
         return None
-    local = Path(source)
-    if root is None and local.is_dir() and Folder(local).has_idx_files():
-        places = filter(Path.is_dir, data_folders(published, root))
-        if not any(local.samefile(place) for place in places):
-            cause = (
-                f"is both a folder here and a name in the catalog. Write './{source}' for the "
-                "folder, or give a root for the catalog's dataset."
-            )
-            raise DatasetError._about(source, cause)
+    published = look_up(source)
+    if published and root is None and _is_other_data(Path(source), published):
+        cause = (
+            f"is both a folder here and a name in the catalog. Write './{source}' for the "
+            "folder, or give a root for the catalog's dataset."
+        )
+        raise DatasetError._about(source, cause)
     return published
 
 
-def _folder(source: StrPath) -> Path:
+def _is_other_data(path: Path, published: Published) -> bool:
+    """Whether `path` is a folder of IDX files, and not one where the dataset is kept."""
+    if not path.is_dir() or not Folder(path).has_idx_files():
+        return False
+    own_folders = data_folders(published, None)
+    return not any(folder.is_dir() and folder.samefile(path) for folder in own_folders)
+
+
+def _folder(source: StrPath) -> Folder:
     folder = Path(os.path.expanduser(source))
     if not folder.exists():
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
@@ -48,23 +53,44 @@ def _folder(source: StrPath) -> Path:
         cause = "is a file, not a folder. Name its folder, or unpack it if it is an archive."
         cause += in_python(" For one IDX file, use load or Dataset.")
         raise DatasetError._about(str(folder), cause)
-    return folder
+    return Folder(folder)
 
 
 def _open_pair(pair: Pair, classes: Iterable[object] | None, options: ReadOptions) -> Samples:
     images, labels = pick_files(pair)
     samples = Samples.of(open_segment(images, labels, options), classes)
-    return with_notes(
-        samples, read_notes(notes_name(str(labels))), keep_classes=classes is not None
-    )
+    notes = read_notes(notes_name(str(labels)))
+    return with_notes(samples, notes, keep_classes=classes is not None)
 
 
-def _common_classes(source: StrPath, train: Classes, test: Classes) -> Classes:
+def _open_published(
+    published: Published,
+    split: str,
+    root: StrPath | None,
+    download: Download | None,
+    as_stored: bool,
+    classes: Iterable[object] | None,
+    options: ReadOptions,
+) -> Samples:
+    files = get_split(published, split)
+    paths = find_or_download(published, files, root, download)
+    warn_if_mislaid(published, paths)
+    if as_stored:
+        segment = open_segment(*paths, options)
+        names = published.stored_classes
+    else:
+        segment = open_segment(*paths, options, published.transposed, published.first_label)
+        names = published.classes
+    return Samples.of(segment, names if classes is None else classes).take(files.rows)
+
+
+def _with_common_classes(source: StrPath, train: Samples, test: Samples) -> tuple[Samples, Samples]:
     """One-hot rows must be equally wide even if the last class is absent from one file."""
-    if (common := train.joined_with(test)) is None:
-        cause = f"the classes are {train} for training, but {test} for testing."
+    common = train.classes.joined_with(test.classes)
+    if common is None:
+        cause = f"the classes are {train.classes} for training, but {test.classes} for testing."
         raise DatasetError._about(os.fspath(source), f"{cause} Import both splits at once.")
-    return common
+    return replace(train, classes=common), replace(test, classes=common)
 
 
 def open_dataset(
@@ -113,20 +139,14 @@ def open_dataset(
         [3, 1, 4]
     """
     options = ReadOptions(True, cache, strict, progress)
-    published = _published(source, root)
-    if published is None:
-        pair = Folder(_folder(source)).choose(split)
-        return Dataset._of(_open_pair(pair, classes, options))
-    files = get_split(published, split or "train")
-    wanted = Download(mirror, progress) if download else None
-    paths = find_or_download(published, files, root, wanted)
-    warn_if_mislaid(published, paths)
-    if as_stored:
-        segment, names = open_segment(*paths, options), published.stored_classes
+    published = _in_catalog(source, root)
+    if published:
+        fetch = Download(mirror, progress) if download else None
+        split = split or "train"
+        samples = _open_published(published, split, root, fetch, as_stored, classes, options)
     else:
-        segment = open_segment(*paths, options, published.transposed, published.first_label)
-        names = published.classes
-    return Dataset._of(Samples.of(segment, names if classes is None else classes).take(files.rows))
+        samples = _open_pair(_folder(source).choose(split), classes, options)
+    return Dataset._of(samples)
 
 
 def load_splits(
@@ -183,35 +203,29 @@ def load_splits(
     """
     if np.ndim(ratio) and np.size(ratio) != 2:
         raise ValueError(f"ratio must be a fraction, or two counts or fractions, not {ratio}")
-    classes = None if classes is None else tuple(classes)
-    if published := _published(source, root):
+    if classes is not None:
+        classes = tuple(classes)  # An iterator would serve only the first split.
+    options = ReadOptions(True, cache, strict, progress)
+    published = _in_catalog(source, root)
+    if published:
         if get_split(published, split).images == published.splits["test"].images:
             raise ValueError(f"split names the data to train on, which cannot be {split!r}")
-        train, test = (
-            open_dataset(
-                source,
-                part,
-                root=root,
-                download=download,
-                as_stored=as_stored,
-                mirror=mirror,
-                classes=classes,
-                cache=cache,
-                strict=strict,
-                progress=progress,
-            )
-            for part in (split, "test")
-        )
+        fetch = Download(mirror, progress) if download else None
+        train = _open_published(published, split, root, fetch, as_stored, classes, options)
+        test = _open_published(published, "test", root, fetch, as_stored, classes, options)
     else:
-        options = ReadOptions(True, cache, strict, progress)
-        folder = Folder(_folder(source))
-        pair = folder.choose(split)
-        both = [_open_pair(pair, classes, options)]
-        both.append(_open_pair(folder.test_pair(pair), classes, options))
-        common = _common_classes(source, both[0].classes, both[1].classes)
-        train, test = (Dataset._of(replace(part, classes=common)) for part in both)
-    if train.images.shape[1:] != test.images.shape[1:]:
-        shapes = f"{train.images.shape[1:]} for training, but {test.images.shape[1:]} for testing"
-        raise DatasetError._about(os.fspath(source), f"the images are {shapes}. Check the files.")
-    first, second = train.split(ratio, seed, stratify)
-    return first, second, test
+        folder = _folder(source)
+        train_pair = folder.choose(split)
+        train = _open_pair(train_pair, classes, options)
+        test = _open_pair(folder.test_pair(train_pair), classes, options)
+        train, test = _with_common_classes(source, train, test)
+
+    train_set = Dataset._of(train)
+    test_set = Dataset._of(test)
+    train_shape = train_set.images.shape[1:]
+    test_shape = test_set.images.shape[1:]
+    if train_shape != test_shape:
+        cause = f"the images are {train_shape} for training, but {test_shape} for testing."
+        raise DatasetError._about(os.fspath(source), f"{cause} Check the files.")
+    training, validation = train_set.split(ratio, seed, stratify)
+    return training, validation, test_set
