@@ -37,11 +37,16 @@ def pad(image, padding, fill):
 
 
 def crop(image, step, stream):
-    image, (height, width) = pad(image, step.padding, step.fill), repeated(step.size, 2)
-    spare = image.shape[0] - height, image.shape[1] - width
-    top, left = (
-        round(n / 2) if step.center else below(stream, at, n + 1) for at, n in enumerate(spare)
-    )
+    image = pad(image, step.padding, step.fill)
+    height, width = repeated(step.size, 2)
+    spare_rows = image.shape[0] - height
+    spare_columns = image.shape[1] - width
+    if step.center:
+        top = round(spare_rows / 2)
+        left = round(spare_columns / 2)
+    else:
+        top = below(stream, 0, spare_rows + 1)
+        left = below(stream, 1, spare_columns + 1)
     return image[top : top + height, left : left + width]
 
 
@@ -50,8 +55,11 @@ def flip(image, step, stream):
 
 
 def erase(image, step, stream):
-    image, (height, width) = image.copy(), image.shape[:2]
-    for attempt in range(10 * (uniform(stream, 0) < step.p)):
+    if uniform(stream, 0) >= step.p:
+        return image
+    image = image.copy()
+    height, width = image.shape[:2]
+    for attempt in range(10):
         area = height * width * uniform(stream, 3 + 2 * attempt, *step.scale)
         ratio = np.exp(uniform(stream, 4 + 2 * attempt, *np.log(step.ratio)))
         rows, columns = round((area * ratio) ** 0.5), round((area / ratio) ** 0.5)
@@ -87,18 +95,16 @@ def affine(image, step, stream):
     def span(given):
         return tuple(given) if np.ndim(given) else (-given, given)
 
-    sides, shifts = np.array(image.shape[1::-1]), step.translate or (0, 0)
+    sides = np.array(image.shape[1::-1])
+    largest_shifts = sides * (step.translate or (0, 0))
     shear = (*span(step.shear or 0), 0, 0)
     turn = np.radians(uniform(stream, 0, *span(step.degrees)))
-    shift = [round(uniform(stream, 1 + at, *span(shifts[at] * sides[at]))) for at in (0, 1)]
-    sx, sy = (np.tan(np.radians(uniform(stream, 4 + at, *shear[2 * at :][:2]))) for at in (0, 1))
-    forward = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
-    forward = (
-        forward
-        @ [[1, 0], [-sy, 1]]
-        @ [[1, -sx], [0, 1]]
-        * uniform(stream, 3, *step.scale or (1, 1))
-    )
+    shift = [round(uniform(stream, 1 + axis, *span(largest_shifts[axis]))) for axis in (0, 1)]
+    scale = uniform(stream, 3, *(step.scale or (1, 1)))
+    shear_x = np.tan(np.radians(uniform(stream, 4, *shear[0:2])))
+    shear_y = np.tan(np.radians(uniform(stream, 5, *shear[2:4])))
+    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+    forward = rotation @ [[1, 0], [-shear_y, 1]] @ [[1, -shear_x], [0, 1]] * scale
     centre = (sides - 1) / 2
     points = np.indices(image.shape[:2])[::-1].transpose(1, 2, 0) - centre - shift
     points = points @ np.linalg.inv(forward).T + centre
@@ -113,7 +119,9 @@ def noise(key, count):
 
 
 def elastic(image, step, stream):
-    (height, width), sigmas, moved = image.shape[:2], repeated(step.sigma, 2), []
+    height, width = image.shape[:2]
+    sigmas = repeated(step.sigma, 2)
+    moved = []
     for at, alpha in enumerate(repeated(step.alpha, 2)):
         field = noise(branch(stream, at), height * width).reshape(width, height).T
         radius = int(8 * sigmas[at] + 1) // 2

@@ -59,7 +59,7 @@ class Blocks(NamedTuple):
         shuffle_in_place(starts, stream)
         order = np.empty(len(positions), np.int64)
         filled = 0
-        for start in starts:
+        for start in starts.tolist():
             block = row_array(positions[start : start + _BLOCK_ROWS])
             order[filled : filled + len(block)] = block
             filled += len(block)
