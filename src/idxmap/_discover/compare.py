@@ -2,48 +2,33 @@
 
 import filecmp
 import os
-import struct
 from collections.abc import Generator
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from idxmap._discover.scan import File
 from idxmap._errors import IdxError
-from idxmap._format.header import Header, encode_header
+from idxmap._format.header import Header
 from idxmap._format.stream import open_stream
 from idxmap._images_labels import could_be_labels
-from idxmap._io.checksum import fast_zlib
 
-_TRAILER = struct.Struct("<II")
+_TRAILER_BYTES = 8
 _ENOUGH_BYTES = 1024  # More than one of MNIST's images, whose first rows are all blank.
 
 
-def checksum(path: Path) -> bytes | None:
-    """Return the unpacked file's CRC-32 and length as gzip stores them, or None if it is broken."""
-    crc32 = fast_zlib().crc32
-    with suppress(IdxError, OSError), open_stream(path) as stream:
-        stream.check_readable()
-        header = stream.header
-        crc = crc32(encode_header(header.dtype, header.shape))
-        for chunk in stream.chunks():
-            crc = crc32(chunk, crc)
-        return _TRAILER.pack(crc, (header.offset + header.nbytes) % 2**32)
-    return None
-
-
 def gzip_trailer(file: File) -> bytes | None:
-    """Return the checksum that a gzip file ends with, unless it has padding or several members."""
+    """Return a gzip file's last bytes: its `checksum`, unless it has padding or several members."""
     if not file.header or file.header.compression != "gzip":
         return None
     with open(file.path, "rb", buffering=0) as opened:
-        opened.seek(-_TRAILER.size, os.SEEK_END)
+        opened.seek(-_TRAILER_BYTES, os.SEEK_END)
         return opened.read()
 
 
 def is_unpacked_and_whole(file: File) -> bool:
+    """Whether a file is uncompressed IDX, and as long as its header says."""
     header = file.header
     if not header or header.compression:
         return False

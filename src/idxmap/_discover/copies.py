@@ -3,18 +3,11 @@
 Several datasets share MNIST's file names, so "x.gz" and "x (1).gz" need not hold the same data.
 """
 
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Collection
 from pathlib import Path
 
 from idxmap._advice import either, in_python
-from idxmap._discover.compare import (
-    agreement,
-    are_identical,
-    checksum,
-    gzip_trailer,
-    is_unpacked_and_whole,
-)
+from idxmap._discover.compare import agreement, are_identical, gzip_trailer, is_unpacked_and_whole
 from idxmap._discover.listing import listing
 from idxmap._discover.names import mentions_idx
 from idxmap._discover.pairs import Pair, find_pairs
@@ -47,9 +40,10 @@ def labels_beside(images: Path) -> Path | None:
     except OSError:
         return None
     for pair in sorted(pairs, key=lambda pair: not pair.mark):
-        if pair.is_whole and any(file.path == images for file in pair.images):
+        given = next((file for file in pair.images if file.path == images), None)
+        if given and pair.is_whole:
             picked, labels = pick_files(pair)
-            if picked != images and checksum(images) is None:
+            if picked != images and given.checksum is None:
                 cause = f"is broken, so the labels may be only those of {printable(str(picked))}."
                 raise DatasetError._about(str(images), cause)
             return labels
@@ -77,43 +71,38 @@ def _preference(file: File) -> tuple[bool, bool, bool, bool, int]:
 
 
 def _pick(pair: Pair, copies: list[File], partners: list[File], trusted: Collection[str]) -> File:
+    """Return the best sound copy of one side, after holding each other copy against it."""
     copies = sorted(copies, key=_preference)
     for file in copies:
         if file.path.name in trusted and is_unpacked_and_whole(file):
             return file
     first = copies[0]
-    checksum_of = cache(checksum)  # So that a sound file is read once.
-    doubtful = [other for other in copies[1:] if not _is_settled(first, other, checksum_of)]
+    doubtful = [other for other in copies[1:] if not _is_settled(first, other)]
     if not doubtful:
         return first
-    picked = next((file for file in [first, *doubtful] if checksum_of(file.path)), None)
+    picked = next((file for file in [first, *doubtful] if file.checksum), None)
     if picked is None:
         return first  # Opening it will say how it is broken.
     for other in first, *doubtful:
         if other is picked or _is_of_another_pair(other, picked, partners):
             continue
-        if checksum_of(other.path) is None:
+        if other.checksum is None:
             if not _can_stand_in(picked, other):
                 raise _broken_copy(picked, other, copies)
-        elif not _hold_same_data(picked, other, checksum_of):
+        # Checksums also differ if the same labels are stored in another type or shape.
+        elif other.checksum != picked.checksum and agreement(picked, other) != "agree":
             raise _differing_copies(pair, picked, other, copies)
     return picked
 
 
-def _is_settled(first: File, other: File, checksum_of: Callable[[Path], bytes | None]) -> bool:
+def _is_settled(first: File, other: File) -> bool:
     """Whether `other` can be passed over without unpacking anything, as in the usual cases."""
     if not other.header:
         return _can_stand_in(first, other)
     if are_identical(first, other):
         return True
     trailer = gzip_trailer(other)
-    return bool(trailer) and is_unpacked_and_whole(first) and trailer == checksum_of(first.path)
-
-
-def _hold_same_data(first: File, second: File, checksum_of: Callable[[Path], bytes | None]) -> bool:
-    if checksum_of(first.path) == checksum_of(second.path):
-        return True
-    return agreement(first, second) == "agree"  # Labels may agree in another type or shape.
+    return bool(trailer) and is_unpacked_and_whole(first) and trailer == first.checksum
 
 
 def _is_of_another_pair(other: File, picked: File, partners: list[File]) -> bool:
