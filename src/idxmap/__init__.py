@@ -25,7 +25,8 @@ from idxmap._errors import (
     TruncatedError,
 )
 from idxmap._format.header import Header
-from idxmap._io.fork import guard_imports as _guard_imports
+from idxmap._format.read import read_header
+from idxmap._images_labels import load_images, load_labels
 from idxmap._load import load
 from idxmap._version import __version__ as __version__
 
@@ -67,12 +68,10 @@ if _typing.TYPE_CHECKING:
     from idxmap._dataset.stats import Stats
     from idxmap._exchange.exporting import export_dataset
     from idxmap._exchange.importing import import_dataset
-    from idxmap._format.stream import read_header
     from idxmap._format.write import save
     from idxmap._format.writer import Writer
-    from idxmap._images_labels import load_images, load_labels
 else:
-    # A first load usually happens in a new process, which should import only what it uses.
+    # A first load usually happens in a new process, so what it does not need is imported later.
     _LAZY = {
         "Batches": "_batch.batches",
         "Dataset": "_dataset.dataset",
@@ -83,21 +82,17 @@ else:
         "concat": "_dataset.dataset",
         "export_dataset": "_exchange.exporting",
         "import_dataset": "_exchange.importing",
-        "load_images": "_images_labels",
-        "load_labels": "_images_labels",
         "load_splits": "_catalog.open_dataset",
         "open_dataset": "_catalog.open_dataset",
-        "read_header": "_format.stream",
         "save": "_format.write",
     }
-
-    _guard_imports()
 
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module 'idxmap' has no attribute {name!r}")
         module = _importlib.import_module(f"idxmap.{_LAZY[name]}")
-        globals()[name] = module if name == _LAZY[name] else getattr(module, name)
+        is_module = name == _LAZY[name]
+        globals()[name] = module if is_module else getattr(module, name)
         return globals()[name]
 
     def __dir__():

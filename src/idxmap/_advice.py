@@ -43,12 +43,16 @@ def spelled(option: str, value: object) -> str:
     if not caller().is_command:
         return f"{option}={value!r}"
     flag = "--" + option.replace("_", "-")
-    text = "x".join(map(str, value)) if isinstance(value, tuple) else value
-    return flag if value is True else f"{flag} {text}"
+    if value is True:
+        return flag
+    if isinstance(value, tuple):
+        value = "x".join(map(str, value))
+    return f"{flag} {value}"
 
 
 def passing(option: str) -> str:
-    return option and f"pass {option}"
+    """Such as "pass cache=False"; or "" for an option that the caller lacks."""
+    return f"pass {option}" if option else ""
 
 
 def either(*remedies: str) -> str:

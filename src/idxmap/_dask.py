@@ -11,10 +11,9 @@ from dask.array.core import normalize_chunks
 from dask.base import tokenize
 
 from idxmap._format.decode import converter
-from idxmap._format.stream import open_stream
+from idxmap._format.read import open_idx
 from idxmap._format.target import Target, keep_type, request_for
-from idxmap._io.identity import require_reopenable
-from idxmap._io.source import Source
+from idxmap._io.source import Source, require_reopenable
 from idxmap._known_file import KnownFile
 from idxmap._options import ReadOptions
 from idxmap._types import Array, MapMode, StrPath
@@ -27,8 +26,11 @@ class _Blocks:
     """Like an array, to Dask. It pickles as a path, and each worker opens the file once."""
 
     def __init__(self, file: KnownFile, target: Target, shape: tuple[int, ...]) -> None:
-        self._file, self._target = file, target
-        self.shape, self.dtype, self.ndim = shape, target.dtype, len(shape)
+        self._file = file
+        self._target = target
+        self.shape = shape
+        self.dtype = target.dtype
+        self.ndim = len(shape)
         self._opened: tuple[bytes, Array] | None = None
         self._opening = threading.Lock()
 
@@ -41,14 +43,13 @@ class _Blocks:
     def _whole(self) -> Array:
         with self._opening:
             with Source(self._file.path) as source:
-                stamp = source.quick_stamp()
+                stamp = source.stamp(quick=True)
             if self._opened and self._opened[0] == stamp:
                 return self._opened[1]
             # Converting block by block needs no entry for a plain file, and the smallest otherwise.
             whole = self._file.read(keep_type(), "the Dask array was made")
-            if (
-                self._file.options.cache is not False
-            ):  # Else one task has it all, and Dask frees it.
+            # Without a cache one task takes all of it, and Dask frees it.
+            if self._file.options.cache is not False:
                 self._opened = stamp, whole
             return whole
 
@@ -106,9 +107,9 @@ def from_idx(
     """
     file = KnownFile.at(path, ReadOptions(True, cache, strict, progress))
     require_reopenable(file.path)
-    with open_stream(file.path, file.options) as stream:
-        stream.check_length()
-        header = stream.header
+    with open_idx(file.path, file.options) as reader:
+        reader.check_length()
+        header = reader.header
     target = request_for(dtype, bool(normalize)).resolve(file.path, header)
     target = target._replace(dtype=target.dtype.newbyteorder("="))
     if isinstance(chunks, int | np.integer | str):
@@ -119,7 +120,8 @@ def from_idx(
     at_once = cache is False and header.compression
     grid = tuple((size,) for size in header.shape) if at_once else wanted
 
-    blocks, meta = _Blocks(file, target, header.shape), np.empty((0,) * len(grid), target.dtype)
+    blocks = _Blocks(file, target, header.shape)
+    meta = np.empty((0,) * len(grid), target.dtype)
     name = "from-idx-" + tokenize(blocks, grid)
     array: da.Array = da.from_array(blocks, grid, name=name, asarray=False, fancy=False, meta=meta)
     return array.rechunk(wanted) if at_once else array

@@ -6,13 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from idxmap._advice import caller
-
-# A description of bytes after the data ends with one of these verdicts. Cache entries store it
-# whole, so their words are a part of that format.
-SOUND = "The data before them looks sound."
-DOUBTFUL = "The values that it declares may be wrong or incomplete."
-
 
 class IdxError(ValueError):
     """The base of every error about a file, a dataset or the cache. It is a `ValueError`.
@@ -180,16 +173,9 @@ def require_extra(extra: str) -> Iterator[None]:
 
 def warn(name: str, cause: str) -> None:
     """Warn about a file, from the line of the user's code that led here."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("idxmap."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(f"{printable(name)}: {cause}", IdxWarning, stacklevel=level)
-
-
-def report_surplus(name: str, cause: str, strict: bool) -> None:
-    """Refuse, or warn of, bytes after the data."""
-    if strict:
-        if cause.endswith(SOUND) and (lenient := caller().lenient):
-            cause += f" With {lenient} the extra bytes are ignored."
-        raise FormatError._about(name, cause)
-    warn(name, f"{cause} The extra bytes were ignored.")

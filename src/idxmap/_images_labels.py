@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from idxmap._errors import DatasetError
+from idxmap._format.decode import cast
 from idxmap._format.header import Header, describe_array
-from idxmap._format.reader import name_of
+from idxmap._format.read import name_of
 from idxmap._format.target import FLOAT32, keep_type, request_for
 from idxmap._load import fetch
 from idxmap._options import ReadOptions
@@ -54,8 +55,6 @@ def _require_images(name: str, found: Header) -> None:
 
 def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Array:
     """A copy of the labels, or of column 0 of a table; by default as int64."""
-    from idxmap._format.decode import cast
-
     table = np.asarray(table)
     if table.ndim == 2:
         binary = min(table.shape) > 1 and table.min() == 0 and table.max() == 1

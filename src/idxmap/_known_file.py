@@ -1,30 +1,71 @@
-"""A file that other processes open again, and must find the same."""
+"""A file that a dataset or a Dask array was made of, and that must stay the same.
+
+A stamp alone does for the cache, where a false alarm costs a rebuild. Here it would end a run, so a
+file whose stamp has changed gets its content looked at.
+"""
 
 import os
 from typing import NamedTuple, Self
 
+from idxmap._errors import ChangedError
 from idxmap._format.target import Request
-from idxmap._io.identity import Identity, identify, require_same
-from idxmap._io.source import absolute
+from idxmap._io.source import STAMP, Source, absolute, require_reopenable
 from idxmap._load import fetch
 from idxmap._options import ReadOptions
 from idxmap._types import Array, StrPath
 
+_MAX_SUMMED_BYTES = 1 << 30  # Opening a larger file must not wait until all of it has been read.
+
+
+class Identity(NamedTuple):
+    """A file's quick stamp, and the checksum of its content unless it is very large."""
+
+    stamp: bytes
+    checksum: int | None = None
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        source.settle()
+        if source.status.st_size > _MAX_SUMMED_BYTES and not source.has_frozen_times():
+            return cls(source.stamp(quick=True))
+        return cls(source.stamp(quick=True), source.checksum())
+
+    def matches(self, source: Source) -> bool:
+        stamp = source.stamp(quick=True)
+        if self.checksum is None:
+            size, mtime, _, _, ends = STAMP.unpack(stamp)
+            old_size, old_mtime, _, _, old_ends = STAMP.unpack(self.stamp)
+            return (size, mtime, ends) == (old_size, old_mtime, old_ends)
+        if stamp == self.stamp and not source.has_frozen_times():
+            return True
+        return source.checksum() == self.checksum
+
 
 class KnownFile(NamedTuple):
+    """`identity` is None for a pipe, which cannot be read again."""
+
     path: str
     identity: Identity | None
-    """None for a pipe."""
     options: ReadOptions
 
     @classmethod
     def at(cls, path: StrPath, options: ReadOptions) -> Self:
-        """As it is now. The paths outlive a change of directory."""
+        """The file as it is now. The paths outlive a change of directory."""
         if options.cache and not isinstance(options.cache, bool):
             options = options._replace(cache=absolute(os.path.expanduser(options.cache)))
-        return cls(absolute(path), identify(absolute(path)), options)
+        path = absolute(path)
+        if not os.path.isfile(path):
+            return cls(path, None, options)
+        with Source(path) as source:
+            return cls(path, Identity.of(source), options)
 
     def read(self, request: Request, since: str = "the dataset was opened") -> Array:
+        """Load the file, or raise ChangedError if it no longer holds what it did."""
+        if self.identity is None:
+            return fetch(self.path, request, self.options)
+        require_reopenable(self.path)
         array = fetch(self.path, request, self.options)
-        require_same(self.path, self.identity, since)
+        with Source(self.path) as source:
+            if not self.identity.matches(source):
+                raise ChangedError._about(self.path, f"has changed since {since}. Open it again.")
         return array

@@ -1,7 +1,4 @@
-"""Chooses how to answer a load: map the file, map a cache entry, or decode into memory.
-
-Whatever a map does not need is imported when it is first used.
-"""
+"""Chooses how to answer a load: map the file, map a cache entry, or decode into memory."""
 
 from __future__ import annotations
 
@@ -11,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idxmap._cache.lookup import Slot, UnmappableError, cache_folder
-from idxmap._errors import ChangedError, IdxError, report_surplus
+from idxmap._cache.build import find_or_build
+from idxmap._errors import ChangedError, IdxError, LimitError
+from idxmap._format.decode import decode_to_array
 from idxmap._format.header import Header, parse_header
+from idxmap._format.read import open_idx, report_surplus
 from idxmap._format.target import Request, request_for
-from idxmap._io.files import map_array, no_descriptors
+from idxmap._io.files import EXHAUSTED, map_array
 from idxmap._io.source import Source, absolute
 from idxmap._native.header import HeaderFault
 from idxmap._options import DEFAULTS, ReadOptions
@@ -24,7 +23,11 @@ from idxmap._types import Array, MapMode, Readable, StrPath
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-_ATTEMPTS = 3
+_ATTEMPTS = 3  # On a file that changes while it is read.
+
+
+class ExhaustedError(LimitError, OSError):
+    """No descriptor or no address space is left. It has the `errno` of the call that failed."""
 
 
 def load(
@@ -49,8 +52,8 @@ def load(
         dtype: The type to return; "native" is the stored type in this machine's byte order.
         normalize: Divide uint8 values by 255. The result is float32 unless `dtype` is given.
         cache: True for the default folder, a folder, or False to decode into memory.
-        strict: False turns bytes after the data from an error into a warning, unless they show
-            that the values are wrong.
+        strict: False turns bytes after the data from an error into a warning, unless the
+            file's length shows that the values lie elsewhere.
         progress: Show a bar. None does so for long work, on a terminal or in a notebook.
 
     Returns:
@@ -70,14 +73,16 @@ def load(
         >>> idxmap.load("numbers.idx.gz", mmap=False, dtype="native")
         array([  0,  51, 255], dtype=uint8)
     """
-    usual = mmap is cache is strict is True and progress is None  # Saves 4% of a map's time.
-    options = DEFAULTS if usual else ReadOptions(mmap, cache, strict, progress)
+    if mmap is True and cache is True and strict is True and progress is None:
+        options = DEFAULTS  # Saves 4% of a map's time.
+    else:
+        options = ReadOptions(mmap, cache, strict, progress)
     return fetch(path, request_for(dtype, bool(normalize)), options)
 
 
 def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> Array:
     """`load`, with the choice of type left to a Request."""
-    mmap, cache = options.mmap, options.cache
+    mmap, cache, _, _ = options
     if mmap not in (True, False, "r", "c"):
         raise ValueError(f"mmap must be True, False or 'c', not {mmap!r}: maps never write back")
     if not cache and cache is not False:
@@ -86,7 +91,7 @@ def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> A
         if not hasattr(path, "read"):
             raise TypeError(f"expected a path or an open binary file, not {type(path).__name__}")
         return _decode(path, request, options)
-    attempts = _ATTEMPTS
+    attempt = 1
     while True:
         try:
             source = Source(path)
@@ -95,84 +100,78 @@ def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> A
             finally:
                 os.close(source.fd)
         except ChangedError:
-            if not (attempts := attempts - 1):
+            if attempt == _ATTEMPTS:
                 raise
+            attempt += 1
         except OSError as error:
-            if error.errno in (errno.EMFILE, errno.ENFILE):
-                raise no_descriptors(os.fsdecode(path), error) from error
+            if error.errno in EXHAUSTED:
+                raise _exhausted(os.fsdecode(path), error) from error
             raise
 
 
 def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Array:
-    if source.size is None:
+    if source.size is None:  # A pipe.
         return _decode(source, request, options)
-    mmap, cache = options.mmap, options.cache
-    private, target = mmap == "c", None
+    mmap, cache, strict, _ = options
+    target = None
     if source.head.startswith(b"\0\0"):  # Uncompressed, if it is IDX at all.
-        try:
-            header, surplus = parse_header(source.head, None, source.size), ""
-        except HeaderFault:
-            header, surplus = _examine(source, options)
+        header, surplus = _plain_header(source, source.size, options)
         target = request.resolve(source.name, header)
         if not mmap:
             cache = False
         elif target.dtype == header.dtype:
             if surplus:
-                report_surplus(source.name, surplus, options.strict)
-            path, shape = absolute(source.name), header.shape
-            return map_array(source.fd, path, header.dtype, shape, header.offset, private, path)
+                report_surplus(source.name, surplus, strict)
+            path = absolute(source.name)
+            return map_array(
+                source.fd, path, target.dtype, header.shape, header.offset, mmap == "c"
+            )
 
-    if cache is not False:
-        slot = Slot(cache_folder(None if cache is True else cache), source)
-        try:
-            found = slot.open(target, private) if target else slot.find(request, private)
-        except UnmappableError:
-            found = None  # The build meets it too, before it writes, and reports it.
-        if found is None:
-            from idxmap._cache.build import build
+    found = find_or_build(source, request, target, options) if cache else None
+    if found is not None:
+        array, entry = found
+        request.resolve(source.name, entry.header)  # An entry must not hide a wrong request.
+        if entry.surplus:
+            report_surplus(source.name, entry.surplus, strict)
+        return array if mmap else np.array(array, array.dtype.newbyteorder("="))
 
-            found = build(slot, source, request, options)
-        if found is not None:
-            array, record = found
-            request.resolve(source.name, record.header)
-            if record.surplus:
-                report_surplus(source.name, record.surplus, options.strict)
-            return array if mmap else _copy(source.name, array)
-
-    with source.unchanged(source.stamp()):
+    with source.watched():
         return _decode(source, request, options)
 
 
-def _copy(name: str, array: Array) -> Array:
+def _plain_header(source: Source, size: int, options: ReadOptions) -> tuple[Header, str]:
+    """The header of an uncompressed file, and a description of any bytes after its data."""
     try:
-        return np.array(array, array.dtype.newbyteorder("="))
-    except MemoryError:
-        from idxmap._format.reader import out_of_memory
-
-        raise out_of_memory(name) from None
-
-
-def _examine(source: Source, options: ReadOptions) -> tuple[Header, str]:
-    """Say what is wrong with an uncompressed file, or give its header and what follows its data."""
-    from idxmap._format.stream import open_stream
-
-    try:
-        with open_stream(source, options) as stream:
-            stream.check_length()
-            return stream.header, stream.surplus
-    except IdxError as error:
-        raise error from None  # Hide the HeaderFault that led here.
+        return parse_header(source.head, None, size), ""
+    except HeaderFault:
+        pass  # The reader says what is wrong.
+    with open_idx(source, options) as reader:
+        reader.check_length()
+        return reader.header, reader.surplus
 
 
 def _decode(origin: Source | Readable, request: Request, options: ReadOptions) -> Array:
-    from idxmap._format.decode import decode_to_array
-    from idxmap._format.stream import open_stream
-
-    with open_stream(origin, options) as stream:
-        target = request.resolve(stream.name, stream.header)
+    with open_idx(origin, options) as reader:
+        target = request.resolve(reader.name, reader.header)
         # With nothing to map, the stored byte order saves no copy.
         if not options.mmap or request.dtype is None:
             target = target._replace(dtype=target.dtype.newbyteorder("="))
-        array = decode_to_array(stream, target)
-    stream.warn_of_surplus()
+        array = decode_to_array(reader, target)
+    reader.warn_of_surplus()
     return array
+
+
+def _exhausted(name: str, error: OSError) -> IdxError:
+    if error.errno == errno.ENOMEM:
+        cause = (
+            "no address space is left to map it. Let go of arrays that are no longer needed, or "
+            "raise `ulimit -v`. A copy-on-write map must also fit in memory."
+        )
+    else:
+        cause = (
+            "too many open files. Each mapped array holds one: let go of those that are no "
+            "longer needed, or raise `ulimit -n`."
+        )
+    explained = ExhaustedError._about(name, cause)
+    explained.errno = error.errno
+    return explained

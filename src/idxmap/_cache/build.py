@@ -1,119 +1,123 @@
-"""Builds a cache entry: once among all who want it, and whole or not at all."""
+"""Finds a source's entry, or builds it: once among all who want it, and whole or not at all."""
 
 import errno
 import os
 import sys
-from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from idxmap._cache.entry import SYNCED, Record, encode_trailer, lock_name, source_key, version_keys
-from idxmap._cache.evict import evict, max_bytes
-from idxmap._cache.inventory import Inventory
-from idxmap._cache.last_use import mark_used
-from idxmap._cache.lookup import Found, Slot
-from idxmap._cache.power_cut import boot_identity
-from idxmap._cache.refusal import report_refusal
-from idxmap._cache.sweep import remove_leftovers, remove_superseded
-from idxmap._format.decode import checked_size, decode_to_sink
+from idxmap._advice import caller, either, passing
+from idxmap._cache import sweep
+from idxmap._cache.entry import SYNCED, Entry, encode_trailer, lock_name, source_key
+from idxmap._cache.lookup import Found, Slot, cache_folder
+from idxmap._cache.trust import boot_identity, seal
+from idxmap._errors import CacheError, printable, warn
+from idxmap._format.decode import decode_to_sink
 from idxmap._format.npy import npy_header
-from idxmap._format.stream import Stream, open_stream
+from idxmap._format.read import IdxReader, open_idx
 from idxmap._format.target import Request, Target
 from idxmap._io.atomic import atomic_write
-from idxmap._io.checksum import fast_zlib
-from idxmap._io.files import EXHAUSTED
-from idxmap._io.lock import locked
-from idxmap._io.reserve import free_bytes, reserve
+from idxmap._io.files import EXHAUSTED, fast_zlib, free_bytes
+from idxmap._io.lock import run_locked
 from idxmap._io.source import Source
 from idxmap._options import ReadOptions
 
-_ATTEMPTS = 3
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MAX_FALLBACK_BYTES = 1 << 30  # What is too large for the disk goes to memory only up to this.
+_warned_folders: set[str] = set()
 
 
-def build(slot: Slot, source: Source, request: Request, options: ReadOptions) -> Found | None:
-    """Build and map an entry. If the default folder fails, warn once and give None."""
-    source.settle()
-    attempts = _ATTEMPTS
-    while True:
-        with open_stream(source, options) as stream:
-            target = request.resolve(source.name, stream.header)
-            size = checked_size(stream, target)
-            try:
-                return _build_in_turn(slot, source, stream, target, size)
-            except OSError as error:
-                if error.errno in EXHAUSTED:
-                    raise
-                # Someone has deleted the folder, or the file that was being written.
-                if error.errno in (errno.ENOENT, errno.ESTALE) and (attempts := attempts - 1):
-                    continue
-                report_refusal(source.name, slot.folder, error, size, options.cache is True)
-                return None
+def find_or_build(
+    source: Source, request: Request, target: Target | None, options: ReadOptions
+) -> Found | None:
+    """Map the source's entry; or give None, and the caller decodes into memory.
 
-
-def _build_in_turn(slot: Slot, source: Source, stream: Stream, target: Target, size: int) -> Found:
-    folder, key, limit = slot.folder, source_key(slot.path), max_bytes()
-    os.makedirs(folder, exist_ok=True)
-    inventory, name, building = Inventory(folder), "", False
+    `target` is None for a compressed source, whose stored type is not known yet.
+    """
+    mmap, cache, _, _ = options
+    slot = Slot(cache_folder(None if isinstance(cache, bool) else cache), source)
+    size = 0
     try:
-        with locked(os.path.join(folder, lock_name(key))) as held:
-            if found := slot.open(target, stream.options.mmap == "c"):
-                return found
-            source.check(slot.stamp)
-            names, versions = inventory.names(key), version_keys(slot.path, slot.stamp)
-            name = os.path.basename(path := slot.free_path(target))
-            if held:
-                remove_leftovers(folder, names, held=key)
-            inventory.note_removed(remove_superseded(folder, names, key, versions))
-            if size > (free := free_bytes(folder)):
-                inventory.replace(evict(folder, limit - size, name, needed=size - free))
-                if size > (free := free_bytes(folder)):
-                    reason = f"too large for the free disk space: {size:,} bytes, {free:,} free"
-                    raise OSError(errno.ENOSPC, reason)
-            building = True
-            return _write_and_map(path, slot, source, stream, target, size)
-    finally:
-        # Only once the entry exists, so that a broken file costs no other its entry.
-        with suppress(OSError):
-            if building and inventory.total_with(name) > limit:
-                inventory.replace(evict(folder, limit, name))
+        found = slot.open(target, mmap == "c") if target else slot.find(request, mmap == "c")
+        if found:
+            return found
+        source.settle()
+        with open_idx(source, options) as reader:
+            target = request.resolve(source.name, reader.header)
+            size = reader.check_size(target.dtype.itemsize)
+            return _build(slot, source, reader, target, size)
+    except OSError as error:
+        if error.errno in EXHAUSTED:
+            raise
+        too_large = error.errno in _NO_ROOM and size > _MAX_FALLBACK_BYTES
+        _report_refusal(source.name, slot.folder, error, fatal=cache is not True or too_large)
+        return None
 
 
-def _write_and_map(
-    path: str, slot: Slot, source: Source, stream: Stream, target: Target, size: int
-) -> Found:
-    early = None
-    with ExitStack() as cleanup:
-        with (
-            atomic_write(path, durable=boot_identity() is None) as file,
-            source.unchanged(slot.stamp),
-        ):
-            _write_entry(file, slot, stream, target, size)
-            # Once it has its name, anyone may remove it. Windows cannot rename an open file.
-            if sys.platform != "win32":
-                with suppress(OSError):
-                    early = cleanup.enter_context(open(file.name, "rb", buffering=0))
-        try:  # By name where possible: some mounts cannot read what was opened during a write.
-            fd = cleanup.enter_context(open(path, "rb", buffering=0)).fileno()
-        except OSError:
-            if early is None:
+def _build(
+    slot: Slot, source: Source, reader: IdxReader, target: Target, size: int
+) -> Found | None:
+    path = slot.path_for(target)
+    private = reader.options.mmap == "c"
+
+    def in_turn() -> Found | None:
+        found = slot.open(target, private)  # Another may have built it while this one waited.
+        if found:
+            return found
+        with atomic_write(path, durable=boot_identity() is None) as file, source.watched():
+            _reserve(file, slot.folder, size)
+            _write_entry(file, slot, reader, target)
+        seal(path)
+        return slot.open(target, private)
+
+    os.makedirs(slot.folder, exist_ok=True)
+    limit = sweep.size_limit()
+    sweeping = sweep.is_due(slot.folder, size, limit)
+    if sweeping:
+        sweep.remove_leftovers(slot.folder)
+    found = run_locked(os.path.join(slot.folder, lock_name(source_key(slot.source))), in_turn)
+    if sweeping:  # Only now, so that a broken file costs no other its entry.
+        sweep.make_room(slot, path, limit)
+    return found
+
+
+def _reserve(file: BinaryIO, folder: str, size: int) -> None:
+    """Claim the space first: a full disk then fails at once, and writing is a third faster."""
+    free = free_bytes(folder)
+    if size > free:
+        reason = f"too large for the free disk space: {size:,} bytes, {free:,} free"
+        raise OSError(errno.ENOSPC, reason)
+    if sys.platform == "linux":
+        try:
+            os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            if error.errno in _NO_ROOM:
                 raise
-            fd = early.fileno()
-        if not (found := slot.map(fd, path, target, stream.options.mmap == "c")):
-            raise OSError(errno.EIO, "the new entry does not read back as it was written")
-        mark_used(fd, path)
-        return found
 
 
-def _write_entry(file: BinaryIO, slot: Slot, stream: Stream, target: Target, size: int) -> None:
-    prefix = npy_header(target.dtype, stream.header.shape)
-    reserve(file.fileno(), len(prefix) + size)
-    file.write(prefix)
-    checksum, crc32 = 0, fast_zlib().crc32
+def _write_entry(file: BinaryIO, slot: Slot, reader: IdxReader, target: Target) -> None:
+    checksum = 0
 
     def append(data: memoryview) -> None:
         nonlocal checksum
-        checksum = crc32(data, checksum)
+        checksum = fast_zlib.crc32(data, checksum)
         file.write(data)
 
-    decode_to_sink(stream, target, append)
-    record = Record(slot.path, slot.stamp, stream.header, target, checksum, stream.surplus)
-    file.write(encode_trailer(record, boot_identity() or SYNCED))
+    file.write(npy_header(target.dtype, reader.header.shape))
+    decode_to_sink(reader, target, append)
+    boot = boot_identity() or SYNCED
+    entry = Entry(slot.source, slot.stamp, reader.header, target, checksum, reader.surplus, boot)
+    file.write(encode_trailer(entry))
+
+
+def _report_refusal(name: str, folder: str, error: OSError, fatal: bool) -> None:
+    """Raise CacheError, or warn once for each folder."""
+    problem = f"cannot write or map its cache entry in {printable(folder)} ({error.strerror})"
+    make_room = "make room" if error.errno in _NO_ROOM else ""
+    if fatal:
+        elsewhere = passing(caller().cache_folder) or "set IDXMAP_CACHE_DIR"
+        advice = either(make_room, f"{elsewhere} to use another folder", passing(caller().no_cache))
+        raise CacheError._about(name, f"{problem}. {advice}") from error
+    if folder not in _warned_folders:
+        _warned_folders.add(folder)
+        advice = either(make_room, "set IDXMAP_CACHE_DIR to another folder")
+        warn(name, f"{problem}, so files are decoded into memory. {advice}")

@@ -14,12 +14,11 @@ import numpy as np
 from idxmap._format.header import Header, encode_header, parse_header
 from idxmap._format.npy import npy_header
 from idxmap._format.target import Target
-from idxmap._io.files import read_at, sync
+from idxmap._io.files import read_at
 from idxmap._io.source import STAMP
 from idxmap._native.header import HeaderFault, fingerprint
 
 TAG = "idxmap1"
-NAMES = 4  # That one entry can have.
 SYNCED = b"synced".ljust(36)
 """Stands in place of a boot identity once the data is known to be on the disk."""
 
@@ -27,12 +26,12 @@ _MAGIC = b"IDXMAP\0\1"
 _FIXED = struct.Struct(f"<{STAMP.size}sI?4s")  # Stamp, CRC-32 of the data, scaled, dtype.
 _FOOTER = struct.Struct("<IQ36s8s")  # Length and hash of the record, boot identity, magic.
 BOOT_FROM_END = len(SYNCED) + len(_MAGIC)
-_USUAL_BYTES = 512
-_MAX_RECORD_BYTES = 1 << 17
+_USUAL_TRAILER_BYTES = 512
+_MAX_TRAILER_BYTES = 1 << 17
 
 
-class Record(NamedTuple):
-    """Where an entry came from."""
+class Entry(NamedTuple):
+    """What an entry says of itself: where it came from, and in which boot it was written."""
 
     source: str
     stamp: bytes
@@ -40,15 +39,13 @@ class Record(NamedTuple):
     target: Target
     checksum: int
     surplus: str
-
-
-class Entry(NamedTuple):
-    """An entry whose structure is sound. Its data has not been checked."""
-
-    record: Record
-    start: int
-    end: int
     boot: bytes
+
+    def npy_header(self) -> bytes:
+        return npy_header(self.target.dtype, self.header.shape)
+
+    def data_bytes(self) -> int:
+        return math.prod(self.header.shape) * self.target.dtype.itemsize
 
 
 def source_key(source: str) -> str:
@@ -56,98 +53,66 @@ def source_key(source: str) -> str:
     return f"{fingerprint(os.fsencode(source)):016x}"
 
 
-def version_key(source: str, stamp: bytes, spare: int = 0) -> str:
+def version_key(source: str, stamp: bytes) -> str:
     """How the names of entries for one state of one source begin."""
-    return f"{source_key(source)}-{fingerprint(stamp + bytes(spare)):016x}"
-
-
-def version_keys(source: str, stamp: bytes) -> tuple[str, ...]:
-    """With those for an entry whose name is taken by a damaged one that cannot be removed."""
-    return tuple(version_key(source, stamp, spare) for spare in range(NAMES))
+    return f"{source_key(source)}-{fingerprint(stamp):016x}"
 
 
 def entry_name(version: str, target: Target) -> str:
-    code = target.dtype.str
-    return f"{version}-{code[1:]}{'b' * (code[0] == '>')}{'n' * target.scaled}.{TAG}.npy"
-
-
-def possible_names(version: str) -> set[str]:
-    """Every name that an entry for one state of one source can have."""
-    codes = "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
-    dtypes = [np.dtype(code) for code in codes]
-    dtypes += [dtype.newbyteorder() for dtype in dtypes]
-    return {entry_name(version, Target(t, scaled)) for t in dtypes for scaled in (False, True)}
+    kind = target.dtype.str[1:]
+    if target.dtype.str[0] == ">":
+        kind += "b"
+    if target.scaled:
+        kind += "n"
+    return f"{version}-{kind}.{TAG}.npy"
 
 
 def lock_name(key: str) -> str:
     return f".{key}.{TAG}.lock"
 
 
-def encode_trailer(record: Record, boot: bytes) -> bytes:
+def encode_trailer(entry: Entry) -> bytes:
     """The bytes that follow the data."""
-    header, (dtype, scaled) = record.header, record.target
+    dtype, scaled = entry.target
     fields = (
-        os.fsencode(record.source),
-        (header.compression or "").encode(),
-        record.surplus.encode(),
-        encode_header(header.dtype, header.shape),
+        os.fsencode(entry.source),
+        (entry.header.compression or "").encode(),
+        entry.surplus.encode(),
+        encode_header(entry.header.dtype, entry.header.shape),
     )
-    body = _FIXED.pack(record.stamp, record.checksum, scaled, dtype.str.encode())
-    body += b"\0".join(fields)
-    return body + _FOOTER.pack(len(body), fingerprint(body), boot, _MAGIC)
+    record = _FIXED.pack(entry.stamp, entry.checksum, scaled, dtype.str.encode())
+    record += b"\0".join(fields)
+    return record + _FOOTER.pack(len(record), fingerprint(record), entry.boot, _MAGIC)
 
 
-def _decode_record(body: bytes, digest: int) -> tuple[Record, bytes, int] | None:
-    """The record, with the .npy header and the data size that it implies."""
-    if fingerprint(body) != digest:
+@lru_cache(maxsize=64)
+def _decode_trailer(tail: bytes, size: int) -> tuple[Entry, bytes] | None:
+    """The entry and its .npy header, if `tail` ends in a sound trailer for a file of this size."""
+    if len(tail) < _FOOTER.size or not tail.endswith(_MAGIC):
         return None
-    stamp, checksum, scaled, code = _FIXED.unpack_from(body)
-    source, compression, surplus, head = body[_FIXED.size :].split(b"\0", 3)
+    length, digest, boot, _ = _FOOTER.unpack(tail[-_FOOTER.size :])
+    record = tail[-_FOOTER.size - length : -_FOOTER.size]
+    if fingerprint(record) != digest:
+        return None
+    stamp, checksum, scaled, code = _FIXED.unpack_from(record)
+    source, compression, surplus, head = record[_FIXED.size :].split(b"\0", 3)
     try:
         header = parse_header(head, compression.decode() or None)
     except HeaderFault:  # Written under a NumPy that allows more dimensions.
         return None
-    dtype = np.dtype(code.rstrip(b"\0").decode())
-    target = Target(dtype, scaled)
-    record = Record(os.fsdecode(source), stamp, header, target, checksum, surplus.decode())
-    return record, npy_header(dtype, header.shape), math.prod(header.shape) * dtype.itemsize
-
-
-@lru_cache(maxsize=64)
-def _decode_end(tail: bytes, size: int) -> tuple[Entry, bytes] | int | None:
-    """The entry, and the .npy header that it must start with; or how long `tail` has to be."""
-    if len(tail) < _FOOTER.size:
+    target = Target(np.dtype(code.rstrip(b"\0").decode()), scaled)
+    entry = Entry(os.fsdecode(source), stamp, header, target, checksum, surplus.decode(), boot)
+    prefix = entry.npy_header()
+    if len(prefix) + entry.data_bytes() + length + _FOOTER.size != size:
         return None
-    length, digest, boot, magic = _FOOTER.unpack(tail[-_FOOTER.size :])
-    end = size - _FOOTER.size - length
-    if magic != _MAGIC or end < 0 or length > _MAX_RECORD_BYTES:
-        return None
-    if size - end > len(tail):
-        return int(size - end)
-    if not (decoded := _decode_record(tail[end - size : -_FOOTER.size], digest)):
-        return None
-    record, prefix, data_bytes = decoded
-    return (
-        (Entry(record, len(prefix), end, boot), prefix) if len(prefix) + data_bytes == end else None
-    )
+    return entry, prefix
 
 
-def spoil(path: str) -> None:
-    """Keep an entry from being served, by any release. Windows allows this while it is mapped."""
-    with open(path, "r+b", buffering=0) as file:
-        if read_entry(file.fileno()):
-            file.seek(-len(_MAGIC), os.SEEK_END)
-            file.write(bytes(len(_MAGIC)))
-            sync(file.fileno())
-
-
-def read_entry(fd: int) -> Entry | None:
-    """Read an entry's two ends; None if either is cut or damaged."""
-    size = os.lseek(fd, 0, os.SEEK_END)
-    found = _decode_end(read_at(fd, _USUAL_BYTES, max(size - _USUAL_BYTES, 0)), size)
-    if isinstance(found, int):
-        found = _decode_end(read_at(fd, found, size - found), size)
-    if not isinstance(found, tuple):
-        return None
-    entry, prefix = found
-    return entry if read_at(fd, entry.start, 0) == prefix else None
+def read_entry(fd: int, size: int) -> tuple[Entry, int] | None:
+    """Read the two ends of an entry. Give it and where its data starts, or None if damaged."""
+    for length in _USUAL_TRAILER_BYTES, _MAX_TRAILER_BYTES:
+        decoded = _decode_trailer(read_at(fd, length, max(size - length, 0)), size)
+        if decoded:
+            entry, prefix = decoded
+            return (entry, len(prefix)) if read_at(fd, len(prefix), 0) == prefix else None
+    return None

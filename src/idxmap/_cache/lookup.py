@@ -2,23 +2,22 @@
 
 import os
 import sys
+import time
+from contextlib import suppress
 from functools import lru_cache
 from typing import TypeAlias
 
-from idxmap._cache.entry import NAMES, Record, entry_name, read_entry, version_key
-from idxmap._cache.last_use import note_hit
-from idxmap._cache.power_cut import is_trusted
-from idxmap._errors import DOUBTFUL, SOUND
+from idxmap._cache.entry import Entry, entry_name, read_entry, version_key
+from idxmap._cache.trust import is_trusted
+from idxmap._format.read import is_current
 from idxmap._format.target import Request, Target
-from idxmap._io.files import EXHAUSTED, READ_ONLY, map_array, remove
+from idxmap._io.files import EXHAUSTED, READ_ONLY, map_array
 from idxmap._io.source import Source, absolute
 from idxmap._types import Array, StrPath
 
-Found: TypeAlias = tuple[Array, Record]
+Found: TypeAlias = tuple[Array, Entry]
 
-
-class UnmappableError(OSError):
-    """An entry is sound, but its file system will not map it. Building it again is of no use."""
+_NOTED_EVERY_NS = 10**7  # So that a run of loads does not write each time.
 
 
 def cache_folder(cache: StrPath | None = None) -> str:
@@ -41,29 +40,34 @@ def cache_folder(cache: StrPath | None = None) -> str:
 
 
 @lru_cache(maxsize=64)
-def _entry_path(folder: str, source: str, stamp: bytes, target: Target, spare: int) -> str:
-    return os.path.join(folder, entry_name(version_key(source, stamp, spare), target))
+def _entry_path(folder: str, source: str, stamp: bytes, target: Target) -> str:
+    return os.path.join(folder, entry_name(version_key(source, stamp), target))
+
+
+def _note_use(fd: int, path: str, status: os.stat_result) -> None:
+    """Set the access time by hand, which works under noatime too. Eviction goes by it."""
+    now = time.time_ns()
+    if abs(now - status.st_atime_ns) > _NOTED_EVERY_NS:
+        with suppress(OSError):
+            os.utime(fd if os.utime in os.supports_fd else path, ns=(now, status.st_mtime_ns))
 
 
 class Slot:
     """The place in a cache folder for the entries of one source, as that is now."""
 
-    __slots__ = ("folder", "path", "stamp")
+    __slots__ = ("folder", "source", "stamp")
 
     def __init__(self, folder: str, source: Source) -> None:
-        self.folder, self.path, self.stamp = folder, source.real_path(), source.stamp()
+        self.folder = folder
+        self.source = source.real_path()
+        self.stamp = source.stamp()
 
-    def free_path(self, target: Target) -> str:
-        """Where a new entry goes: past any damaged ones that cannot be removed."""
-        for spare in range(NAMES):
-            path = _entry_path(self.folder, self.path, self.stamp, target, spare)
-            if remove(path) or not os.path.lexists(path):
-                break
-        return path
+    def path_for(self, target: Target) -> str:
+        return _entry_path(self.folder, self.source, self.stamp, target)
 
-    def open(self, target: Target, private: bool, spare: int = 0) -> Found | None:
-        """Map the entry for this target, unless it is missing, damaged or someone else's."""
-        path = _entry_path(self.folder, self.path, self.stamp, target, spare)
+    def open(self, target: Target, private: bool) -> Found | None:
+        """Map the entry for this target, unless it is missing, damaged or another file's."""
+        path = self.path_for(target)
         try:
             fd = os.open(path, READ_ONLY)
         except OSError as error:
@@ -71,36 +75,21 @@ class Slot:
                 raise
             return None
         try:
-            if found := self.map(fd, path, target, private):
-                note_hit(fd, path)
-                return found
+            status = os.fstat(fd)
+            found = read_entry(fd, status.st_size)
+            if found is None:
+                return None
+            entry, start = found
+            if entry.stamp != self.stamp or entry.source != self.source or entry.target != target:
+                return None
+            if entry.surplus and not is_current(entry.surplus):
+                return None
+            _note_use(fd, path, status)
+            if not is_trusted(fd, path, status, entry):
+                return None
+            return map_array(fd, path, target.dtype, entry.header.shape, start, private), entry
         finally:
             os.close(fd)
-        return self.open(target, private, spare + 1) if spare + 1 < NAMES else None
-
-    def map(self, fd: int, path: str, target: Target, private: bool) -> Found | None:
-        """Like `open`, for a file that is open already."""
-        try:
-            entry = read_entry(fd)
-            if entry is None:
-                return None
-            record = entry.record
-            ours = record.stamp == self.stamp and record.source == self.path
-            if record.surplus and not record.surplus.endswith((SOUND, DOUBTFUL)):
-                return None  # Its extra bytes were never examined, and may mean wrong values.
-            if not (ours and record.target == target and is_trusted(fd, path, entry)):
-                return None
-        except OSError as error:
-            if error.errno in EXHAUSTED:
-                raise
-            return None
-        try:
-            shape = record.header.shape
-            return map_array(fd, path, target.dtype, shape, entry.start, private, self.path), record
-        except OSError as error:
-            if error.errno in EXHAUSTED:
-                raise
-            raise UnmappableError(error.errno, error.strerror, path) from None
 
     def find(self, request: Request, private: bool) -> Found | None:
         """Map the entry for a compressed source without decompressing any of it.

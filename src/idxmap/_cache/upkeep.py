@@ -1,21 +1,23 @@
 """Lists, verifies and removes cache entries, for idxmap.cache."""
 
 import os
-from collections.abc import Container, Iterable
+import stat
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from idxmap._cache.entry import Record, possible_names, read_entry, source_key, spoil, version_keys
-from idxmap._cache.index import remove_index
-from idxmap._cache.inventory import indexed_names
+import numpy as np
+
+from idxmap._cache.entry import Entry, entry_name, read_entry, source_key, version_key
 from idxmap._cache.lookup import cache_folder
-from idxmap._cache.power_cut import data_is_intact
 from idxmap._cache.sweep import list_names, remove_leftovers, stat_entries
-from idxmap._errors import IdxError, warn
+from idxmap._cache.trust import data_is_intact
+from idxmap._errors import warn
+from idxmap._format.target import Target
 from idxmap._io.files import EXHAUSTED, delete, why_refused
-from idxmap._io.identity import current_stamp
+from idxmap._io.source import Source
 from idxmap._types import DType, StrPath
 
 State = Literal["fresh", "stale", "orphaned", "unknown", "damaged"]
@@ -55,82 +57,76 @@ class CacheEntry:
     normalized: bool | None = None
 
 
-def _state(record: Record) -> State:
+def _current_stamp(path: str) -> bytes | None:
+    """None if the path no longer leads to a regular file."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        return None
+    with Source(path) as source:
+        return source.stamp()
+
+
+def _state(entry: Entry) -> State:
     try:
-        return "fresh" if current_stamp(record.source) == record.stamp else "stale"
+        return "fresh" if _current_stamp(entry.source) == entry.stamp else "stale"
     except (FileNotFoundError, NotADirectoryError):
         return "orphaned"
     except OSError as error:
         if error.errno in EXHAUSTED:
             raise
         return "unknown"
-    except IdxError:
-        return "stale"
 
 
 def _describe(path: str, size: int, read_data: bool) -> CacheEntry:
     try:
         with open(path, "rb", buffering=0) as file:
-            entry = read_entry(file.fileno())
-            if entry is None:
+            found = read_entry(file.fileno(), size)
+            if found is None:
                 return CacheEntry(Path(path), size, "damaged")
+            entry, _ = found
             intact = not read_data or data_is_intact(file.fileno(), entry)
     except PermissionError:
         return CacheEntry(Path(path), size, "unknown")
-    record = entry.record
-    state = _state(record) if intact else "damaged"
-    dtype, scaled = record.target
-    source = Path(record.source)
-    return CacheEntry(Path(path), size, state, source, dtype, record.header.shape, scaled)
+    state = _state(entry) if intact else "damaged"
+    dtype, scaled = entry.target
+    source = Path(entry.source)
+    return CacheEntry(Path(path), size, state, source, dtype, entry.header.shape, scaled)
 
 
-def _describe_all(folder: str, names: Iterable[str], read_data: bool = False) -> list[CacheEntry]:
+def _describe_all(folder: str, names: list[str], read_data: bool = False) -> list[CacheEntry]:
     found = []
-    for name, status in stat_entries(folder, sorted(names)):
+    for path, status in stat_entries(folder, sorted(names)).items():
         with suppress(FileNotFoundError):  # Another process has just removed it.
-            found.append(_describe(os.path.join(folder, name), status.st_size, read_data))
+            found.append(_describe(path, status.st_size, read_data))
     return found
 
 
-def _scan(folder: StrPath | None, read_data: bool = False) -> list[CacheEntry]:
-    folder = cache_folder(folder)
-    return _describe_all(folder, list_names(folder), read_data)
-
-
 class Outcome(NamedTuple):
+    """The entries that were removed, and those that could not be."""
+
     removed: list[CacheEntry]
     kept: list[CacheEntry]
-    """Those that could not be removed, each with a warning."""
-
-
-def _keep(entry: CacheEntry, error: OSError) -> str:
-    cause = f"could not be removed. {why_refused(error)}."
-    if entry.state == "damaged":
-        try:
-            spoil(str(entry.path))
-            cause += " It is damaged, and will not be served again."
-        except OSError:
-            cause += " It is damaged, and may still be served: have its owner delete it."
-    return cause
 
 
 def remove_entries(folder: StrPath | None, states: Container[State], read_data: bool) -> Outcome:
-    folder, outcome, refusals = cache_folder(folder), Outcome([], []), []
-    remove_leftovers(folder, list_names(folder))
-    for entry in _scan(folder, read_data):
-        if entry.state in states:
-            try:
-                with suppress(FileNotFoundError):  # Another process was quicker.
-                    delete(str(entry.path))
-                outcome.removed.append(entry)
-            except OSError as error:
-                outcome.kept.append(entry)
-                refusals.append((entry.path, _keep(entry, error)))
-    if outcome.removed or not read_data:
-        remove_index(folder)
-    for path, cause in refusals:  # Last, since a program may have made warnings errors.
-        warn(str(path), cause)
-    return outcome
+    """Remove the entries in these states, and warn of each that cannot be removed."""
+    folder = cache_folder(folder)
+    remove_leftovers(folder)
+    removed = []
+    refusals = {}
+    for entry in _describe_all(folder, list_names(folder), read_data):
+        if entry.state not in states:
+            continue
+        try:
+            with suppress(FileNotFoundError):  # Another process was quicker.
+                delete(str(entry.path))
+            removed.append(entry)
+        except OSError as error:
+            refusals[entry] = why_refused(error)
+            with suppress(OSError):
+                os.utime(entry.path)  # Breaks its seal, so that damaged data is not served.
+    for entry, cause in refusals.items():  # Last, since a program may have made warnings errors.
+        warn(str(entry.path), f"could not be removed. {cause}.")
+    return Outcome(removed, list(refusals))
 
 
 def directory() -> Path:
@@ -167,21 +163,33 @@ def entries(folder: StrPath | None = None) -> list[CacheEntry]:
         >>> [entry.state for entry in idxmap.cache.entries("my-cache")]
         ['fresh']
     """
-    return _scan(folder)
+    folder = cache_folder(folder)
+    return _describe_all(folder, list_names(folder))
+
+
+def _possible_names(version: str) -> list[str]:
+    """Every name that an entry for one state of one source can have."""
+    names = set()
+    for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]:
+        for dtype in np.dtype(code), np.dtype(code).newbyteorder():
+            names.add(entry_name(version, Target(dtype)))
+            if dtype.kind == "f":
+                names.add(entry_name(version, Target(dtype, scaled=True)))
+    return list(names)
 
 
 def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[CacheEntry]:
-    """The entries of one source, fresh or not, without opening any other entry."""
-    source, folder = os.path.realpath(source_path), cache_folder(folder)
-    key = source_key(source)
-    if (names := indexed_names(folder, key)) is None:
-        names = [name for name in list_names(folder) if name.startswith(key)]
-    else:  # The index can miss an entry, but one that a load would be served must be found.
-        with suppress(OSError, IdxError):
-            if stamp := current_stamp(source):
-                for version in version_keys(source, stamp):
-                    names += possible_names(version)
-    return [entry for entry in _describe_all(folder, set(names)) if entry.source == Path(source)]
+    """The fresh entries of one source; or its stale ones, for which the folder is listed."""
+    source = os.path.realpath(source_path)
+    folder = cache_folder(folder)
+    stamp = _current_stamp(source)
+    if stamp is None:
+        return []
+    found = _describe_all(folder, _possible_names(version_key(source, stamp)))
+    if not found:
+        key = source_key(source)
+        found = _describe_all(folder, [name for name in list_names(folder) if name.startswith(key)])
+    return [entry for entry in found if entry.source == Path(source)]
 
 
 def verify(folder: StrPath | None = None) -> list[CacheEntry]:
@@ -209,22 +217,23 @@ def verify(folder: StrPath | None = None) -> list[CacheEntry]:
 def prune(folder: StrPath | None = None) -> list[CacheEntry]:
     """Remove the entries that are stale, orphaned or damaged, without reading their data.
 
-    Args:
-        folder: A cache folder, or None for the default one.
+        Args:
+            folder: A cache folder, or None for the default one.
 
-    Returns:
-        The entries that were removed.
+        Returns:
+            The entries that were removed.
 
-    Raises:
-        OSError: The folder may not be read.
+        Raises:
+            OSError: The folder may not be read.
 
-    Examples:
-        >>> import os
-        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
-        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
-        >>> os.remove("numbers.idx.gz")
-        >>> [entry.state for entry in idxmap.cache.prune("my-cache")]
-        ['orphaned']
+        Examples:
+            >>> import os
+    import stat
+            >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+            >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+            >>> os.remove("numbers.idx.gz")
+            >>> [entry.state for entry in idxmap.cache.prune("my-cache")]
+            ['orphaned']
     """
     return remove_entries(folder, USELESS, read_data=False).removed
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from idxmap._catalog.published import CATALOG, Published
 from idxmap._errors import CorruptError, printable
-from idxmap._format.stream import peek_header
+from idxmap._format.read import peek_header
 from idxmap._io.atomic import atomic_write
 
 

@@ -15,7 +15,7 @@ from idxmap._catalog.published import Published, Split
 from idxmap._discover import File, Pair, note_on_archives, pair_named, parse_name, pick_files
 from idxmap._errors import DatasetError, printable
 from idxmap._io.files import remove
-from idxmap._io.lock import locked
+from idxmap._io.lock import run_locked
 from idxmap._types import StrPath
 
 Origins = Mapping[str, tuple[list[str], str | None]]  # Each file's addresses and checksum.
@@ -78,8 +78,7 @@ def find_or_download(
     paths = search.find(need_table=bool(download and download.table))
     if not paths and (download or search.archive()):
         search.home.mkdir(parents=True, exist_ok=True)
-        with locked(str(search.home / ".idxmap.lock")):
-            _supply_missing(search, download)
+        run_locked(str(search.home / ".idxmap.lock"), lambda: _supply_missing(search, download))
         paths = search.find()
     if paths:
         return paths

@@ -11,8 +11,7 @@ from idxmap._cache.lookup import cache_folder
 from idxmap._cli.output import FAILURES, human_size, print_json, print_table, report
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
-from idxmap._io.identity import require_reopenable
-from idxmap._io.source import absolute
+from idxmap._io.source import absolute, require_reopenable
 from idxmap._load import load
 
 

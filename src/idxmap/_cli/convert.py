@@ -6,11 +6,10 @@ from argparse import Namespace
 
 from idxmap._cli.output import print_written
 from idxmap._errors import IdxError
-from idxmap._format.decode import decode_to_sink
+from idxmap._format.decode import decode_to_sink, read_through
 from idxmap._format.header import describe_array, encode_header
 from idxmap._format.npy import map_npy, npy_header
-from idxmap._format.pump import pump
-from idxmap._format.stream import open_stream
+from idxmap._format.read import open_idx
 from idxmap._format.target import Target
 from idxmap._format.write import checked_array, open_output, stored_type, write_values
 from idxmap._io.staging import overwrite_advice
@@ -21,27 +20,29 @@ _FOREIGN_NAME = r"(\.(npz|npy\.\w+|csv|txt|json|png|h5|pkl|pt|zst|lz4|7z|tgz|tar
 
 
 def _from_idx(source: str, file: Writable, to_npy: bool, strict: bool) -> str:
-    with open_stream(source, ReadOptions(strict=strict)) as stream:
-        header = stream.header
-        stream.check_readable()
+    with open_idx(source, ReadOptions(strict=strict)) as reader:
+        header = reader.header
+        reader.check_readable()
         if to_npy:
             target = Target(header.dtype.newbyteorder("="))
             file.write(npy_header(target.dtype, header.shape))
-            decode_to_sink(stream, target, file.write)
+            decode_to_sink(reader, target, file.write)
         else:
-            file.write(stream.head)
-            pump(stream, file.write)
-    stream.warn_of_surplus()
+            file.write(encode_header(header.dtype, header.shape))
+            read_through(reader, file.write)
+    reader.warn_of_surplus()
     return describe_array(header.dtype, header.shape)
 
 
 def _write(source: str, file: Writable, output: str, strict: bool) -> str:
     to_npy = output.lower().endswith(".npy")
-    if (array := map_npy(source)) is None:
+    array = map_npy(source)
+    if array is None:
         return _from_idx(source, file, to_npy, strict)
     if to_npy:
         raise IdxError._about(source, "is a .npy file already. Name an IDX file as OUT.")
-    stored = stored_type(output, array := checked_array(output, array))
+    array = checked_array(output, array)
+    stored = stored_type(output, array)
     file.write(encode_header(stored, array.shape))
     write_values(file.write, array, stored)
     return describe_array(stored, array.shape)

@@ -9,7 +9,7 @@ import numpy as np
 from idxmap._catalog.local_files import Download, find_or_download, get_split
 from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, look_up
-from idxmap._cli.files import read_through
+from idxmap._cli.files import check_file
 from idxmap._cli.output import print_json, print_table
 from idxmap._cli.source import open_images
 from idxmap._dataset.classes import Classes
@@ -103,7 +103,7 @@ def download(options: Namespace) -> None:
         warn_if_mislaid(published, paths)
         for path in paths:
             try:
-                read_through(str(path), DEFAULTS)  # One that was already there has had no checksum.
+                check_file(str(path), DEFAULTS)  # One that was already there has had no checksum.
             except IdxError as error:
                 raise type(error)(f"{error}\nDelete that file and run this again.") from error
             print(printable(str(path)))

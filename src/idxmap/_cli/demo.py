@@ -12,9 +12,9 @@ from idxmap._cli.output import print_table
 from idxmap._cli.synthetic import write_digits
 from idxmap._display.text import text_picture
 from idxmap._errors import IdxError, printable
-from idxmap._format.stream import read_header
+from idxmap._format.read import read_header
 from idxmap._images_labels import load_labels
-from idxmap._io.identity import require_reopenable
+from idxmap._io.source import require_reopenable
 from idxmap._load import load
 
 

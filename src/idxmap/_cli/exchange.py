@@ -7,7 +7,7 @@ from idxmap._cli.output import print_written
 from idxmap._cli.source import open_images
 from idxmap._errors import printable
 from idxmap._format.header import describe_array
-from idxmap._format.stream import peek_header
+from idxmap._format.read import peek_header
 
 
 def parse_sizes(text: str) -> tuple[int, ...]:

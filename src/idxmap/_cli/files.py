@@ -10,9 +10,9 @@ from idxmap._cache.upkeep import entries_of
 from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
 from idxmap._discover import idx_files, nothing_in
 from idxmap._errors import printable
+from idxmap._format.decode import read_through
 from idxmap._format.header import Header, describe_array, encode_header
-from idxmap._format.pump import pump
-from idxmap._format.stream import open_stream
+from idxmap._format.read import open_idx
 from idxmap._options import ReadOptions
 
 Facts = dict[str, Any]
@@ -82,17 +82,17 @@ def info(options: Namespace) -> int:
     """Describe files from their headers."""
 
     def examine(path: str) -> Facts:
-        with open_stream(path, ReadOptions(strict=options.strict)) as stream:
-            stream.check_length()
-        stream.warn_of_surplus()
+        with open_idx(path, ReadOptions(strict=options.strict)) as reader:
+            reader.check_length()
+        reader.warn_of_surplus()
         own = entries_of(path, options.cache)
         fresh = [entry.path for entry in own if entry.state == "fresh"]
-        state = "stale" if own else "not cached" if stream.header.compression else "not needed"
-        facts = stream.header._asdict()
+        state = "stale" if own else "not cached" if reader.header.compression else "not needed"
+        facts = reader.header._asdict()
         facts.update(file_size=os.path.getsize(path), cache="cached" if fresh else state)
         facts.update(cache_entries=fresh)
         if options.hex:
-            facts.update(fields=_header_fields(stream.header))
+            facts.update(fields=_header_fields(reader.header))
         return facts
 
     def show(facts: Facts) -> None:
@@ -108,12 +108,12 @@ def info(options: Namespace) -> int:
     return _each_file(options, examine, show)
 
 
-def read_through(path: str, reading: ReadOptions) -> Facts:
-    with open_stream(path, reading) as stream:
-        stream.check_readable()
-        pump(stream, lambda _: None)
-    stream.warn_of_surplus()
-    return stream.header._asdict()
+def check_file(path: str, reading: ReadOptions) -> Facts:
+    with open_idx(path, reading) as reader:
+        reader.check_readable()
+        read_through(reader, lambda _: None)
+    reader.warn_of_surplus()
+    return reader.header._asdict()
 
 
 def verify(options: Namespace) -> int:
@@ -124,4 +124,4 @@ def verify(options: Namespace) -> int:
         print(f"{printable(facts['path'])}: {verdict}", flush=True)
 
     reading = ReadOptions(strict=options.strict)
-    return _each_file(options, lambda path: read_through(path, reading), show)
+    return _each_file(options, lambda path: check_file(path, reading), show)

@@ -12,7 +12,7 @@ from idxmap._cli.output import explain
 from idxmap._dataset.dataset import Dataset
 from idxmap._discover import labels_beside
 from idxmap._errors import IdxError, warn
-from idxmap._format.stream import peek_header
+from idxmap._format.read import peek_header
 from idxmap._images_labels import could_be_images
 from idxmap._load import load
 from idxmap._types import Array

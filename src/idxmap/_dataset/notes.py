@@ -24,7 +24,7 @@ from idxmap._dataset.classes import Classes
 from idxmap._dataset.samples import Samples
 from idxmap._errors import DatasetError, printable, warn
 from idxmap._format.containers import without_container
-from idxmap._io.checksum import fast_zlib
+from idxmap._io.files import fast_zlib
 from idxmap._types import Array, DType, StrPath
 
 _SUFFIX = ".idxmap.json"
@@ -32,7 +32,7 @@ _VERSION = 1
 
 
 def labels_checksum(labels: Array) -> int:
-    return int(fast_zlib().crc32(np.ascontiguousarray(labels, "<i8")))
+    return int(fast_zlib.crc32(np.ascontiguousarray(labels, "<i8")))
 
 
 class Notes(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from idxmap._discover.scan import File
 from idxmap._errors import IdxError
 from idxmap._format.header import Header
-from idxmap._format.stream import open_stream
+from idxmap._format.read import open_idx
 from idxmap._images_labels import could_be_labels
 
 _TRAILER_BYTES = 8
@@ -54,8 +54,8 @@ def _are_classes_and_table(first: Header, second: Header) -> bool:
 
 def _data(file: File) -> Generator[bytes]:
     """Yield as much of the data as can be read."""
-    with suppress(IdxError, OSError), open_stream(file.path) as stream:
-        yield from filter(None, stream.chunks())
+    with suppress(IdxError, OSError), open_idx(file.path) as reader:
+        yield from filter(None, reader.chunks())
 
 
 def _classes(file: File, header: Header) -> Generator[bytes]:

@@ -9,7 +9,7 @@ from idxmap._discover.pairs import Pair
 from idxmap._discover.scan import File
 from idxmap._discover.walk import MAX_DEPTH, walk
 from idxmap._errors import DatasetError, printable
-from idxmap._format.stream import peek_header
+from idxmap._format.read import peek_header
 
 _MAX_LINES = 30
 _MAX_ARCHIVES = 5

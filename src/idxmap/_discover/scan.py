@@ -25,9 +25,9 @@ from idxmap._discover.walk import MAX_DEPTH, walk
 from idxmap._errors import IdxError
 from idxmap._format.containers import recognize
 from idxmap._format.header import Header, describe_array, encode_header
-from idxmap._format.stream import open_stream, peek_header
+from idxmap._format.read import open_idx, peek_header
 from idxmap._images_labels import could_be_images
-from idxmap._io.checksum import fast_zlib
+from idxmap._io.files import fast_zlib
 
 _NEVER_IDX = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|wav|mp[34]|tgz|tar(\.\w+)?)$", re.I)
 
@@ -53,12 +53,12 @@ class File:
     @cached_property
     def checksum(self) -> bytes | None:
         """The CRC-32 and length of the unpacked file, as gzip stores them. None if it is broken."""
-        crc32 = fast_zlib().crc32
-        with suppress(IdxError, OSError), open_stream(self.path) as stream:
-            stream.check_readable()
-            header = stream.header
+        crc32 = fast_zlib.crc32
+        with suppress(IdxError, OSError), open_idx(self.path) as reader:
+            reader.check_readable()
+            header = reader.header
             crc = crc32(encode_header(header.dtype, header.shape))
-            for chunk in stream.chunks():
+            for chunk in reader.chunks():
                 crc = crc32(chunk, crc)
             return struct.pack("<II", crc, (header.offset + header.nbytes) % 2**32)
         return None

@@ -21,10 +21,9 @@ from idxmap._discover import parse_name
 from idxmap._errors import DatasetError, FormatError, IdxError, printable, warn
 from idxmap._exchange.labels import as_number, doubt_about, number_names, warn_of_signs
 from idxmap._exchange.options import ImportOptions, require_fit
-from idxmap._format.archives import ZIP_FAULTS
+from idxmap._format.containers import cut_short, damaged
 from idxmap._format.header import describe_array
 from idxmap._format.npy import map_npy, npy_header
-from idxmap._format.reader import cut_short, damaged
 from idxmap._format.write import checked_array
 from idxmap._images_labels import class_column
 from idxmap._io.progress import progress_bar
@@ -73,7 +72,7 @@ def _reading(name: str) -> Iterator[None]:
         yield
     except IdxError:
         raise
-    except (*ZIP_FAULTS, ValueError, RuntimeError) as error:
+    except Exception as error:  # Each codec has errors of its own.
         raise damaged(name, ".npz", error) from error
 
 
@@ -251,7 +250,7 @@ def is_npz(path: str) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return any(name.endswith(".npy") for name in archive.namelist())
-    except ZIP_FAULTS:
+    except (zipfile.BadZipFile, OSError, ValueError):
         return path.lower().endswith(".npz")
 
 

@@ -7,12 +7,12 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from idxmap._errors import FormatError, IdxError, printable
+from idxmap._errors import FormatError, IdxError
 from idxmap._exchange.labels import as_number
-from idxmap._format.reader import CHUNK, Origin, Reader, ZipFault, damaged
-from idxmap._format.stream import Unpacked
+from idxmap._format.containers import Unpacked, damaged
+from idxmap._format.read import CHUNK
 from idxmap._io.progress import progress_bar
 from idxmap._io.source import Source
 
@@ -30,41 +30,23 @@ def error_at(name: str, line: int, cause: str) -> IdxError:
     return FormatError._about(name, f"line {line}: {cause}")
 
 
-class _Raw(io.RawIOBase):
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._reader.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
 @contextmanager
 def open_text(path: str, progress: bool | None = False) -> Iterator[io.TextIOWrapper]:
     """Bytes that do not decode become lone surrogates, so that their line can be named."""
-    with Source(path) as source, ExitStack() as cleanup, source.unchanged(source.quick_stamp()):
-        origin, done = Origin(source), 0
+    with Source(path) as source, source.watched(), ExitStack() as cleanup:
+        file = io.FileIO(source.fd, closefd=False)
+        inside = cleanup.enter_context(Unpacked(file, path))
         report = cleanup.enter_context(progress_bar(path, progress))
 
-        def read(size: int) -> bytes:
-            nonlocal done
-            data = origin.read(size)
-            report(done := done + len(data), origin.size or 0)
-            return data
+        class Reporting(io.BufferedReader):  # type: ignore[type-arg]
+            def read1(self, size: int = -1, /) -> bytes:
+                report(file.tell(), source.size or 0)
+                return super().read1(size)
 
-        try:
-            inside = Unpacked(origin, Reader(read), cleanup)
-        except ZipFault as fault:
-            holds = printable(", ".join(map(str, fault.args[1:4]))) or fault.args[0]
-            cause = f"a zip that is not one readable file ({holds}). Unpack it first."
-            raise FormatError._about(path, cause) from None
-        is_wide = inside.reader.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        buffered = Reporting(inside, CHUNK)
+        is_wide = buffered.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         encoding = ("utf-16", "replace") if is_wide else ("utf-8-sig", "surrogateescape")
-        yield io.TextIOWrapper(io.BufferedReader(_Raw(inside.reader), CHUNK), *encoding)
+        yield io.TextIOWrapper(buffered, *encoding)
         if kind := inside.foreign_tail():
             raise damaged(path, kind, "foreign bytes after it")
 

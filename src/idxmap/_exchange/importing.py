@@ -15,7 +15,7 @@ from idxmap._exchange.arrays import import_npz, import_pair, is_npz
 from idxmap._exchange.csv_file import import_csv
 from idxmap._exchange.options import ImportOptions
 from idxmap._format.npy import NPY_MAGIC
-from idxmap._format.stream import peek_header
+from idxmap._format.read import peek_header
 from idxmap._io.staging import Stage, staged
 from idxmap._types import StrPath
 

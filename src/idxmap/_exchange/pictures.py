@@ -159,7 +159,7 @@ def _displace_older_export(stage: Stage) -> None:
                 if not (_EXPORTED.fullmatch(inner) or is_by_system(inner)):
                     cause = "is not from an export, and would be lost. Move it away."
                     raise DatasetError._about(os.path.join(folder, inner), cause)
-            stage.displace(name, folder_too=True)
+                stage.displace(os.path.join(name, inner))
         elif _EXPORTED.fullmatch(name):
             stage.displace(name)
 

@@ -38,8 +38,11 @@ class Request:
         accept: Callable[[str, Header], None] | None = None,
     ) -> None:
         self._native = isinstance(dtype, str) and dtype == "native"
-        self.dtype: DType | None = None if dtype is None or self._native else np.dtype(dtype)
-        self._normalize, self._accept = normalize, accept
+        self.dtype: DType | None = None
+        if dtype is not None and not self._native:
+            self.dtype = np.dtype(dtype)
+        self._normalize = normalize
+        self._accept = accept
         if self.dtype is not None and self.dtype.kind not in "biuf":
             raise ValueError(f"dtype must be a real number type or 'native', not {self.dtype}")
         self.if_plain = {stored: self._target(stored, False) for stored in DTYPES.values()}
@@ -47,23 +50,23 @@ class Request:
         self.entry_targets = tuple(dict.fromkeys(self.if_compressed.values()))
 
     def _target(self, stored: DType, compressed: bool) -> Target:
-        is_float = not self._native if self.dtype is None else self.dtype.kind == "f"
-        scaled = self._normalize is not False and stored.char == "B" and is_float
-        if self.dtype is not None:
-            return Target(self.dtype, scaled)
         if self._native:
             return Target(stored.newbyteorder("="))
+        scaled = self._normalize is not False and stored.char == "B"
+        if self.dtype is not None:
+            return Target(self.dtype, scaled and self.dtype.kind == "f")
         if not compressed and not scaled:
             return Target(stored)
-        # float32 would change the values of int32 and float64.
-        exact = stored.itemsize < 4 or stored.char == "f"
-        return Target(FLOAT32 if exact else stored.newbyteorder("<"), scaled)
+        if stored.itemsize < 4 or stored.char == "f":
+            return Target(FLOAT32, scaled)
+        return Target(stored.newbyteorder("<"))  # float32 would change int32 and float64.
 
     def resolve(self, name: str, header: Header) -> Target:
         """The target for this file, or an error if the options do not suit it."""
         if self._accept:
             self._accept(name, header)
-        target = (self.if_compressed if header.compression else self.if_plain)[header.dtype]
+        targets = self.if_compressed if header.compression else self.if_plain
+        target = targets[header.dtype]
         if self._normalize and not target.scaled:
             cause = (
                 f"normalize=True divides uint8 by 255 into a float type, but this would turn "

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from idxmap._errors import IdxError
-from idxmap._format.containers import compressed
+from idxmap._format.gzip_writer import GzipWriter
 from idxmap._format.header import DTYPES, encode_header
-from idxmap._format.reader import name_of
+from idxmap._format.read import name_of
 from idxmap._io.output import replacing
 from idxmap._types import Array, DType, StrPath, Writable
 
@@ -26,10 +26,44 @@ MAX_SIZE = 2**32 - 1
 _BUFFERED_VALUES = 1 << 17
 
 
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+@contextmanager
+def compressed(file: IO[bytes], name: str) -> Iterator[Writable]:
+    """Wrap a file as its name's suffix says. No time is stored: equal data gives equal bytes."""
+    suffix = suffix_of(name)
+    if suffix == ".gz":
+        with GzipWriter(file) as gzip:
+            yield gzip
+    elif suffix == ".xz":
+        import lzma
+
+        with lzma.LZMAFile(file, "wb", preset=3) as xz:  # The default preset takes 94 MB.
+            yield xz
+    elif suffix == ".bz2":
+        import bz2
+
+        with bz2.BZ2File(file, "wb") as bzip2:
+            yield bzip2
+    elif suffix == ".zip":
+        import zipfile
+
+        stem = os.path.basename(name)[: -len(suffix)]
+        member = zipfile.ZipInfo(os.fsencode(stem).decode(errors="replace"))
+        member.compress_type = zipfile.ZIP_DEFLATED
+        with zipfile.ZipFile(file, "w") as zip, zip.open(member, "w", force_zip64=True) as inside:
+            yield inside
+    else:
+        yield file
+
+
 @contextmanager
 def open_output(path: StrPath) -> Iterator[Writable]:
     """Replace a file atomically, compressed as its suffix says."""
-    with replacing(name := os.fsdecode(path)) as file, compressed(file, name) as packed:
+    name = os.fsdecode(path)
+    with replacing(name) as file, compressed(file, name) as packed:
         yield packed
 
 
@@ -45,20 +79,22 @@ def checked_array(name: str, array: ArrayLike) -> Array:
 
 def stored_type(name: str, array: Array) -> DType:
     """The array's own type if IDX has it, else the narrowest that holds its values."""
-    if (same := array.dtype.newbyteorder(">")) in DTYPES.values():
+    same = array.dtype.newbyteorder(">")
+    if same in DTYPES.values():
         return same
     if array.dtype.char == "e":
         return np.dtype(">f4")
     if array.dtype.kind not in "biu":
         cause = f"IDX has no type that holds {array.dtype} exactly. Convert the array first."
         raise IdxError._about(name, cause)
-    low, high = (int(array.min()), int(array.max())) if array.size else (0, 0)
+    low = int(array.min(initial=0))
+    high = int(array.max(initial=0))
     for dtype in DTYPES.values():
         if dtype.kind != "f" and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
             return dtype
     cause = (
-        f"values from {low} to {high} do not fit int32, the widest integer type of IDX. "
-        "Convert the array to float64 if that is exact enough."
+        f"values from {array.min()} to {array.max()} do not fit int32, the widest integer type "
+        "of IDX. Convert the array to float64 if that is exact enough."
     )
     raise IdxError._about(name, cause)
 
@@ -83,7 +119,8 @@ def write_values(write: Callable[[bytes], object], values: Array, stored: DType)
 def _write_all(file: Writable, data: bytes) -> None:
     """An unbuffered file may take a part only, or for the moment nothing."""
     while isinstance(file, io.RawIOBase) and data:
-        if (taken := file.write(data)) is None:
+        taken = file.write(data)
+        if taken is None:
             time.sleep(0.001)
         data = data[taken:]
     if data:
@@ -112,7 +149,8 @@ def save(path: StrPath | Writable, array: ArrayLike) -> None:
         raise TypeError(f"expected a path or an open binary file first, not {type(path).__name__}")
     name = name_of(path)
     values = checked_array(name, array)
-    head = encode_header(stored := stored_type(name, values), values.shape)
+    stored = stored_type(name, values)
+    head = encode_header(stored, values.shape)
     if isinstance(path, str | bytes | os.PathLike):
         with open_output(name) as file:
             file.write(head)

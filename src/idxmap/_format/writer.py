@@ -13,12 +13,19 @@ from typing import IO, TYPE_CHECKING, Self
 import numpy as np
 
 from idxmap._errors import IdxError, warn
-from idxmap._format.containers import compressed, kind_by_suffix
+from idxmap._format.containers import SUFFIXES
 from idxmap._format.decode import cast
 from idxmap._format.gzip_writer import GzipWriter
 from idxmap._format.header import encode_header
-from idxmap._format.reader import CHUNK
-from idxmap._format.write import MAX_SIZE, checked_array, stored_type, write_values
+from idxmap._format.read import CHUNK
+from idxmap._format.write import (
+    MAX_SIZE,
+    checked_array,
+    compressed,
+    stored_type,
+    suffix_of,
+    write_values,
+)
 from idxmap._io.output import is_stream, replacing
 from idxmap._types import Array, DType, StrPath
 
@@ -37,11 +44,13 @@ class _Output:
         self._spool: IO[bytes] | None = None
 
     def begin(self, head: bytes) -> None:
-        kind = kind_by_suffix(self._name)
-        if self._folder is None or kind not in (None, "gzip"):  # Its start cannot be amended.
+        suffix = suffix_of(self._name)
+        if self._folder is None or (
+            suffix in SUFFIXES and suffix != ".gz"
+        ):  # Its start cannot be amended.
             self._spool = self._cleanup.enter_context(tempfile.TemporaryFile(dir=self._folder))
             self._body = self._spool
-        elif kind:
+        elif suffix == ".gz":
             self._body = self._cleanup.enter_context(GzipWriter(self._file, head))
         else:
             self._file.write(head)

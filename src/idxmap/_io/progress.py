@@ -1,4 +1,4 @@
-"""A progress bar that imports tqdm, which is slow to import, only once it is to be shown."""
+"""A progress bar for long work."""
 
 import os
 import sys
@@ -9,23 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from idxmap._errors import printable
+from idxmap._io.imports import import_lock
 
 _QUIET_SECONDS = 1.0
-_FIRST_PROCESS = os.getpid()
-_forked_classes: dict[int, Any] = {}
-
-
-def _bar_class() -> Any:
-    """tqdm; in a forked child with a new lock, since a thread of the parent may hold the old."""
-    from tqdm.auto import tqdm
-
-    if (process := os.getpid()) == _FIRST_PROCESS:
-        return tqdm
-    if process not in _forked_classes:
-        forked: Any = type("tqdm", (tqdm,), {"monitor_interval": 0})
-        forked.set_lock(RLock())
-        _forked_classes.setdefault(process, forked)
-    return _forked_classes[process]
 
 
 def _is_watched() -> bool:
@@ -33,6 +19,17 @@ def _is_watched() -> bool:
         return "ipykernel" in sys.modules or sys.stderr.isatty()
     except (AttributeError, ValueError):  # Missing, replaced by a logger, or closed.
         return False
+
+
+def _new_bar(name: str, done: int, total: int, unit: str) -> Any:
+    with import_lock():
+        from tqdm.auto import tqdm
+
+        # No monitor thread, and a lock of its own: a forked child may find tqdm's lock held.
+        bar_class: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+        bar_class.set_lock(RLock())
+        title = printable(os.path.basename(name))
+        return bar_class(desc=title, total=total, initial=done, unit=unit, unit_scale=True)
 
 
 @contextmanager
@@ -44,15 +41,19 @@ def progress_bar(
     With `wanted=None` the bar appears after a second, on a terminal or in a notebook.
     """
     bar = None
-    due = time.monotonic() + (0 if wanted else _QUIET_SECONDS)
+    started = time.monotonic()
+
+    def is_due() -> bool:
+        if wanted is None:
+            return time.monotonic() - started >= _QUIET_SECONDS and _is_watched()
+        return wanted
 
     def report(done: int, total: int) -> None:
         nonlocal bar
         if bar is not None:
             bar.update(done - bar.n)
-        elif time.monotonic() >= due and (_is_watched() if wanted is None else wanted):
-            title = printable(os.path.basename(name))
-            bar = _bar_class()(desc=title, total=total, initial=done, unit=unit, unit_scale=True)
+        elif is_due():
+            bar = _new_bar(name, done, total, unit)
 
     try:
         yield report

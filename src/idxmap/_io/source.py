@@ -1,4 +1,4 @@
-"""An open source file, and the stamp by which a change to it is noticed."""
+"""A file that is being loaded, and the stamp by which a change to it is noticed."""
 
 import os
 import stat
@@ -6,30 +6,45 @@ import struct
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from io import FileIO
+from contextlib import contextmanager, suppress
 from typing import Self
 
 from idxmap._advice import either, in_python
-from idxmap._errors import ChangedError, CorruptError, FormatError, IdxError
-from idxmap._io.checksum import content_sum
-from idxmap._io.files import READ_ONLY, read_at
+from idxmap._errors import ChangedError, FormatError, IdxError
+from idxmap._io.files import READ_ONLY, fast_zlib, read_at
 from idxmap._native.header import fingerprint
 from idxmap._types import StrPath
+
+if sys.platform == "linux":
+    import fcntl
 
 # Size, mtime, ctime, inode, hash of both ends. No device number: a reboot can change it.
 STAMP = struct.Struct("<5Q")
 _END_BYTES = 264  # Holds the longest header NumPy can use, and a container's closing checksum.
 _MASK = 2**64 - 1
+_READ_BYTES = 1 << 18
 
 
-def _is_a_folder(name: str) -> IdxError:
+def _folder_error(name: str) -> IdxError:
     advice = either("name a file inside it", in_python("use open_dataset for a folder"))
     return FormatError._about(name, f"this is a folder, not a file. {advice}")
 
 
+def _notices_mapped_writes(fd: int) -> bool:
+    """Whether a write through a map moves the file's times, once its pages are clean."""
+    if sys.platform == "linux":
+        try:
+            fcntl.fcntl(fd, fcntl.F_GET_SEALS)  # Only tmpfs has seals, and it never notices.
+        except OSError:
+            return True
+    return False
+
+
 class Source:
-    """A path opened once, so that every check and the data concern the same file."""
+    """A path opened once, so that every check and the data concern the same file.
+
+    `head` holds the first bytes of a regular file. `size` is None for a pipe or a device.
+    """
 
     __slots__ = ("fd", "head", "name", "size", "status")
 
@@ -37,23 +52,19 @@ class Source:
         self.name = path if type(path) is str else os.fsdecode(path)
         try:
             self.fd = os.open(self.name, READ_ONLY)
-        except FileNotFoundError as error:
-            if os.path.islink(self.name) and "annex/objects/" in os.readlink(self.name):
-                error.strerror = "A git-annex link without its content; run `git annex get`"
-            raise
         except PermissionError:
             if os.path.isdir(self.name):  # Windows does not open folders.
-                raise _is_a_folder(self.name) from None
+                raise _folder_error(self.name) from None
             raise
         try:
             self.status = status = os.fstat(self.fd)
-            self.size: int | None = None  # None for a pipe or a device.
+            self.size: int | None = None
             self.head = b""
             if stat.S_ISREG(status.st_mode):
                 self.size = status.st_size
-                self.head = self.read_at(_END_BYTES, 0)
+                self.head = read_at(self.fd, _END_BYTES, 0)
             elif stat.S_ISDIR(status.st_mode):
-                raise _is_a_folder(self.name)
+                raise _folder_error(self.name)
         except BaseException:
             os.close(self.fd)
             raise
@@ -64,26 +75,6 @@ class Source:
     def __exit__(self, *_: object) -> None:
         os.close(self.fd)
 
-    def read_into(self, target: memoryview, offset: int) -> int:
-        """Like read_at, of a regular file, but without a copy."""
-        try:
-            with FileIO(self.fd, closefd=False) as file:
-                file.seek(offset)
-                return file.readinto(target) or 0
-        except OSError as error:
-            raise self._unreadable(error) from error
-
-    def _unreadable(self, error: OSError) -> IdxError:
-        cause = f"could not be read ({error.strerror}). Check the disk, or copy the file again."
-        return CorruptError._about(self.name, cause)
-
-    def read_at(self, size: int, offset: int) -> bytes:
-        """Read from a regular file at `offset`, or from a pipe wherever it stands."""
-        try:
-            return os.read(self.fd, size) if self.size is None else read_at(self.fd, size, offset)
-        except OSError as error:
-            raise self._unreadable(error) from error
-
     def real_path(self) -> str:
         """The file's absolute path, with links resolved."""
         if sys.platform == "linux":
@@ -93,29 +84,37 @@ class Source:
                 pass
         return os.path.realpath(self.name)
 
-    def has_own_times(self, status: os.stat_result | None = None) -> bool:
-        """Whether a write is sure to show in the timestamps.
+    def has_frozen_times(self) -> bool:
+        """Whether both times are one whole second, as for every version of a file on squashfs."""
+        if self.status.st_mtime_ns % 1_000_000_000:
+            return False
+        return sys.platform == "win32" or self.status.st_ctime_ns == self.status.st_mtime_ns
 
-        Images such as squashfs, and some other file systems, give a chosen whole second for both.
-        """
-        status = status or self.status
-        whole = status.st_mtime_ns % 1_000_000_000 == 0
-        return not (whole and (sys.platform == "win32" or status.st_ctime_ns == status.st_mtime_ns))
+    def times_show_writes(self) -> bool:
+        """Whether any write is sure to move the timestamps, once the file has settled."""
+        if self.has_frozen_times():
+            return False
+        is_compressed = not self.head.startswith(b"\0\0")  # Nobody edits that through a map.
+        return is_compressed or _notices_mapped_writes(self.fd)
 
     def checksum(self) -> int:
-        return content_sum(self.read_at, self.size or 0)
+        """64 bits from the whole content. A CRC-32 alone would cancel against gzip's own."""
+        crc = 0
+        adler = 1
+        for offset in range(0, self.status.st_size, _READ_BYTES):
+            data = read_at(self.fd, _READ_BYTES, offset)
+            crc = fast_zlib.crc32(data, crc)
+            adler = fast_zlib.adler32(data, adler)
+        return crc << 32 | adler
 
-    def stamp(self) -> bytes:
-        """What the file looked like when opened; without own times, all its content counts."""
-        return self._stamp(self.status, self.head)
+    def stamp(self, quick: bool = False) -> bytes:
+        """What the file looked like when it was opened.
 
-    def quick_stamp(self) -> bytes:
-        """The stamp, but never of more content than the two ends."""
-        return self._stamp(self.status, self.head, quick=True)
-
-    def _stamp(self, status: os.stat_result, head: bytes, quick: bool = False) -> bytes:
-        content = head + self.read_at(_END_BYTES, max(status.st_size - _END_BYTES, 0))
-        if not (quick or self.has_own_times(status)):
+        Where its times cannot be relied on, all of its content counts, unless `quick` is true.
+        """
+        status = self.status
+        content = self.head + read_at(self.fd, _END_BYTES, max(status.st_size - _END_BYTES, 0))
+        if not quick and not self.times_show_writes():
             content += self.checksum().to_bytes(8, "little")
         return STAMP.pack(
             status.st_size,
@@ -126,28 +125,33 @@ class Source:
         )
 
     def settle(self) -> None:
-        """Wait out the clock tick of the last write, so that any later one changes the stamp."""
+        """Make sure that any later write changes the stamp."""
+        if sys.platform == "linux" and self.head.startswith(b"\0\0"):
+            with suppress(OSError):  # A write through a map shows only if its page was clean.
+                os.fdatasync(self.fd)
+        # A second write within the same tick of the clock would leave the times as they are.
         written = self.status.st_mtime_ns if sys.platform == "win32" else self.status.st_ctime_ns
         tick = 0.016 if written % 10_000_000 else 2.0  # FAT counts in twos of seconds.
         age = (time.time_ns() - written) / 1e9
         if 0 <= age < tick:
             time.sleep(tick - age)
 
-    def check(self, stamp: bytes) -> None:
-        """Raise ChangedError unless the file still has this stamp."""
-        if self._stamp(os.fstat(self.fd), self.read_at(_END_BYTES, 0)) != stamp:
-            cause = "changed while it was being read. Try again once it is completely written."
-            raise ChangedError._about(self.name, cause)
-
     @contextmanager
-    def unchanged(self, stamp: bytes) -> Iterator[None]:
-        """Guard a block that reads the file. A change also explains any fault the block met."""
+    def watched(self) -> Iterator[None]:
+        """Raise ChangedError after the block if the file was written since it was opened."""
         try:
             yield
         except IdxError:
-            self.check(stamp)
+            self._check_unchanged()  # A change explains whatever fault the block met.
             raise
-        self.check(stamp)
+        self._check_unchanged()
+
+    def _check_unchanged(self) -> None:
+        now = os.fstat(self.fd)
+        for field in "st_size", "st_mtime_ns", "st_ctime_ns":
+            if getattr(now, field) != getattr(self.status, field):
+                cause = "changed while it was being read. Try again once it is completely written."
+                raise ChangedError._about(self.name, cause)
 
 
 def absolute(path: StrPath) -> str:
@@ -156,3 +160,9 @@ def absolute(path: StrPath) -> str:
         return path
     name = os.fsdecode(path)
     return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def require_reopenable(path: str) -> None:
+    mode = os.stat(path).st_mode
+    if stat.S_ISFIFO(mode) or stat.S_ISCHR(mode):
+        raise IdxError._about(path, "is a pipe, which can be read only once. Save it as a file.")

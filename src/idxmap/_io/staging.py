@@ -1,91 +1,121 @@
-"""Several files that appear together or not at all."""
+"""Several files that appear in a folder together, or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from idxmap._advice import spelled
 from idxmap._errors import IdxError
-from idxmap._io.atomic import partial_name
-from idxmap._io.files import move
-from idxmap._io.output import remove_all, removed_if_terminated, signals_held
+from idxmap._io.atomic import check_replaceable, copy_access, partial_name, rename
+from idxmap._io.files import remove
 from idxmap._types import StrPath
-
-
-class Stage:
-    """A hidden folder, whose content later moves into `folder`."""
-
-    def __init__(self, folder: str, scratch: str, force: bool) -> None:
-        self.folder, self.force = folder, force
-        self.new, self._old = os.path.join(scratch, "new"), os.path.join(scratch, "old")
-        self._displaced: list[str] = []
-
-    def displace(self, name: str, *, folder_too: bool = False) -> None:
-        """Have what bears this name removed in the end. That needs `force`."""
-        if not os.path.lexists(path := os.path.join(self.folder, name)):
-            return
-        if os.path.isdir(path) and not folder_too:
-            raise IdxError._about(path, "is a folder, where a file is to go. Move it away.")
-        if not self.force:
-            raise IdxError._about(path, f"already exists. {overwrite_advice()}")
-        if name not in self._displaced:
-            self._displaced.append(name)
-
-    def claim(self, name: str) -> str:
-        """Where to write the file that is to get this name."""
-        self.displace(name)
-        return os.path.join(self.new, name)
-
-    def _move(self, start: str, end: str, name: str) -> None:
-        move(os.path.join(start, name), os.path.join(end, name), os.path.join(self.folder, name))
-
-    def commit(self, missing: list[str]) -> None:
-        names = os.listdir(self.new)
-        for name in {*names} - {*self._displaced}:  # It may have been made meanwhile.
-            self.displace(name)
-        moves = [(self.folder, self._old, name) for name in self._displaced]
-        moves += [(self.new, self.folder, name) for name in names]
-        done = []
-        try:
-            os.makedirs(self.folder, exist_ok=True)
-            os.mkdir(self._old)
-            for start, end, name in moves:
-                self._move(start, end, name)
-                done.append((start, end, name))
-        except BaseException:
-            for start, end, name in reversed(done):
-                self._move(end, start, name)
-            for folder in missing:
-                with suppress(OSError):
-                    os.rmdir(folder)
-            raise
 
 
 def overwrite_advice() -> str:
     return f"Use {spelled('force', True)} to overwrite it."
 
 
+class Stage:
+    """Files are written into the hidden folder `new`, and move into `folder` in the end.
+
+    Names are relative to these two, and may have subfolders.
+    """
+
+    def __init__(self, folder: str, new: str, force: bool) -> None:
+        self.folder = folder
+        self.new = new
+        self.force = force
+        self._displaced: set[str] = set()
+
+    def displace(self, name: str) -> None:
+        """Have the file of this name, if there is one, removed or replaced. That needs `force`."""
+        path = os.path.join(self.folder, name)
+        if not os.path.lexists(path):
+            return
+        if os.path.isdir(path):
+            raise IdxError._about(path, "is a folder, where a file is to go. Move it away.")
+        if not self.force:
+            raise IdxError._about(path, f"already exists. {overwrite_advice()}")
+        check_replaceable(path)
+        self._displaced.add(os.path.normpath(name))
+
+    def claim(self, name: str) -> str:
+        """Return where to write the file that is to get this name."""
+        self.displace(name)
+        return os.path.join(self.new, name)
+
+    def _arrivals(self, subfolder: str = "") -> Iterator[str]:
+        """The new files, and the new folders that can be moved whole."""
+        for entry in os.scandir(os.path.join(self.new, subfolder)):
+            name = os.path.join(subfolder, entry.name)
+            if entry.is_dir() and os.path.isdir(os.path.join(self.folder, name)):
+                yield from self._arrivals(name)
+            else:
+                yield name
+
+    def commit(self) -> None:
+        targets = {}  # By the path of each arrival. A link stays, and its target is replaced.
+        for name in self._arrivals():
+            self.displace(name)  # It may have been made meanwhile.
+            self._displaced.discard(name)
+            target = os.path.realpath(os.path.join(self.folder, name))
+            targets[os.path.join(self.new, name)] = target
+        leaving = [os.path.join(self.folder, name) for name in self._displaced]
+        for new, target in targets.items():
+            if os.path.exists(target):
+                copy_access(target, new)
+                leaving.append(target)
+        os.makedirs(self.folder, exist_ok=True)
+        _swap(leaving, targets)
+        for subfolder in {os.path.dirname(name) for name in self._displaced} - {""}:
+            with suppress(OSError):  # Unless it has been emptied.
+                os.rmdir(os.path.join(self.folder, subfolder))
+
+
+def _swap(leaving: list[str], targets: dict[str, str]) -> None:
+    """Put the old files aside and the new ones in place. After a failure, put all back."""
+    backups = {path: partial_name(path) for path in leaving}
+    try:
+        for path, backup in backups.items():
+            if os.path.lexists(path):  # Two names may lead to one file.
+                rename(path, backup, path)
+        for new, target in targets.items():
+            shutil.move(new, target)  # A link may lead to another disk.
+    except BaseException:
+        for new, target in targets.items():
+            if not os.path.lexists(new):
+                shutil.move(target, new)
+        for path, backup in backups.items():
+            if os.path.lexists(backup):
+                os.replace(backup, path)
+        raise
+    for backup in backups.values():
+        remove(backup)
+
+
+def _nearest_existing(folder: str) -> str:
+    path = os.path.realpath(folder)
+    while not os.path.exists(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    if not os.path.isdir(path):
+        raise IdxError._about(path, "is not a folder, so nothing can be written into it.")
+    return path
+
+
 @contextmanager
 def staged(target: StrPath, force: bool) -> Iterator[Stage]:
-    """Write into a folder, which need not exist. After a failure, all is as it was."""
+    """Write into a folder, which need not exist. After a failure, its files are as they were."""
     folder = os.path.expanduser(os.fsdecode(target)) or "."
-    existing, missing = os.path.realpath(folder), []
-    while not os.path.exists(existing) and existing != os.path.dirname(existing):
-        missing.append(existing)
-        existing = os.path.dirname(existing)
-    if not os.path.isdir(existing):
-        raise IdxError._about(existing, "is not a folder, so nothing can be written into it.")
-    stage = Stage(folder, scratch := partial_name(os.path.join(existing, "idxmap")), force)
-    with removed_if_terminated(scratch):
-        try:
-            os.makedirs(stage.new)
-            yield stage
-            with signals_held():
-                stage.commit(missing)
-        except OSError as error:
-            if error.errno and str(error.filename).startswith(scratch):  # Not a name to show.
-                raise OSError(error.errno, error.strerror, folder) from error
-            raise
-        finally:
-            with signals_held():
-                remove_all(scratch)
+    new = partial_name(os.path.join(_nearest_existing(folder), "idxmap"))
+    try:
+        os.mkdir(new)
+        stage = Stage(folder, new, force)
+        yield stage
+        stage.commit()
+    except OSError as error:
+        if error.errno and str(error.filename).startswith(new):  # Not a name to show.
+            raise OSError(error.errno, error.strerror, folder) from error
+        raise
+    finally:
+        shutil.rmtree(new, ignore_errors=True)

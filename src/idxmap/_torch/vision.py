@@ -29,9 +29,8 @@ from idxmap._catalog.mislaid import warn_if_mislaid
 from idxmap._catalog.published import CATALOG, Split
 from idxmap._dataset.segment import Segment, open_segment
 from idxmap._errors import DatasetError, DownloadError, warn
-from idxmap._format.stream import peek_header
-from idxmap._io.identity import Identity
-from idxmap._known_file import KnownFile
+from idxmap._format.read import peek_header
+from idxmap._known_file import Identity, KnownFile
 from idxmap._load import load
 from idxmap._options import DEFAULTS
 from idxmap._torch.fuse import Fused, Planner
