@@ -12,7 +12,7 @@ from helpers import assert_same, files_in, linux_only, pixels, posix_only, run_p
 
 import idxmap
 from idxmap._cache import build
-from idxmap._cli import main
+from helpers import run_command
 from idxmap._io import lock, reserve
 
 VALUES = pixels(40, 9, 8)
@@ -168,7 +168,7 @@ def test_an_entry_that_is_always_removed_as_soon_as_it_is_named(write, cache_dir
     real, path = os.replace, write(VALUES, "a.gz")
     monkeypatch.setattr(os, "replace", lambda *paths: (real(*paths), idxmap.cache.clear()))
     assert_same(idxmap.load(path, cache=cache_dir), EXPECTED)
-    assert main(["cache", "build", str(path)]) == 0
+    assert run_command("cache", "build", str(path)) == 0
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from helpers import assert_same, encode, files_in, pixels, run_python, start_pyt
 
 import idxmap
 from idxmap import IdxWarning, cache
-from idxmap._cli import main
+from helpers import run_command
 
 VALUES = pixels(50, 20, 20)
 
@@ -60,7 +60,7 @@ def damage(entry):
 def test_a_damaged_entry_is_never_served_again(write, mapped, cache_dir, capsys, named):
     path, options = write(VALUES, "a.gz"), {"cache": cache_dir if named else True}
     with mapped(first := damage(idxmap.load(path).filename)):
-        assert main(["cache", "verify"]) == 1
+        assert run_command("cache", "verify") == 1
         out, errors = capsys.readouterr()
         assert "0 entries (0 B) found damaged and removed" in out
         assert re.search("1 entry .* could not be removed", out)
@@ -103,9 +103,9 @@ def test_what_cannot_be_removed_is_told(write, mapped, capsys, action):
     with mapped(held):
         with pytest.warns(IdxWarning, match="could not be removed.*open or mapped"):
             assert [str(entry.path) for entry in getattr(cache, action)()] == [free]
-        assert main(["cache", action]) == 1
+        assert run_command("cache", action) == 1
         assert "could not be removed from" in capsys.readouterr().out
-    assert main(["cache", action]) == 0
+    assert run_command("cache", action) == 0
     assert cache.entries() == []
 
 
@@ -115,7 +115,7 @@ def test_convert_in_place(write, tmp_path, content):
     if content == "npy":
         with open(path, "wb") as file:
             np.save(file, VALUES)
-    assert main(["convert", str(path), str(path), "--force"]) == 0
+    assert run_command("convert", str(path), str(path), "--force") == 0
     assert gzip.decompress(path.read_bytes()) == encode(VALUES)
     assert files_in(tmp_path) == ["a.gz"]
 

@@ -12,14 +12,14 @@ import pytest
 from helpers import encode, files_in, linux_only, pixels, posix_only, put, run_python, start_python
 
 import idxmap
-from idxmap._cli import main
+from helpers import run_command
 
 VALUES = pixels(3, 4, 5)
 OLD = b"\x89PNG, and precious"
 WRITERS = {
     "save": "idxmap.save(out, idxmap.load('in'))",
-    "convert": "main(['convert', 'in', out, '--force'])",
-    "show": "main(['show', 'in', '--png', out])",
+    "convert": "run_command('convert', 'in', out, '--force')",
+    "show": "run_command('show', 'in', '--png', out)",
 }
 IMPORTS = "import os, sys, idxmap; from idxmap._cli import main; out = sys.argv[1]\n"
 

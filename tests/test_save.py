@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import CODES, UNPACK, assert_same, encode, files_in, hard_values, pixels, posix_only
 
+from helpers import lists_are_int64
 import idxmap
 
 
@@ -33,11 +34,11 @@ def test_round_trips_with_idx2numpy(tmp_path, kind):
     ("values", "stored"),
     [
         ([True, False], "u1"),
-        (np.array([0, 255], "i8"), "u1"),
-        (np.array([-128, 127], "i8"), "i1"),
-        (np.array([-1, 128], "i8"), "i2"),
-        (np.array([0, 32768], "i8"), "i4"),
-        (np.array([-(2**31), 2**31 - 1], "i8"), "i4"),
+        pytest.param([0, 255], "u1", marks=lists_are_int64),
+        pytest.param([-128, 127], "i1", marks=lists_are_int64),
+        pytest.param([-1, 128], "i2", marks=lists_are_int64),
+        pytest.param([0, 32768], "i4", marks=lists_are_int64),
+        pytest.param([-(2**31), 2**31 - 1], "i4", marks=lists_are_int64),
         (np.array([65535], "u2"), "i4"),
         (np.array([0.1], "f2"), "f4"),
         (np.array([], "i8"), "u1"),
@@ -83,11 +84,11 @@ def test_over_the_file_that_the_array_maps(write, tmp_path):
 
 
 def test_an_interrupted_save_leaves_the_old_file(write, tmp_path, monkeypatch):
-    def interrupt(fd):
+    def interrupt(*paths):
         raise KeyboardInterrupt
 
     path = write(b"before")
-    monkeypatch.setattr("idxmap._io.atomic.sync", interrupt)
+    monkeypatch.setattr(os, "replace", interrupt)
     with pytest.raises(KeyboardInterrupt):
         idxmap.save(path, pixels(5))
     assert (files_in(tmp_path), path.read_bytes()) == ([path.name], b"before")

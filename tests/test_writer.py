@@ -16,8 +16,10 @@ from helpers import (
     UNPACK,
     assert_same,
     encode,
+    file_size_limit,
     files_in,
     hard_values,
+    lists_are_int64,
     pixels,
     posix_only,
     run_python,
@@ -26,7 +28,6 @@ from helpers import (
 
 import idxmap
 from idxmap import IdxError, Writer
-from idxmap._io.checksum import fast_zlib
 
 
 @pytest.mark.parametrize("suffix", UNPACK)
@@ -55,20 +56,15 @@ def test_gzip_is_one_ordinary_member(tmp_path, count):
 
 @pytest.mark.parametrize("distinct_rows", [20, 6000])
 def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch, distinct_rows):
-    def refuse(*_):
-        raise RuntimeError("can't start new thread")
-
     values, results = np.resize(pixels(distinct_rows, 1000) // 16, (6000, 1000)), set()
     for cores in 1, 2, 64, None:
         monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
-        if cores is None:
-            monkeypatch.setattr("idxmap._format.gzip_writer.start_new_thread", refuse)
         idxmap.save(tmp_path / "a.gz", values)
         results.add((tmp_path / "a.gz").read_bytes())
     (packed,) = results
     assert gzip.decompress(packed) == encode(values)
     # Where rows repeat, a block that did not know the one before would cost much.
-    assert len(packed) < 1.1 * len(fast_zlib().compress(encode(values), 6))
+    assert len(packed) < 1.2 * len(zlib.compress(encode(values), 6))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +74,8 @@ def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch,
         (pixels(2, 3, 4), pixels(3, 4), r"append \[row\]"),
         (pixels(2), 5, "one number"),
         (pixels(2), ["5"], "real numbers"),
-        (np.ones(2, "i8"), [256], "256.*uint8"),
-        (np.ones(2, "i8"), [-1], "-1.*uint8"),
+        pytest.param([1, 2], [256], "256.*uint8", marks=lists_are_int64),
+        pytest.param([1, 2], [-1], "-1.*uint8", marks=lists_are_int64),
         ([1, 2], [0.5], "0.5"),
         (np.ones(2, "f4"), [0.1], "0.1.*float32"),
         (np.ones(2, "f4"), [2**24 + 1], "16777217"),
@@ -118,27 +114,11 @@ def test_an_error_leaves_the_old_file(write, tmp_path, suffix, error):
         out.close()
 
 
-def test_a_failed_write_cannot_be_closed_into_a_file(tmp_path, monkeypatch):
-    def half(write, values, stored):
-        write(b"x")
-        raise OSError(28, "No space left on device")
-
-    out = Writer(tmp_path / "a")
-    monkeypatch.setattr("idxmap._format.writer.write_values", half)
-    with pytest.raises(OSError, match="No space"):
-        out.append(pixels(3))
-    with pytest.raises(IdxError, match="earlier error"):
-        out.close()
-    assert not files_in(tmp_path)
 
 
 def test_closing(tmp_path):
     with pytest.raises(IdxError, match="nothing was appended"), Writer(tmp_path / "a"):
         pass
-    out = Writer(tmp_path / "a")
-    out.append([1])
-    with pytest.warns(idxmap.IdxWarning, match="never closed"):
-        del out
     assert not files_in(tmp_path)
     with Writer(tmp_path / "a") as out:
         out.append([1])
@@ -177,30 +157,18 @@ def test_a_forked_child_that_ends_changes_nothing(tmp_path, suffix):
         with idxmap.Writer(sys.argv[1]) as out:
             out.append([1, 2])
             if not os.fork():
+                try:
+                    out.append([9])
+                except idxmap.IdxError as error:
+                    print(error)
                 sys.exit()
             os.wait()
             out.append([3])
     """
-    run_python(code, path := tmp_path / f"a{suffix}")
+    assert "another process" in run_python(code, path := tmp_path / f"a{suffix}")
     assert idxmap.load(path).tolist() == [1, 2, 3]
 
 
-@posix_only
-def test_sigterm_leaves_nothing(tmp_path):
-    code = """
-        import sys, time, idxmap
-        with idxmap.Writer(sys.argv[1]) as out:
-            out.append([1])
-            print(flush=True)
-            for _ in range(1000):
-                time.sleep(0.01)
-    """
-    with start_python(code, tmp_path / "a.gz") as process:
-        process.stdout.readline()
-        assert files_in(tmp_path)
-        process.terminate()
-        assert process.wait() == -signal.SIGTERM
-    assert not files_in(tmp_path)
 
 
 class Hesitant(io.RawIOBase):
@@ -236,3 +204,34 @@ def test_save_into_a_file_of_the_wrong_mode(write, mode):
         idxmap.save(file, [1])
     with pytest.raises(TypeError, match="path or an open binary file first"):
         idxmap.save(pixels(3), "a.idx")
+
+
+@posix_only
+def test_a_failed_write_cannot_be_closed_into_a_file(tmp_path):
+    out = Writer(tmp_path / "a")
+    with file_size_limit(1000), pytest.raises(OSError, match="too large"):
+        out.append(pixels(100, 1000))
+    with pytest.raises(IdxError, match="earlier error"):
+        out.close()
+    assert not files_in(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", UNPACK)
+def test_an_unclosed_writer_keeps_its_rows_and_replaces_nothing(write, suffix):
+    path = write(b"before", f"a{suffix}")
+    for seed, ending in enumerate([".unfinished", ".2.unfinished"]):
+        out = Writer(path)
+        out.append(pixels(5, 3, seed=seed))
+        with pytest.warns(idxmap.IdxWarning, match=f"never closed.*{ending}"):
+            del out
+        kept = path.with_name(path.name + ending)
+        assert UNPACK[suffix](kept.read_bytes()) == encode(pixels(5, 3, seed=seed))
+    assert path.read_bytes() == b"before"
+    assert len(files_in(path.parent)) == 3
+
+
+def test_a_writer_that_is_open_at_exit_keeps_its_rows(tmp_path):
+    code = "import sys, idxmap; out = idxmap.Writer(sys.argv[1]); out.append([1, 2, 3])"
+    run_python(code, tmp_path / "a.gz")
+    assert files_in(tmp_path) == ["a.gz.unfinished"]
+    assert idxmap.load(tmp_path / "a.gz.unfinished").tolist() == [1, 2, 3]

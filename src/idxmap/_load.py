@@ -123,9 +123,8 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
             if surplus:
                 report_surplus(source.name, surplus, strict)
             path = absolute(source.name)
-            return map_array(
-                source.fd, path, target.dtype, header.shape, header.offset, mmap == "c"
-            )
+            private = mmap == "c"
+            return map_array(source.fd, path, target.dtype, header.shape, header.offset, private)
 
     found = find_or_build(source, request, target, options) if cache else None
     if found is not None:

@@ -38,7 +38,7 @@ def open_text(path: str, progress: bool | None = False) -> Iterator[io.TextIOWra
         inside = cleanup.enter_context(Unpacked(file, path))
         report = cleanup.enter_context(progress_bar(path, progress))
 
-        class Reporting(io.BufferedReader):  # type: ignore[type-arg]
+        class Reporting(io.BufferedReader):
             def read1(self, size: int = -1, /) -> bytes:
                 report(file.tell(), source.size or 0)
                 return super().read1(size)

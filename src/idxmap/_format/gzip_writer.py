@@ -135,8 +135,10 @@ class GzipWriter:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        if failure:
-            return
+        if not failure:
+            self.finish()
+
+    def finish(self) -> None:
         if self._pending:
             self._start_job()
         while self._jobs:

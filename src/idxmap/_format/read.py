@@ -65,7 +65,7 @@ class IdxReader:
         surplus: What follows the data, once that is known. Only `strict=False` lets it pass.
     """
 
-    def __init__(self, file: Any, contents: Unpacked, options: ReadOptions, begins: int | None):
+    def __init__(self, file: Any, contents: Unpacked, options: ReadOptions, begins: int | None) -> None:
         """`contents` unpacks `file`, from the position `begins` if the file can go back there."""
         self.name = contents.name
         self.options = options
@@ -143,9 +143,8 @@ class IdxReader:
                 data += read_fully(self, -len(data) % itemsize)
             except TruncatedError:
                 sizes = diagnose.expected_and_found(self.header, self._position)
-                raise TruncatedError._about(
-                    self.name, f"truncated: {sizes}. {COPY_AGAIN}"
-                ) from None
+                cause = f"truncated: {sizes}. {COPY_AGAIN}"
+                raise TruncatedError._about(self.name, cause) from None
             if not data or len(data) % itemsize:
                 raise self._too_short(self._position)
             yield data

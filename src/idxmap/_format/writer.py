@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Self
 
 import numpy as np
 
-from idxmap._errors import IdxError, warn
+from idxmap._errors import IdxError, printable, warn
 from idxmap._format.containers import SUFFIXES
 from idxmap._format.decode import cast
 from idxmap._format.gzip_writer import GzipWriter
 from idxmap._format.header import encode_header
-from idxmap._format.read import CHUNK
 from idxmap._format.write import (
     MAX_SIZE,
     checked_array,
@@ -33,61 +33,101 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
+def _unfinished_name(path: str) -> str:
+    """The first free one of NAME.unfinished, NAME.2.unfinished and so on."""
+    numbered = (f"{path}.{number}.unfinished" for number in itertools.count(2))
+    names = itertools.chain([f"{path}.unfinished"], numbered)
+    return next(name for name in names if not os.path.lexists(name))
+
+
 class _Output:
-    """A file whose header is written last."""
+    """A file of rows, whose header is written last. `stored` is None until there are rows."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._cleanup, self._process = name, ExitStack(), os.getpid()
-        self._folder = None if is_stream(name) else os.path.dirname(os.path.realpath(name))
+        self.name = name
+        self.process = os.getpid()
+        self.stored: DType | None = None
+        self.row_shape: tuple[int, ...] = ()
+        self.count = 0
+        self._real_path = os.path.realpath(name)
+        self._is_stream = is_stream(name)
+        self._cleanup = ExitStack()
         self._file = self._cleanup.enter_context(replacing(name))
-        self._body: IO[bytes] | GzipWriter = self._file
-        self._spool: IO[bytes] | None = None
+        self._gzip: GzipWriter | None = None
+        self._spool: IO[bytes] | None = None  # Holds the rows where a header cannot be amended.
 
-    def begin(self, head: bytes) -> None:
-        suffix = suffix_of(self._name)
-        if self._folder is None or (
-            suffix in SUFFIXES and suffix != ".gz"
-        ):  # Its start cannot be amended.
-            self._spool = self._cleanup.enter_context(tempfile.TemporaryFile(dir=self._folder))
-            self._body = self._spool
+    def _header(self) -> bytes:
+        assert self.stored is not None
+        return encode_header(self.stored, (self.count, *self.row_shape))
+
+    def _begin(self) -> None:
+        suffix = suffix_of(self.name)
+        if self._is_stream:
+            self._spool = self._cleanup.enter_context(tempfile.TemporaryFile())
         elif suffix == ".gz":
-            self._body = self._cleanup.enter_context(GzipWriter(self._file, head))
+            self._gzip = GzipWriter(self._file, self._header())
+        elif suffix in SUFFIXES:
+            folder = os.path.dirname(self._real_path)
+            self._spool = self._cleanup.enter_context(tempfile.TemporaryFile(dir=folder))
         else:
-            self._file.write(head)
+            self._file.write(self._header())
 
     def write(self, values: Array, stored: DType) -> None:
-        write_values(self._body.write, values, stored)
+        if self.stored is None:
+            self.stored = stored
+            self.row_shape = values.shape[1:]
+            self._begin()
+        body = self._gzip or self._spool or self._file
+        write_values(body.write, values, stored)
         (self._spool or self._file).flush()  # Or a forked child would write the buffer again.
+        self.count += len(values)
 
-    def finish(self, head: bytes) -> None:
+    def _complete(self) -> None:
+        if self._spool:
+            self._spool.seek(0)
+            with compressed(self._file, self.name) as packed:
+                packed.write(self._header())
+                shutil.copyfileobj(self._spool, packed)
+        elif self._gzip:
+            self._gzip.amend_head(self._header())
+            self._gzip.finish()
+        else:
+            self._file.seek(0)
+            self._file.write(self._header())
+
+    def finish(self) -> None:
         with self._cleanup:
-            if self._spool:
-                self._spool.seek(0)
-                with compressed(self._file, self._name) as packed:
-                    packed.write(head)
-                    while data := self._spool.read(CHUNK):
-                        packed.write(data)
-            elif isinstance(self._body, GzipWriter):
-                self._body.amend_head(head)
-            else:
-                self._file.seek(0)
-                self._file.write(head)
+            if self.stored is None:
+                cause = "nothing was appended, so it has no type. Append an array of no rows."
+                raise IdxError._about(self.name, cause)
+            self._complete()
 
     def discard(self, reason: BaseException) -> None:
         self._cleanup.__exit__(type(reason), reason, reason.__traceback__)
 
     def abandon(self) -> None:
-        self.discard(GeneratorExit())
-        if os.getpid() == self._process:
-            warn(self._name, "was not written, since its Writer was never closed.")
+        """Keep the rows of a Writer that was never closed, and replace nothing."""
+        if self.stored is None or os.getpid() != self.process:
+            self.discard(GeneratorExit())
+        elif self._is_stream:
+            self.finish()
+        else:
+            self._complete()
+            self._file.close()
+            kept = _unfinished_name(self._real_path)
+            os.rename(self._file.name, kept)
+            self.discard(GeneratorExit())
+            warn(self.name, f"its Writer was never closed. The rows are in {printable(kept)}.")
 
 
 class Writer:
     """Writes an IDX file a few rows at a time, in bounded memory.
 
     The file appears only when the writer is closed without an error, and replaces what is there
-    as `save` does. The type and the shape of a row come from the first `append`. Threads may share
-    a writer.
+    as `save` does. A writer that is never closed leaves its rows in `NAME.unfinished` instead.
+
+    The type and the shape of a row come from the first `append`. Threads may share a writer, but
+    processes may not.
 
     Args:
         path: Where to write. The suffixes .gz, .xz, .bz2 and .zip compress.
@@ -107,8 +147,13 @@ class Writer:
         self._name = os.fsdecode(path)
         self._output = _Output(self._name)
         self._is_open = weakref.finalize(self, self._output.abandon)
-        self._form: tuple[DType, tuple[int, ...]] | None = None
-        self._count, self._is_written, self._turn = 0, False, threading.Lock()
+        self._is_written = False
+        self._lock = threading.Lock()
+
+    def _require_own_process(self) -> None:
+        if os.getpid() != self._output.process:
+            cause = "its Writer belongs to another process. Give each process a file of its own."
+            raise IdxError._about(self._name, cause)
 
     def append(self, rows: ArrayLike) -> None:
         """Add rows. If they are refused, the writer stays as it was.
@@ -118,7 +163,7 @@ class Writer:
 
         Raises:
             IdxError: The rows have another shape than the first ones, or a value that the file's
-                type cannot hold exactly; or the writer is closed.
+                type cannot hold exactly; or the writer is closed, or is another process's.
             OSError: Writing failed. The writer then discards the file.
 
         Examples:
@@ -128,33 +173,35 @@ class Writer:
             >>> idxmap.load("numbers.idx").tolist()
             [1, 2, 300]
         """
-        with self._turn:
-            self._append(rows)
+        self._require_own_process()
+        with self._lock:
+            if not self._is_open.alive:
+                raise IdxError._about(self._name, "its Writer is closed, and takes no more rows.")
+            if isinstance(rows, list | tuple) and not rows:  # It has no type and no row's shape.
+                return
+            values, stored = self._checked(rows)
+            try:
+                self._output.write(values, stored)
+            except BaseException as error:
+                self._is_open.detach()
+                self._output.discard(error)
+                raise
 
-    def _append(self, rows: ArrayLike) -> None:
-        if not self._is_open.alive:
-            raise IdxError._about(self._name, "its Writer is closed, and takes no more rows.")
-        if isinstance(rows, list | tuple) and not rows:  # It has neither a type nor a row's shape.
-            return
+    def _checked(self, rows: ArrayLike) -> tuple[Array, DType]:
+        """The rows as an array, and the type that the file stores."""
         values = checked_array(self._name, rows)
         if not values.ndim and values.dtype.hasobject:
             cause = f"expected an array or a list of rows, found {type(rows).__name__}."
             raise IdxError._about(self._name, cause)
         if not values.ndim:
             raise IdxError._about(self._name, "expected rows, found one number. Append [number].")
-        stored, shape = self._form or (stored_type(self._name, values), values.shape[1:])
-        if self._form:
-            values = self._like_the_first(values, stored, shape)
-        if self._count + len(values) > MAX_SIZE:
+        stored = self._output.stored
+        if stored is None:
+            return values, stored_type(self._name, values)
+        values = self._like_the_first(values, stored, self._output.row_shape)
+        if self._output.count + len(values) > MAX_SIZE:
             raise IdxError._about(self._name, "IDX ends at 2**32 - 1 rows. Begin another file.")
-
-        def write() -> None:
-            if not self._form:
-                self._output.begin(encode_header(stored, (0, *shape)))
-            self._output.write(values, stored)
-            self._form, self._count = (stored, shape), self._count + len(values)
-
-        self._or_discard(write)
+        return values, stored
 
     def _like_the_first(self, values: Array, stored: DType, shape: tuple[int, ...]) -> Array:
         if values.shape == (0,):  # As np.array([]), which has no shape of a row.
@@ -177,14 +224,6 @@ class Writer:
                 raise IdxError._about(self._name, f"{cause} Convert all rows to one type first.")
         return result
 
-    def _or_discard(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except BaseException as error:
-            self._is_open.detach()
-            self._output.discard(error)
-            raise
-
     def close(self) -> None:
         """Finish the file and give it its name. A `with` block does this. Closing twice is safe.
 
@@ -202,17 +241,11 @@ class Writer:
             >>> os.path.exists("numbers.idx")
             True
         """
-
-        def finish() -> None:
-            if not self._form:
-                cause = "nothing was appended, so it has no type. Append an array of no rows."
-                raise IdxError._about(self._name, cause)
-            self._output.finish(encode_header(self._form[0], (self._count, *self._form[1])))
-            self._is_written = True
-
-        with self._turn:
+        self._require_own_process()
+        with self._lock:
             if self._is_open.detach():
-                self._or_discard(finish)
+                self._output.finish()
+                self._is_written = True
             elif not self._is_written:
                 raise IdxError._about(self._name, "was not written, because of an earlier error.")
 
@@ -223,9 +256,9 @@ class Writer:
         if error is None:
             self.close()
             return
-        with self._turn:
+        with self._lock:
             if self._is_open.detach():
                 self._output.discard(GeneratorExit())  # `error` is not about this file.
 
     def __repr__(self) -> str:
-        return f"<Writer of {self._name!r}, {self._count} rows>"
+        return f"<Writer of {self._name!r}, {self._output.count} rows>"
