@@ -191,3 +191,16 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.001)
+
+
+@contextlib.contextmanager
+def file_size_limit(size):
+    """Make real writes fail beyond this size, as on a full disk. POSIX only."""
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -5,9 +5,18 @@ import tracemalloc
 import idx2numpy
 import numpy as np
 import pytest
-from helpers import CODES, UNPACK, assert_same, encode, files_in, hard_values, pixels, posix_only
+from helpers import (
+    CODES,
+    UNPACK,
+    assert_same,
+    encode,
+    files_in,
+    hard_values,
+    needs_int64_default,
+    pixels,
+    posix_only,
+)
 
-from helpers import lists_are_int64
 import idxmap
 
 
@@ -34,11 +43,11 @@ def test_round_trips_with_idx2numpy(tmp_path, kind):
     ("values", "stored"),
     [
         ([True, False], "u1"),
-        pytest.param([0, 255], "u1", marks=lists_are_int64),
-        pytest.param([-128, 127], "i1", marks=lists_are_int64),
-        pytest.param([-1, 128], "i2", marks=lists_are_int64),
-        pytest.param([0, 32768], "i4", marks=lists_are_int64),
-        pytest.param([-(2**31), 2**31 - 1], "i4", marks=lists_are_int64),
+        pytest.param([0, 255], "u1", marks=needs_int64_default),
+        pytest.param([-128, 127], "i1", marks=needs_int64_default),
+        pytest.param([-1, 128], "i2", marks=needs_int64_default),
+        pytest.param([0, 32768], "i4", marks=needs_int64_default),
+        pytest.param([-(2**31), 2**31 - 1], "i4", marks=needs_int64_default),
         (np.array([65535], "u2"), "i4"),
         (np.array([0.1], "f2"), "f4"),
         (np.array([], "i8"), "u1"),

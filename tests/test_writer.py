@@ -4,7 +4,6 @@ import gzip
 import io
 import os
 import shutil
-import signal
 import subprocess
 import tracemalloc
 import zlib
@@ -19,11 +18,10 @@ from helpers import (
     file_size_limit,
     files_in,
     hard_values,
-    lists_are_int64,
+    needs_int64_default,
     pixels,
     posix_only,
     run_python,
-    start_python,
 )
 
 import idxmap
@@ -74,8 +72,8 @@ def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch,
         (pixels(2, 3, 4), pixels(3, 4), r"append \[row\]"),
         (pixels(2), 5, "one number"),
         (pixels(2), ["5"], "real numbers"),
-        pytest.param([1, 2], [256], "256.*uint8", marks=lists_are_int64),
-        pytest.param([1, 2], [-1], "-1.*uint8", marks=lists_are_int64),
+        pytest.param([1, 2], [256], "256.*uint8", marks=needs_int64_default),
+        pytest.param([1, 2], [-1], "-1.*uint8", marks=needs_int64_default),
         ([1, 2], [0.5], "0.5"),
         (np.ones(2, "f4"), [0.1], "0.1.*float32"),
         (np.ones(2, "f4"), [2**24 + 1], "16777217"),
@@ -112,8 +110,6 @@ def test_an_error_leaves_the_old_file(write, tmp_path, suffix, error):
     assert (files_in(tmp_path), path.read_bytes()) == ([path.name], b"before")
     with pytest.raises(IdxError, match="not written"):
         out.close()
-
-
 
 
 def test_closing(tmp_path):
@@ -167,8 +163,6 @@ def test_a_forked_child_that_ends_changes_nothing(tmp_path, suffix):
     """
     assert "another process" in run_python(code, path := tmp_path / f"a{suffix}")
     assert idxmap.load(path).tolist() == [1, 2, 3]
-
-
 
 
 class Hesitant(io.RawIOBase):

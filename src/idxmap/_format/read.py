@@ -65,7 +65,9 @@ class IdxReader:
         surplus: What follows the data, once that is known. Only `strict=False` lets it pass.
     """
 
-    def __init__(self, file: Any, contents: Unpacked, options: ReadOptions, begins: int | None) -> None:
+    def __init__(
+        self, file: Any, contents: Unpacked, options: ReadOptions, begins: int | None
+    ) -> None:
         """`contents` unpacks `file`, from the position `begins` if the file can go back there."""
         self.name = contents.name
         self.options = options
