@@ -1,3 +1,4 @@
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -56,3 +57,18 @@ def kernel(request):
         pytest.skip("this processor or compiler has no vector path")
     yield
     use_vector(True)
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Grows by one for each cache entry that gets its name."""
+    names = []
+    replace = os.replace
+
+    def noting_replace(start, end):
+        replace(start, end)
+        if str(end).endswith(".idxmap1.npy"):
+            names.append(end)
+
+    monkeypatch.setattr(os, "replace", noting_replace)
+    return names

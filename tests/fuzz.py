@@ -6,17 +6,12 @@ Usage: python tests/fuzz.py CORPUS_FOLDER [libFuzzer options]
 import io
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["idxmap"]):
-    import idxmap._dataset.dataset
-    import idxmap._format.archives
-    import idxmap._format.decode
-    import idxmap._format.diagnose  # noqa: F401
-    from idxmap._native.header import HeaderFault, decode
+    from idxmap import Dataset  # noqa: F401
 
 from any_steps import check_steps
 from helpers import CODES, WRAPPERS, encode, gz, hard_values, pixels, tarred
@@ -27,9 +22,6 @@ def one_input(data):
     if data[:1] == b"S":
         check_steps(data[1:])
         return
-    with suppress(HeaderFault):
-        _, shape, offset, _ = decode(data, 64)
-        assert offset == 4 + 4 * len(shape) <= len(data)
     # Mutation seldom gets past a checksum, so also try the input inside a sound container.
     for content in data, gz(data):
         check_right_or_refused(content, lambda content=content: io.BytesIO(content))

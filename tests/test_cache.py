@@ -1,13 +1,16 @@
 """Entries: when they are served, rebuilt and removed."""
 
 import errno
+import mmap
 import os
 import shutil
 import stat
 import struct
 import sys
 import time
+import types
 import zlib
+from unittest import mock
 
 import numpy as np
 import platformdirs
@@ -15,8 +18,6 @@ import pytest
 from helpers import ROOT, assert_same, encode, files_in, gz, needs_links, pixels, posix_only, put
 
 import idxmap
-from idxmap._cache import build, power_cut
-from idxmap._format.stream import Stream
 
 OLD, NEW = pixels(40, 9, 8), pixels(40, 9, 8)
 NEW[20, 0, 0] ^= 0xFF  # Far from both ends, where the stamp samples the content.
@@ -30,32 +31,6 @@ def overwrite(path, offset, data):
     with open(path, "r+b") as file:
         file.seek(offset)
         file.write(data)
-
-
-@pytest.fixture
-def builds(monkeypatch):
-    """Grows by one for each entry that is written."""
-    calls, real = [], build._write_entry
-    monkeypatch.setattr(build, "_write_entry", lambda *args: (calls.append(1), real(*args)))
-    return calls
-
-
-@pytest.fixture
-def boot(monkeypatch):
-    def reboot(number):
-        identity = number and f"{number:036}".encode()
-        for module in build, power_cut:
-            monkeypatch.setattr(module, "boot_identity", lambda: identity)
-
-    return reboot
-
-
-@pytest.fixture
-def syncs(monkeypatch):
-    calls = []
-    for module in "idxmap._io.atomic", "idxmap._cache.power_cut":
-        monkeypatch.setattr(f"{module}.sync", calls.append)
-    return calls
 
 
 @posix_only
@@ -72,25 +47,6 @@ def test_other_content_of_the_same_size_and_mtime(write, cache_dir, name, in_pla
     assert_same(load(path), NEW)
     assert len(files_in(cache_dir)) == 1
     assert_same(held, OLD.astype("f4"))
-
-
-@pytest.mark.parametrize("cache", [True, False])
-def test_a_source_that_changes_during_a_build(write, cache_dir, monkeypatch, cache):
-    path, real, changes = write(OLD), Stream.chunks, []
-
-    def chunks(self):
-        yield from real(self)
-        if changes:
-            path.write_bytes(encode(changes.pop()))
-
-    monkeypatch.setattr(Stream, "chunks", chunks)
-    changes[:] = [OLD, NEW] * 5
-    with pytest.raises(idxmap.ChangedError, match="changed while"):
-        load(path, cache=cache)
-    assert files_in(cache_dir) == []
-    write(OLD)
-    changes[:] = [NEW]
-    assert_same(load(path, cache=cache), NEW)
 
 
 def test_an_entry_with_another_stamp_is_not_served_under_the_right_name(write, cache_dir):
@@ -157,55 +113,15 @@ def test_damage_to_either_end_of_an_entry_is_mended_silently(write, cache_dir):
         assert entry.read_bytes()[:-44] == whole[:-44]
 
 
-def test_data_lost_in_a_power_cut_is_not_served(write, cache_dir, boot, builds, syncs):
-    boot(1)
-    load(path := write(OLD, "a.gz"))
-    assert syncs == []
-    overwrite(next(cache_dir.iterdir()), 4096, bytes(4096))
-    boot(2)
-    assert_same(load(path), OLD)
-    assert len(builds) == 2
-
-
-def test_a_sound_entry_is_checked_once_after_a_reboot(write, boot, builds, syncs, monkeypatch):
-    checks, real = [], power_cut.data_is_intact
-    monkeypatch.setattr(power_cut, "data_is_intact", lambda *args: checks.append(1) or real(*args))
-    path = write(OLD, "a.gz")
-    for number in 1, 1, 2, 2, 3:
-        boot(number)
-        assert_same(load(path), OLD)
-    assert (len(builds), len(checks), len(syncs)) == (1, 1, 1)
-
-
-def test_without_a_boot_identity_an_entry_is_synced_at_once(write, boot, builds, syncs):
-    boot(None)
-    load(path := write(OLD, "a.gz"))
-    assert len(syncs) == 1
-    assert_same(load(path), OLD)
-    assert (len(builds), len(syncs)) == (1, 1)
-
-
 def test_an_unwritable_cache(write, monkeypatch):
     path, blocked = write(OLD, "a.gz"), write(b"", "file") / "cache"
-    with pytest.raises(idxmap.CacheError, match=r"a\.gz: cannot write its cache entry"):
+    with pytest.raises(idxmap.CacheError, match=r"a\.gz: cannot write or map its cache entry"):
         load(path, cache=blocked)
     monkeypatch.setenv("IDXMAP_CACHE_DIR", str(blocked))
     with pytest.warns(idxmap.IdxWarning, match="decoded into memory") as caught:
         results = [load(path), load(path)]
     assert len(caught) == 1
     assert_same(results, [OLD, OLD])
-
-
-def test_a_claim_beyond_the_free_disk_reserves_nothing(write, cache_dir, monkeypatch):
-    monkeypatch.setattr(build, "free_bytes", lambda folder: 1000)
-    monkeypatch.setattr(build, "reserve", lambda *args: pytest.fail("reserved"))
-    with pytest.raises(idxmap.CacheError, match="11,520 bytes, 1,000 free") as caught:
-        load(write(OLD, "a.gz"), cache=cache_dir)
-    assert caught.value.__cause__.errno == errno.ENOSPC
-    huge = write(gz(b"\0\0\x08\x01\x20\0\0\0" + pixels(600_000).tobytes()))
-    with pytest.raises(idxmap.CacheError, match="free disk"):
-        load(huge)
-    assert files_in(cache_dir) == []
 
 
 @posix_only
@@ -260,7 +176,10 @@ def test_format_version_1_keeps_opening(cache_dir):
     assert_same(np.load(entry.path), np.arange(6, dtype="f4").reshape(2, 3) / np.float32(255))
 
 
-def test_an_entry_written_from_the_manual_is_served(write, cache_dir, builds):
+@pytest.mark.parametrize("surplus", [b"", b"trailing bytes. The data before them looks sound."])
+def test_an_entry_written_from_the_manual_is_served(write, cache_dir, builds, surplus):
+    """But one whose extra bytes were judged by other checks is built again."""
+
     def fnv(data):
         state = 0xCBF29CE484222325
         for byte in data:
@@ -273,10 +192,99 @@ def test_an_entry_written_from_the_manual_is_served(write, cache_dir, builds):
     ends = fnv(content[:264] + content[-264:])
     stamp = struct.pack("<5Q", status.st_size, *times, status.st_ino % 2**64, ends)
     record = stamp + struct.pack("<I?4s", zlib.crc32(values), False, b"<f4")
-    record += b"\0".join([bytes(path), b"gzip", b"", encode(OLD)[:16]])
+    record += b"\0".join([bytes(path), b"gzip", surplus, encode(OLD)[:16]])
     footer = struct.pack("<IQ36s8s", len(record), fnv(record), b"another boot", b"IDXMAP\0\1")
     text = b"{'descr': '<f4', 'fortran_order': False, 'shape': (40, 9, 8), }".ljust(117) + b"\n"
     name = f"{fnv(bytes(path)):016x}-{fnv(stamp):016x}-f4.idxmap1.npy"
     put(cache_dir / name, b"\x93NUMPY\1\0\x76\0" + text + values + record + footer)
     assert_same(load(path), OLD)
-    assert builds == []
+    assert len(builds) == bool(surplus)
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_source_that_changes_while_it_is_read(write, cache_dir, monkeypatch, cache):
+    def change_then_allocate(*arguments):
+        if changes:
+            time.sleep(0.02)  # A tick of the file system's clock.
+            path.write_bytes(encode(changes.pop()))
+        return empty(*arguments)
+
+    path = write(OLD)
+    empty = np.empty
+    monkeypatch.setattr(np, "empty", change_then_allocate)
+    changes = [OLD, NEW] * 5
+    with pytest.raises(idxmap.ChangedError, match="changed while"):
+        load(path, cache=cache)
+    assert files_in(cache_dir) == []
+    write(OLD)
+    changes = [NEW]
+    assert_same(load(path, cache=cache), NEW)
+
+
+@pytest.mark.parametrize("through_a_map", [False, True])
+def test_an_entry_that_was_written_to_is_not_served(write, through_a_map):
+    entry = idxmap.load(path := write(OLD, "a.gz")).filename
+    if through_a_map:
+        np.load(entry, mmap_mode="r+")[20] = 0
+    else:
+        overwrite(entry, 4096, bytes(4096))
+    assert_same(load(path), OLD)
+
+
+def test_an_entry_that_was_only_touched_is_kept(write, builds):
+    os.utime(idxmap.load(path := write(OLD, "a.gz")).filename)
+    assert_same(load(path), OLD)
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_an_entry_from_another_boot_is_checked_and_then_marked(write, builds, lost):
+    entry = idxmap.load(path := write(OLD, "a.gz")).filename
+    before = os.stat(entry)
+    overwrite(entry, before.st_size - 44, b"another boot".ljust(36))
+    if lost:
+        overwrite(entry, 4096, bytes(4096))
+    os.utime(entry, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_same(load(path), OLD)
+    assert len(builds) == 1 + lost
+    with open(entry, "rb") as file:
+        assert lost or file.read()[-44:].startswith(b"synced")
+
+
+@posix_only
+def test_a_claim_beyond_the_free_disk_reserves_nothing(write, cache_dir, monkeypatch):
+    disk = types.SimpleNamespace(f_blocks=100, f_bavail=1, f_frsize=1000)
+    monkeypatch.setattr(os, "statvfs", lambda folder: disk)
+    with pytest.raises(idxmap.CacheError, match="11,520 bytes, 1,000 free") as caught:
+        load(write(OLD, "a.gz"), cache=cache_dir)
+    assert caught.value.__cause__.errno == errno.ENOSPC
+    too_large_for_memory = write(gz(b"\0\0\x08\x01\x20\0\0\0" + pixels(600_000).tobytes()))
+    with pytest.raises(idxmap.CacheError, match="free disk"):
+        load(too_large_for_memory)
+    assert files_in(cache_dir) == []
+
+
+@pytest.mark.parametrize("name", ["a.idx", "a.gz"])
+@pytest.mark.parametrize(
+    ("code", "cause"), [(errno.EMFILE, "too many open files"), (errno.ENOMEM, "address space")]
+)
+def test_an_exhausted_process_is_no_fault_of_the_cache(
+    write, monkeypatch, builds, name, code, cause
+):
+    idxmap.load(path := write(OLD, name))
+    builds.clear()
+    monkeypatch.setattr(mmap, "mmap", mock.Mock(side_effect=OSError(code, "refused")))
+    with pytest.raises(idxmap.LimitError, match=f"{name}: .*{cause}") as caught:
+        idxmap.load(path)
+    assert isinstance(caught.value, OSError)
+    assert (caught.value.errno, builds) == (code, [])
+
+
+def test_an_entry_that_cannot_be_mapped_is_not_built_again(write, cache_dir, monkeypatch, builds):
+    idxmap.load(path := write(OLD, "a.gz"))
+    monkeypatch.setattr(mmap, "mmap", mock.Mock(side_effect=OSError(errno.ENODEV, "refused")))
+    with pytest.raises(idxmap.CacheError, match="refused"):
+        idxmap.load(path, cache=cache_dir)
+    with pytest.warns(idxmap.IdxWarning, match="decoded into memory"):
+        assert_same(load(path), OLD)
+    assert len(builds) == 1

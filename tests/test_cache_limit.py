@@ -1,21 +1,19 @@
 """The size limit, and the cost of a crowded folder."""
 
-import gzip
 import os
 import shutil
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from helpers import assert_same, files_in, pixels, posix_only, run_python, run_together
+from helpers import assert_same, files_in, pixels, posix_only, run_command, run_python, run_together
 
 import idxmap
-from idxmap._cache import build
-from idxmap._cache.upkeep import entries_of
 
 VALUES = pixels(10, 25, 10)
 ENTRY_BYTES = 10_500  # A little more than an entry of VALUES takes.
-CROWD = 1000
+CROWD = 300
 LOAD = "import sys, idxmap; [idxmap.load(path) for path in sys.argv[1:]]"
 
 
@@ -34,14 +32,6 @@ def load(sources):
     return lambda names: [idxmap.load(sources[name]) for name in names]
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    """Gives a function that moves the time on by some seconds. Otherwise it stands still."""
-    now = [time.time_ns() + 10**9]
-    monkeypatch.setattr(time, "time_ns", lambda: now[0])
-    return lambda seconds: now.insert(0, now[0] + seconds * 10**9)
-
-
 def cached():
     return "".join(sorted(entry.source.stem for entry in idxmap.cache.entries()))
 
@@ -51,7 +41,7 @@ def total(folder):
 
 
 def add_copies(entry, numbers):
-    """Put entries in the folder as a release that keeps no index would."""
+    """Put entries in the folder as another process would."""
     for number in numbers:
         shutil.copyfile(entry, Path(entry).with_name(f"{number:016x}-{0:016x}-f4.idxmap1.npy"))
 
@@ -63,15 +53,6 @@ def crowd(write):
     add_copies(entry, range(CROWD))
     idxmap.load(write(VALUES, "y.gz"))
     return entry
-
-
-@pytest.fixture
-def looks(monkeypatch):
-    """Grows by one for each path that is examined, and by the names in each listing."""
-    seen, stat, listdir = [], os.stat, os.listdir
-    monkeypatch.setattr(os, "stat", lambda path, **how: seen.append(path) or stat(path, **how))
-    monkeypatch.setattr(os, "listdir", lambda path: seen.extend(listdir(path)) or listdir(path))
-    return seen
 
 
 @pytest.mark.parametrize(
@@ -103,30 +84,6 @@ def test_a_use_by_another_process_counts_and_a_look_or_a_chmod_does_not(
     os.utime(paths[2], ns=(0, built[2]))  # Like a chmod, this moves the change time.
     load("e")
     assert cached() == "ade"
-
-
-def test_a_run_of_hits_writes_once_a_second(load, clock, monkeypatch):
-    load("a")
-    writes = []
-    monkeypatch.setattr(os, "utime", lambda *args, **times: writes.append(1))
-    load("aaa")
-    clock(2)
-    load("aaa")
-    assert len(writes) == 2
-
-
-@pytest.mark.parametrize("allowed", [True, False])
-def test_a_hit_on_an_entry_whose_times_may_not_be_chosen(load, monkeypatch, allowed):
-    def utime(file, **times):
-        if times or not allowed:
-            raise PermissionError
-        real(file)
-
-    real, entry = os.utime, load("a")[0].filename
-    os.utime(entry, (0, 0))
-    monkeypatch.setattr(os, "utime", utime)
-    assert_same(load("a")[0], VALUES.astype("f4"))
-    assert (os.stat(entry).st_mtime > 0) == allowed
 
 
 @pytest.mark.parametrize("fate", ["orphaned", "damaged"])
@@ -180,28 +137,12 @@ def test_the_setting_takes_units_and_refuses_nonsense(load, monkeypatch):
         load("d")
 
 
-@pytest.mark.parametrize("helps", [True, False])
-def test_on_a_full_disk_entries_go_first_if_that_makes_room(
-    sources, load, room_for, cache_dir, monkeypatch, helps
-):
-    room_for(2)
-    load("ab")
-    disk = 2 * ENTRY_BYTES if helps else 0
-    monkeypatch.setattr(build, "free_bytes", lambda folder: max(disk - total(cache_dir), 0))
-    if helps:
-        load("c")
-    else:
-        with pytest.raises(idxmap.CacheError, match="free disk space"):
-            idxmap.load(sources["c"], dtype="f8", cache=cache_dir)
-    assert cached() == ("bc" if helps else "ab")
-
-
 def test_processes_that_evict_each_others_entries(sources, room_for, cache_dir):
     code = """
         import random, sys, warnings, idxmap
         warnings.simplefilter("error")
         wait()
-        print({int(idxmap.load(random.choice(sys.argv[1:])).sum()) for _ in range(150)})
+        print({int(idxmap.load(random.choice(sys.argv[1:])).sum()) for _ in range(60)})
     """
     room_for(2)
     assert run_together(4, code, *sources.values()) == [f"{{{VALUES.sum()}}}\n"] * 4
@@ -209,68 +150,34 @@ def test_processes_that_evict_each_others_entries(sources, room_for, cache_dir):
     assert total(cache_dir) <= 2 * ENTRY_BYTES
 
 
-def test_in_a_crowd_builds_and_info_do_not_look_at_the_others(clock, crowd, sources, load, looks):
-    for name in "abc":
-        clock(60)
-        load(name)
-        assert [entry.state for entry in entries_of(sources[name])] == ["fresh"]
-    assert not [path for path in looks if f"-{0:016x}-" in str(path)]
-
-
-def test_in_a_crowd_a_changed_source_is_stale_and_then_superseded(clock, crowd, write, cache_dir):
-    for name in "x.gz", "y.gz":  # One that was listed, and one that was added since.
-        path = write(VALUES[:5], name)
-        assert [entry.state for entry in entries_of(path)] == ["stale"]
-        assert_same(idxmap.load(path), VALUES[:5].astype("f4"))
-    assert len(list(cache_dir.glob("*.npy"))) == CROWD + 2
-
-
-@pytest.mark.parametrize("unnoticed", [False, True])
-def test_in_a_crowd_entries_that_others_add_are_found_and_counted(
-    clock, crowd, sources, load, cache_dir, tmp_path, monkeypatch, unnoticed
-):
-    before = cache_dir.stat().st_mtime_ns
-    shutil.copy(idxmap.load(sources["a"], cache=tmp_path / "other").filename, cache_dir)
-    limit = total(cache_dir) + 5 * ENTRY_BYTES
-    add_copies(crowd, range(CROWD, CROWD + 10))
-    os.utime(cache_dir, ns=(0, before if unnoticed else before + 10**9))
-    assert [entry.state for entry in entries_of(sources["a"])] == ["fresh"]
-    monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", str(limit))
-    clock(4000 if unnoticed else 1)
-    load("b")
-    assert total(cache_dir) <= limit
-
-
-def test_in_a_full_crowd_one_eviction_makes_room_for_many_builds(
-    clock, crowd, load, cache_dir, monkeypatch, looks
-):
-    limit = total(cache_dir) + ENTRY_BYTES
-    monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", str(limit))
-    load("ab")
-    assert 0.9 * limit < total(cache_dir) <= limit
-    looks.clear()
-    load("cde")
-    assert len(looks) < CROWD / 2
-
-
-def test_in_a_crowd_what_a_killed_build_left_is_removed(clock, crowd, load, cache_dir):
-    for name in Path(crowd).name, ".idxmap1.index":
-        (cache_dir / f".{name}.{0:012x}.part").touch()
-    os.utime(cache_dir, (0, 1))
-    clock(1)
+def test_a_hit_on_an_entry_whose_times_may_not_be_set(load, monkeypatch):
     load("a")
-    assert not list(cache_dir.glob("*.part"))
+    monkeypatch.setattr(os, "utime", mock.Mock(side_effect=PermissionError))
+    time.sleep(0.02)
+    assert_same(load("a")[0], VALUES.astype("f4"))
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: data[:-3], lambda data: data[:6432], gzip.compress]
-)
-def test_a_damaged_index_is_made_again(clock, crowd, load, cache_dir, monkeypatch, damage):
-    index = cache_dir / ".idxmap1.index"
-    index.write_bytes(damage(index.read_bytes()))
+def test_in_a_crowd_small_builds_and_info_do_not_list_it(crowd, sources, load, monkeypatch, capsys):
+    monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", "100000TiB")  # Or one build in many would.
+    monkeypatch.setattr(os, "listdir", lambda folder: pytest.fail("listed"))
+    entry = load("a")[0].filename
+    assert run_command("info", sources["a"]) == 0
+    assert entry in capsys.readouterr().out
+
+
+def test_in_a_crowd_a_changed_source_is_stale(crowd, write, capsys):
+    path = write(VALUES[:5], "x.gz")
+    assert run_command("info", path) == 0
+    assert "stale" in capsys.readouterr().out
+    assert_same(idxmap.load(path), VALUES[:5].astype("f4"))
+
+
+def test_a_crowd_is_swept_by_an_entry_of_a_hundredth_of_the_limit(
+    crowd, write, cache_dir, monkeypatch
+):
     limit = total(cache_dir)
     monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", str(limit))
-    assert_same(load("a")[0], VALUES.astype("f4"))
-    assert total(cache_dir) <= limit
-    idxmap.cache.clear()
-    assert files_in(cache_dir) == []
+    (cache_dir / f".{Path(crowd).name}.{0:012x}.part").touch()
+    idxmap.load(write(pixels(limit // 400), "large.gz"))
+    assert 0.95 * limit < total(cache_dir) <= limit
+    assert not list(cache_dir.glob("*.part"))

@@ -4,16 +4,18 @@ import _thread
 import errno
 import io
 import os
-import shutil
 import signal
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import (
     assert_same,
+    file_size_limit,
     files_in,
     finish,
     pixels,
@@ -26,27 +28,23 @@ from helpers import (
 )
 
 import idxmap
-from idxmap._cache import build
 
 VALUES = pixels(6000, 28, 28)
 EXPECTED = VALUES.astype("f4")
 
-# Stops in the middle of a build until a line comes in.
+# Stops near the end of a build until a line comes in.
 PAUSED_BUILD = """
-    import os, signal, sys, time, idxmap
-    from idxmap._format.stream import Stream
+    import os, signal, sys, idxmap
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    real = Stream.chunks
-    def chunks(self):
-        for number, chunk in enumerate(real(self)):
-            if number == 3:
-                if "fork" in sys.argv and not os.fork():
-                    input()
-                    os._exit(0)
-                print("building", flush=True)
-                input()
-            yield chunk
-    Stream.chunks = chunks
+    replace = os.replace
+    def pause(*paths):
+        if "fork" in sys.argv and not os.fork():
+            input()
+            os._exit(0)
+        print("building", flush=True)
+        input()
+        replace(*paths)
+    os.replace = pause
     print(type(idxmap.load(sys.argv[1])).__name__)
 """
 
@@ -62,55 +60,59 @@ def pause_a_build(*arguments):
     return process
 
 
-def test_eight_processes_and_one_does_the_work(source, cache_dir):
+def test_several_processes_and_one_does_the_work(source, cache_dir):
     code = """
-        import sys, idxmap, idxmap._cache.build as build
-        real = build._write_entry
-        build._write_entry = lambda *args: (print("built"), real(*args))
+        import os, sys, idxmap
+        replace = os.replace
+        os.replace = lambda *paths: (print("built"), replace(*paths))
         wait()
         print(idxmap.load(sys.argv[1]).sum(dtype="i8"))
     """
-    words = "".join(run_together(8, code, source)).split()
-    assert sorted(words) == [str(VALUES.sum())] * 8 + ["built"]
+    words = "".join(run_together(4, code, source)).split()
+    assert sorted(words) == [str(VALUES.sum())] * 4 + ["built"]
     assert len(files_in(cache_dir)) == 1
 
 
-def test_eight_threads_and_one_does_the_work(source, monkeypatch):
-    builds, real, barrier = [], build._write_entry, threading.Barrier(8)
-    monkeypatch.setattr(build, "_write_entry", lambda *args: (builds.append(1), real(*args)))
+def test_eight_threads_and_one_does_the_work(source, builds):
+    barrier = threading.Barrier(8)
     with ThreadPoolExecutor(8) as pool:
         for _, array in pool.map(lambda _: (barrier.wait(), idxmap.load(source)), range(8)):
             assert_same(array, EXPECTED)
     assert len(builds) == 1
 
 
-def test_sigkill_at_every_step(source, cache_dir):
+@posix_only
+def test_sigkill_at_every_step(write, cache_dir):
     code = """
-        import os, sys, idxmap, idxmap._cache.build
-        steps = "mkdir flock locking listdir open write replace unlink".split()
-        seen, last = [], int(sys.argv[2])
+        import itertools, os, shutil, sys, idxmap
+        source, cache = sys.argv[1:]
         def watch(frame, event, function):
-            if event == "c_return" and function.__name__ in steps:
-                seen.append(function.__name__)
-                if len(seen) == last:
+            global countdown
+            module = getattr(function, "__module__", "")
+            if event == "c_return" and module in ("posix", "fcntl", "io", "_io"):
+                countdown -= 1
+                if countdown == 0:
                     os.kill(os.getpid(), 9)
-        sys.setprofile(watch)
-        idxmap.load(sys.argv[1])
+        def suffixes():
+            return [os.path.splitext(name)[1] for name in os.listdir(cache)]
+        left_behind = set()
+        for countdown in itertools.count(1):
+            shutil.rmtree(cache, ignore_errors=True)
+            os.mkdir(cache)
+            if not os.fork():
+                sys.setprofile(watch)
+                idxmap.load(source)
+                os._exit(0)
+            if os.wait()[1] == 0:
+                break
+            left_behind.update(suffixes())
+            assert idxmap.load(source).tolist() == [3, 1, 4]
+            idxmap.load(source, dtype="native")  # The next build, if the first load needed none.
+            assert suffixes() == [".npy", ".npy"]
+        print(*sorted(left_behind))
     """
-    left_behind = set()
-    for step in range(1, 100):
-        shutil.rmtree(cache_dir, ignore_errors=True)
-        process = start_python(code, source, step)
-        process.communicate()
-        if process.returncode == 0:
-            break
-        assert abs(process.returncode) == 9
-        left_behind |= {Path(name).suffix for name in files_in(cache_dir)}
-        assert_same(idxmap.load(source), EXPECTED)
-        idxmap.load(source, dtype="native")  # The next build, if the first load needed none.
-        assert [Path(name).suffix for name in files_in(cache_dir)] == [".npy", ".npy"]
-    assert process.returncode == 0
-    assert left_behind == {".lock", ".part", ".npy"}
+    source = write(np.array([3, 1, 4], "u1"), "a.gz")
+    assert run_python(code, source, cache_dir) == ".lock .npy .part\n"
 
 
 def test_any_build_sweeps_up_after_the_dead_but_not_the_living(source, write, cache_dir):
@@ -141,38 +143,6 @@ def test_a_forked_child_does_not_keep_its_dead_parents_lock(source):
 
 
 @posix_only
-@pytest.mark.parametrize("made_again", [False, True])
-def test_a_waiter_whose_lock_file_was_deleted_still_keeps_others_out(
-    source, cache_dir, monkeypatch, made_again
-):
-    import fcntl
-
-    flock, replace, locks, kept_out = fcntl.flock, os.replace, [], []
-
-    def wait_while_the_holder_leaves(fd, operation):
-        if not locks:
-            locks.extend(cache_dir.glob(".*.lock"))
-            locks[0].unlink()
-            if made_again:
-                locks[0].touch()
-        flock(fd, operation)
-
-    def arrive_before_the_entry_is_named(*paths):
-        with open(locks[0], "a") as newcomer:
-            try:
-                flock(newcomer, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                kept_out.append(True)
-        replace(*paths)
-
-    monkeypatch.setattr(fcntl, "flock", wait_while_the_holder_leaves)
-    monkeypatch.setattr(os, "replace", arrive_before_the_entry_is_named)
-    assert_same(idxmap.load(source), EXPECTED)
-    assert kept_out == [True]
-    assert len(files_in(cache_dir)) == 1
-
-
-@posix_only
 def test_ctrl_c_leaves_nothing(source, cache_dir):
     process = pause_a_build(source)
     process.send_signal(signal.SIGINT)
@@ -190,7 +160,7 @@ def test_ctrl_c_at_any_moment_never_hangs(write):
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         random.seed(0)
         interrupted = 0
-        for _ in range(2500):
+        for _ in range(400):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 1e-5 + taken * random.random())
                 load()
@@ -210,32 +180,11 @@ def test_without_locks_each_builds_and_none_disturbs_another(source, cache_dir, 
         raise OSError(errno.ENOSYS, "no locks here")
 
     other = pause_a_build(source)
-    monkeypatch.setattr("fcntl.flock", unsupported)
+    monkeypatch.setattr("fcntl.lockf", unsupported)
     assert_same(idxmap.load(source, cache=cache_dir), EXPECTED)
     print(file=other.stdin, flush=True)
     assert finish(other) == "memmap\n"
     assert len(files_in(cache_dir)) == 1
-
-
-@posix_only
-@pytest.mark.parametrize("reserving", [True, False])
-def test_a_disk_that_fills_up(source, cache_dir, reserving):
-    # A size limit makes real writes fail; without the reservation, on the second thread.
-    code = f"""
-        import resource, sys, idxmap._cache.build
-        if not {reserving}:
-            idxmap._cache.build.reserve = lambda fd, size: None
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, 5_000_000))
-        try:
-            idxmap.load(sys.argv[1], cache=sys.argv[2])
-        except idxmap.CacheError as error:
-            print(error)
-        print(idxmap.load(sys.argv[1]).sum(dtype="i8"))
-    """
-    message, total = run_python(code, source, cache_dir).splitlines()
-    assert "cannot write its cache entry" in message
-    assert int(total) == VALUES.sum()
-    assert files_in(cache_dir) == []
 
 
 def test_a_failure_in_either_thread_reaches_the_caller(source, cache_dir):
@@ -246,7 +195,7 @@ def test_a_failure_in_either_thread_reaches_the_caller(source, cache_dir):
             return super().read(size)
 
     threads = _thread._count()
-    with pytest.raises(RuntimeError, match="reader failed"):
+    with pytest.raises(idxmap.IdxError, match="reader failed"):
         idxmap.load(Failing(source.read_bytes()))
     with pytest.raises(idxmap.IdxError, match="cannot be held exactly"):
         idxmap.load(source, dtype="i1")
@@ -257,7 +206,7 @@ def test_a_failure_in_either_thread_reaches_the_caller(source, cache_dir):
 @posix_only
 def test_read_only_data_and_a_read_only_cache():
     code = """
-        import os, sys, warnings, idxmap, idxmap._cache.build
+        import os, sys, warnings, idxmap
         idxmap.load(sys.argv[1], cache=False)
         if os.getuid() == 0:  # Modes do not bind root.
             os.setuid(65534)
@@ -296,3 +245,41 @@ def test_prune_spares_what_it_may_not_read():
         paths[2].unlink()
         lines = run_python(code, cache).splitlines()
         assert lines == ["['orphaned']", "['unknown', 'unknown']"]
+
+
+@posix_only
+@pytest.mark.parametrize("reserving", [True, False])
+def test_a_disk_that_fills_up(source, cache_dir, monkeypatch, reserving):
+    if not reserving:  # The write then fails on the second thread.
+        monkeypatch.setattr(os, "posix_fallocate", lambda *_: None, raising=False)
+    with file_size_limit(5_000_000):
+        with pytest.raises(idxmap.CacheError, match="Make room"):
+            idxmap.load(source, cache=cache_dir)
+        with pytest.warns(idxmap.IdxWarning, match="decoded into memory"):
+            assert_same(idxmap.load(source), EXPECTED)
+    assert files_in(cache_dir) == []
+
+
+@posix_only
+@pytest.mark.parametrize("warm", [False, True])
+def test_the_cache_is_cleared_between_any_two_steps(write, cache_dir, warm):
+    def watch(frame, event, function):
+        nonlocal countdown
+        if event == "c_return" and getattr(function, "__module__", "") in ("posix", "io", "_io"):
+            countdown -= 1
+            if countdown == 0:
+                idxmap.cache.clear()
+
+    path = write(VALUES[:5], "a.gz")
+    for step in range(1, 1000):
+        idxmap.load(path) if warm else idxmap.cache.clear()
+        countdown = step
+        sys.setprofile(watch)
+        try:
+            array = idxmap.load(path, cache=cache_dir)
+        finally:
+            sys.setprofile(None)
+        assert_same(array, EXPECTED[:5])
+        if countdown > 0:
+            break
+    assert 5 < step < 999

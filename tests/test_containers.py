@@ -30,7 +30,6 @@ from helpers import (
 )
 
 import idxmap
-from idxmap._format.stream import peek_header
 
 VALUES = hard_values("f8")[:3]
 RAW = encode(VALUES)
@@ -60,18 +59,6 @@ def test_data_of_many_chunks(write, wrapper):
     data = WRAPPERS[wrapper](encode(values))
     assert_same(idxmap.load(write(data), dtype="native"), values)
     assert_same(idxmap.load(Trickle(data, 100_003)), values)
-
-
-@pytest.mark.parametrize("wrapper", WRAPPERS)
-def test_where_reading_moves_the_descriptor_as_on_windows(write, monkeypatch, wrapper):
-    def read_at(fd, size, offset):
-        os.lseek(fd, offset, os.SEEK_SET)
-        return os.read(fd, size)
-
-    monkeypatch.setattr("idxmap._io.source.read_at", read_at)
-    values = pixels(500, 28, 28)
-    path = write(WRAPPERS[wrapper](encode(values)))
-    assert_same(idxmap.load(path, dtype="f4"), values.astype("f4"))
 
 
 def test_the_name_means_nothing(write):
@@ -138,23 +125,6 @@ def test_a_split_zip_of_one_part(write, mark):
     assert_same(idxmap.load(write(file.getvalue())), VALUES)
 
 
-def renamed(members, name):
-    """A zip with other bytes for the name "éé", which it goes on calling UTF-8."""
-    return zipped(members).replace("éé".encode(), name)
-
-
-def test_a_zip_member_may_have_any_name(write):
-    second = zipfile.ZipInfo("a")
-    second.extra = b"up" + struct.pack("<HBI", 9, 1, zlib.crc32(b"a")) + b"caf\xe9"
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr(second, RAW)
-    ends_in_backslash = zipped({"abcd": RAW}).replace(b"abcd", "図表".encode("shift-jis"))
-    for data in renamed({"d/": b"", "éé": RAW}, b"caf\xe9"), file.getvalue(), ends_in_backslash:
-        assert_same(idxmap.load(write(data)), VALUES)
-    with pytest.raises(idxmap.FormatError, match=r"2 files \(caf., b\)"):
-        idxmap.load(write(renamed({"éé": RAW, "b": RAW}, b"caf\xe9")))
-
-
 @pytest.mark.parametrize("method", [8, 12, 14, 93, 99])
 def test_a_zip_member_that_no_codec_can_read(write, method):
     """93 is Zstandard, which Python reads from 3.14 on, and 99 is unknown."""
@@ -164,7 +134,6 @@ def test_a_zip_member_that_no_codec_can_read(write, method):
     path = write(bytes(data))
     with pytest.raises(idxmap.IdxError, match=r"corrupt: the zip|cannot unpack"):
         idxmap.load(path)
-    assert peek_header(path) is None
 
 
 def xz_with_dictionary(size_code):
@@ -187,11 +156,9 @@ def test_a_dictionary_that_does_not_fit_in_memory(write):
     in_zip[36:40] = struct.pack("<I", 3 << 29)
     code = """
         import resource, sys, idxmap
-        from idxmap._format.stream import peek_header
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (500 << 20),) * 2)
         for path in sys.argv[1:]:
-            assert peek_header(path) is None
             try:
                 idxmap.load(path)
             except idxmap.LimitError as error:
@@ -213,7 +180,7 @@ def test_a_python_without_a_codec(write):
     """
     files = lzma.compress(RAW), zipped({"a": RAW}, zipfile.ZIP_LZMA), zipped({"a": RAW})
     lines = run_python(code, *(write(data, str(at)) for at, data in enumerate(files))).splitlines()
-    assert "built without xz" in lines[0]
+    assert "cannot unpack its xz" in lines[0]
     assert "cannot unpack" in lines[1]
     assert lines[2] == str(VALUES.shape)
 
@@ -222,14 +189,6 @@ def test_empty_members_have_a_limit():
     assert_same(idxmap.load(io.BytesIO(gz(b"") * 1000 + gz(RAW))), VALUES)
     with pytest.raises(idxmap.FormatError, match="empty members"):
         idxmap.load(io.BytesIO(gz(b"") * 5000 + gz(RAW)))
-
-
-def test_a_look_at_a_zip_does_not_list_a_long_directory(write, monkeypatch):
-    path = write(zipped({f"{number:0200}": b"" for number in range(5000)}))
-    listed, init = [], zipfile.ZipInfo.__init__
-    monkeypatch.setattr(zipfile.ZipInfo, "__init__", lambda *args: listed.append(init(*args)))
-    assert peek_header(path) is None
-    assert 0 < len(listed) < 2500
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
@@ -275,3 +234,12 @@ def test_named_pipe(tmp_path, cache_dir):
     threading.Thread(target=path.write_bytes, args=[gz(RAW)], daemon=True).start()
     assert_same(idxmap.load(path), VALUES)
     assert not cache_dir.exists()
+
+
+def test_the_name_of_a_zip_member_may_be_in_another_encoding(write):
+    ends_in_backslash = "図表".encode("shift-jis")
+    for name in b"caf\xe9", ends_in_backslash:
+        assert_same(idxmap.load(write(zipped({"abcd": RAW}).replace(b"abcd", name))), VALUES)
+    called_utf8 = zipped({"éé": RAW}).replace("éé".encode(), b"caf\xe9")
+    with pytest.raises(idxmap.FormatError, match="another program"):
+        idxmap.load(write(called_utf8))

@@ -185,20 +185,28 @@ def test_nothing_is_overwritten_unasked(tmp_path, writer):
 
 @pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
 def test_a_failure_at_any_move_leaves_all_as_it_was(tmp_path, monkeypatch, writer):
-    def failing(start, end):
-        if not start.endswith(".part") and (calls.append(start) or len(calls) == fatal):
-            raise OSError(5, "Input/output error", start)
-        rename(start, end)
+    def failing(move):
+        def move_or_fail(start, end):
+            if next(numbers) == fatal:
+                raise OSError(5, "Input/output error", start)
+            move(start, end)
 
-    writer(DATASETS["plain"], tmp_path / "old")
-    before, rename = tree(tmp_path), os.replace
-    monkeypatch.setattr(os, "replace", failing)
-    for folder, fatal in [("old", 1), ("old", 2), ("new/er", 1)]:  # noqa: B007
-        calls = []
-        with pytest.raises(OSError, match="Input/output") as caught:
-            writer(DATASETS["view"], tmp_path / folder, force=True)
-        assert ".part" not in str(caught.value)
+        return move_or_fail
+
+    writer(DATASETS["plain"], tmp_path)
+    before = tree(tmp_path)
+    monkeypatch.setattr(os, "replace", failing(os.replace))
+    monkeypatch.setattr(shutil, "move", failing(shutil.move))
+    for fatal in itertools.count():  # noqa: B007
+        numbers = itertools.count()
+        try:
+            writer(DATASETS["view"], tmp_path, force=True)
+            break
+        except OSError as error:
+            assert "Input/output" in str(error)
+            assert ".part" not in str(error)
         assert tree(tmp_path) == before
+    assert fatal >= 2
 
 
 def test_a_file_made_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
@@ -386,7 +394,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
         ("import x.npy d --shape 3x3", "--shape 4x4"),
         ("import a/t10k-images-idx3-ubyte.gz d", "IDX file already"),
         ("import absent d", "absent: "),
-        ("info a.csv", "idxmap import FILE FOLDER"),
+        ("info a.csv", "idxmap import"),
     ]:
         assert run_command(*command.split()) == 1
         assert cause in "".join(capsys.readouterr())

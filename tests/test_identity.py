@@ -6,11 +6,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import assert_same, encode, gz, linux_only, pixels, posix_only, put
+from helpers import assert_same, encode, gz, header, linux_only, pixels, posix_only, put
 
 import idxmap
 
@@ -85,23 +88,6 @@ def test_one_byte_is_noticed_behind_the_old_mtime_and_a_chmod(write):
 
 
 @linux_only
-@pytest.mark.parametrize("summed", [0, 1 << 30], ids=["large", "small"])
-def test_a_remount_with_other_inodes_and_a_chmod(write, monkeypatch, summed):
-    monkeypatch.setattr("idxmap._io.identity._MAX_SUMMED_BYTES", summed)
-    readers = list(reopeners(path := write(OLD)))
-    with monkeypatch.context() as patch:
-        pretend(patch, st_ino=5)
-        assert_same([read() for read in readers], [OLD] * len(readers))
-    path.chmod(0o600)
-    assert_same([read() for read in readers], [OLD] * len(readers))
-    readers = list(reopeners(path))
-    rewrite(path, encode(NEW))
-    for read in readers:
-        with pytest.raises(idxmap.ChangedError):
-            read()
-
-
-@linux_only
 @pytest.mark.parametrize("members", [False, True], ids=["plain", "gzip members"])
 def test_frozen_timestamps(write, monkeypatch, members):
     def content(values):
@@ -138,3 +124,43 @@ def test_two_real_squashfs_images(tmp_path):
     for values in OLD, NEW:
         with squashed(values, tmp_path) as path:
             assert_same(idxmap.load(path, dtype="f4"), values.astype("f4"))
+
+
+@linux_only
+def test_a_remount_with_other_inodes(write, monkeypatch):
+    readers = list(reopeners(write(OLD)))
+    pretend(monkeypatch, st_ino=5)
+    assert_same([read() for read in readers], [OLD] * len(readers))
+
+
+@linux_only
+def test_a_file_too_large_to_sum_goes_by_its_modification_time(write):
+    path = write(header(8, 1025, 1024, 1024))
+    os.truncate(path, 16 + 1025 * 2**20)
+    stored = pickle.dumps(idxmap.Dataset(path))
+    path.chmod(0o600)
+    assert len(pickle.loads(stored)) == 1025
+    with open(path, "r+b") as file:
+        file.seek(5000)
+        file.write(b"x")
+    with pytest.raises(idxmap.ChangedError):
+        pickle.loads(stored)
+
+
+@pytest.fixture(params=["disk", "memory"])
+def folder(request, tmp_path):
+    if request.param == "disk":
+        yield tmp_path
+    elif os.path.isdir("/dev/shm"):
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+            yield Path(name)
+    else:
+        pytest.skip("has no tmpfs")
+
+
+def test_a_source_that_is_edited_through_a_map_is_not_served_stale(folder):
+    path = put(folder / "a.idx", OLD)
+    editor = np.memmap(path, "u1", "r+", 16, OLD.shape)
+    for value in 1, 2, 3:
+        editor[20, 0, 0] = value
+        assert idxmap.load(path, dtype="f4")[20, 0, 0] == value

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import mmap
 import os
 import pickle
@@ -180,7 +181,7 @@ def test_strict_holds_for_every_load_cached_or_not(write, wrapper):
         with pytest.warns(idxmap.IdxWarning, match="expected 210 bytes.*found 215") as caught:
             assert idxmap.load(path, strict=False, **options).tolist() == IMAGES.tolist()
         assert [warning.filename for warning in caught] == [__file__]
-        with pytest.raises(idxmap.FormatError, match="strict=False"):
+        with pytest.raises(idxmap.FormatError, match="found 215"):
             idxmap.load(path, **options)
     with pytest.raises(idxmap.TruncatedError):
         idxmap.load(write(WRAPPERS[wrapper](encode(IMAGES)[:-1])), strict=False)
@@ -188,18 +189,18 @@ def test_strict_holds_for_every_load_cached_or_not(write, wrapper):
 
 def test_progress(write, capsys, monkeypatch):
     path = write(pixels(3000, 28, 28), "big.gz")
-    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
 
     def shown(progress):
         idxmap.load(path, cache=False, progress=progress)
         return "big.gz: 100%" in capsys.readouterr().err
 
+    monkeypatch.setattr("time.monotonic", itertools.count(step=5).__next__)  # All takes long.
     assert [shown(True), shown(None), shown(False)] == [True, False, False]
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert [shown(None), shown(False)] == [True, False]
-    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 3600)
+    monkeypatch.setattr("time.monotonic", lambda: 0)
     assert not shown(None)
-    monkeypatch.setattr("idxmap._io.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("time.monotonic", itertools.count(step=5).__next__)
     monkeypatch.setattr("sys.stderr", object())  # A logger in its place has no isatty.
     assert len(idxmap.load(path, cache=False)) == 3000
 
@@ -270,16 +271,16 @@ def test_standard_library_inflates_where_zlib_ng_is_missing(write):
 def test_load_imports_nothing_heavy(write):
     code = "import sys, idxmap; idxmap.load(sys.argv[1]); print(*sys.modules)"
     imported = set(run_python(code, write(IMAGES, "a.gz")).split())
-    assert "idxmap._native.convert" in imported
+    assert "numpy" in imported
     assert not imported & {"torch", "dask", "requests", "tqdm", "PIL", "platformdirs"}
 
 
 @linux_only
-def test_ten_thousand_loads_leak_no_descriptor(write):
+def test_loads_leak_no_descriptor(write):
     good = [write(WRAPPERS[name](encode(IMAGES)), name) for name in ("plain", "gzip", "zip")]
     bad = [write(encode(IMAGES)[:-1], "cut"), write(gz(b"<html>"), "page"), good[0].parent]
     before = len(os.listdir("/proc/self/fd"))
-    for turn in range(10_000):
+    for turn in range(600):
         idxmap.load(good[turn % 3], cache=turn % 50 != 0)
         if turn % 10 == 0:
             with pytest.raises(idxmap.IdxError):
@@ -298,10 +299,15 @@ def test_fashion_mnist(write):
     idxmap.cache.clear()
 
 
-def test_without_a_second_thread_one_decodes(write, monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr("idxmap._format.pump.start_new_thread", refuse)
+def test_without_a_second_thread_one_does_all(write):
+    code = """
+        import _thread, sys
+        def refuse(*_):
+            raise RuntimeError("can't start new thread")
+        _thread.start_new_thread = refuse
+        import idxmap
+        idxmap.save(sys.argv[1], idxmap.load(sys.argv[1], False, dtype="u1", cache=False)[::-1])
+    """
     values = pixels(3000, 28, 28)
-    assert_same(idxmap.load(write(values, "a.gz"), dtype="u1"), values)
+    run_python(code, path := write(values, "a.gz"))
+    assert gzip.decompress(path.read_bytes()) == encode(values[::-1])

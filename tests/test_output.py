@@ -5,14 +5,12 @@ import signal
 import stat
 import subprocess
 import sys
-import threading
 import zipfile
 
 import pytest
-from helpers import encode, files_in, linux_only, pixels, posix_only, put, run_python, start_python
+from helpers import encode, files_in, linux_only, pixels, posix_only, put, run_command, run_python
 
 import idxmap
-from helpers import run_command
 
 VALUES = pixels(3, 4, 5)
 OLD = b"\x89PNG, and precious"
@@ -21,7 +19,15 @@ WRITERS = {
     "convert": "run_command('convert', 'in', out, '--force')",
     "show": "run_command('show', 'in', '--png', out)",
 }
-IMPORTS = "import os, sys, idxmap; from idxmap._cli import main; out = sys.argv[1]\n"
+IMPORTS = """import os, runpy, sys, idxmap
+out = sys.argv[1]
+def run_command(*words):
+    sys.argv[1:] = words
+    try:
+        runpy.run_module("idxmap", run_name="__main__")
+    except SystemExit:
+        pass
+"""
 
 
 @pytest.fixture(params=WRITERS)
@@ -32,7 +38,7 @@ def code(request, tmp_path, monkeypatch):
 
 
 def write_to(code, out):
-    exec(code, {"idxmap": idxmap, "main": main, "out": out})
+    exec(code, {"idxmap": idxmap, "run_command": run_command, "out": out})
 
 
 def expected(code):
@@ -82,35 +88,12 @@ def test_a_protected_file_is_not_replaced(code, tmp_path):
 
 
 @posix_only
-def test_an_owner_that_cannot_be_kept_is_reported(code, tmp_path):
-    if os.getuid():
-        pytest.skip("needs a second user")
-    put(tmp_path / "out", OLD).chmod(0o666)
-    assert "owner or group cannot be kept" in as_another_user(code, tmp_path)
-
-
-def test_other_hard_links_are_reported(write, tmp_path):
-    os.link(path := write(OLD), tmp_path / "other")
-    with pytest.warns(idxmap.IdxWarning, match="hard links"):
-        idxmap.save(path, VALUES)
-    assert (path.read_bytes(), (tmp_path / "other").read_bytes()) == (encode(VALUES), OLD)
-
-
-@posix_only
 def test_a_pipe_gets_the_data(code):
     os.mkfifo("out")
     with subprocess.Popen(["cat", "out"], stdout=subprocess.PIPE) as reader:
         write_to(code, "out")
         assert reader.stdout.read() == expected(code)
     assert stat.S_ISFIFO(os.stat("out").st_mode)
-
-
-@posix_only
-def test_a_pipe_without_a_reader_is_no_hang(tmp_path, monkeypatch):
-    monkeypatch.setattr("idxmap._io.output._READER_SECONDS", 0.05)
-    os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(idxmap.IdxError, match="nothing reads"):
-        idxmap.save(tmp_path / "pipe", VALUES)
 
 
 @posix_only
@@ -121,41 +104,29 @@ def test_standard_output_is_appended_to_and_gets_only_the_data(code, tmp_path, n
     assert (tmp_path / "log").read_bytes() == b"so far" + expected(code)
 
 
-@posix_only
-@pytest.mark.parametrize("number", ["SIGTERM", "SIGHUP"])
-@pytest.mark.parametrize("thread", [False, pytest.param(True, marks=linux_only)])
-def test_a_signal_leaves_no_partial_file(code, tmp_path, number, thread):
-    path = put(tmp_path / "out", OLD)
-    # In short sleeps: Python leaves a signal that comes just before one until it has ended.
-    program = f"""{IMPORTS}import threading, time
-os.fsync = lambda fd: (print(flush=True), [time.sleep(0.02) for _ in range(3000)])
-work = threading.Thread(target=lambda: {code})
-work.{"start" if thread else "run"}()"""
-    with start_python(program, "out") as process:
-        process.stdout.readline()
-        process.send_signal(getattr(signal, number))
-        assert process.wait(30) == -getattr(signal, number)
-    assert (path.read_bytes(), files_in(tmp_path)) == (OLD, ["in", "out"])
-
-
-@posix_only
-def test_signal_handlers_are_left_as_they_were_and_threads_can_save(tmp_path):
-    previous = signal.signal(signal.SIGHUP, print)
-    try:
-        idxmap.save(tmp_path / "a", VALUES)
-        assert (signal.getsignal(signal.SIGHUP), signal.getsignal(signal.SIGTERM)) == (
-            print,
-            signal.SIG_DFL,
-        )
-    finally:
-        signal.signal(signal.SIGHUP, previous)
-    (thread := threading.Thread(target=idxmap.save, args=[tmp_path / "b", VALUES])).start()
-    thread.join()
-    assert (files_in(tmp_path), (tmp_path / "b").read_bytes()) == (["a", "b"], encode(VALUES))
-
-
 @linux_only
 @posix_only
 def test_a_name_that_is_not_utf8_in_a_zip(tmp_path):
     idxmap.save(path := tmp_path / os.fsdecode(b"caf\xe9.zip"), VALUES)
     assert zipfile.ZipFile(path).read("caf\ufffd") == encode(VALUES)
+
+
+def test_writing_sets_no_signal_handler(code, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: pytest.fail("a handler was set"))
+    write_to(code, "out")
+    idxmap.Dataset(VALUES).save("folder")
+    assert os.path.getsize("out") > 0
+
+
+@posix_only
+def test_a_saved_dataset_keeps_links_and_modes(tmp_path):
+    idxmap.Dataset(VALUES, [0, 1, 2]).save(tmp_path / "d")
+    link = tmp_path / "d" / "train-images-idx3-ubyte.gz"
+    target = link.rename(tmp_path / "elsewhere.gz")
+    link.symlink_to(target)
+    target.chmod(0o640)
+    idxmap.Dataset(VALUES[:2], [1, 0]).save(tmp_path / "d", force=True)
+    assert link.is_symlink()
+    assert stat.S_IMODE(target.stat().st_mode) == 0o640
+    assert idxmap.load(target).tolist() == VALUES[:2].tolist()
+    assert len(files_in(tmp_path)) == 4

@@ -1,12 +1,14 @@
 """Writer, and save into an open file."""
 
 import gzip
+import importlib
 import io
 import os
 import shutil
 import subprocess
 import tracemalloc
 import zlib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -62,7 +64,8 @@ def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch,
     (packed,) = results
     assert gzip.decompress(packed) == encode(values)
     # Where rows repeat, a block that did not know the one before would cost much.
-    assert len(packed) < 1.2 * len(zlib.compress(encode(values), 6))
+    same_library = importlib.import_module("zlib_ng.zlib_ng") if find_spec("zlib_ng") else zlib
+    assert len(packed) < 1.1 * len(same_library.compress(encode(values), 6))
 
 
 @pytest.mark.parametrize(
