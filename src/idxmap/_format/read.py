@@ -18,7 +18,7 @@ from idxmap._native.header import HeaderFault
 from idxmap._options import DEFAULTS, ReadOptions, size_setting
 from idxmap._types import Readable, StrPath
 
-CHUNK = 1 << 20
+CHUNK = 1 << 19
 _DEFAULT_MAX_BYTES = 64 << 30
 _MEASURED_BYTES = 64 << 20  # How far a bad file is read on to learn its length.
 
