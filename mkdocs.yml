@@ -35,7 +35,8 @@ nav:
       - The IDX format: format.md
       - Performance: performance.md
   - Development:
-      - Contributing: repository/CONTRIBUTING.md # The hook adds this page.
+      - Changelog: repository/CHANGELOG.md # The hook adds these two pages.
+      - Contributing: repository/CONTRIBUTING.md
       - Architecture: architecture.md
 
 theme:
