@@ -30,7 +30,9 @@ def could_be_labels(dtype: DType, shape: tuple[int, ...]) -> bool:
 def could_be_images(dtype: DType, shape: tuple[int, ...]) -> bool:
     if len(shape) != 2 or dtype.kind == "f":
         return len(shape) >= 2
-    return shape[1] > (_MAX_COLUMNS if dtype.itemsize == 4 else 1)
+    if dtype.itemsize == 4:  # As QMNIST's table of labels is.
+        return shape[1] > _MAX_COLUMNS
+    return shape[1] > 1
 
 
 def require_labels(

@@ -3,41 +3,26 @@
 MNIST, Fashion-MNIST and KMNIST have the same file names and headers.
 """
 
-import bz2
-import gzip
 import hashlib
-import lzma
-import zipfile
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from idxmap._catalog.published import CATALOG, Published
-from idxmap._errors import warn
-from idxmap._format.containers import recognize
+from idxmap._errors import IdxError, warn
+from idxmap._format.containers import Unpacked, read_fully
 
 _LABELS_BEGINNING_BYTES = 24
 _IMAGES_BEGINNING_BYTES = 4096
 
 
-def _first_unpacked_bytes(path: Path, count: int) -> bytes:
-    """Read from inside one container, if there is one. A stream would unpack a whole megabyte."""
-    openers: dict[str | None, Any] = {"gzip": gzip.open, "xz": lzma.open, "bzip2": bz2.open}
-    with suppress(Exception), open(path, "rb") as file:  # Each decoder has errors of its own.
-        container = recognize(file.read(4))
-        if container == "zip":
-            with zipfile.ZipFile(path) as archive, archive.open(archive.infolist()[0]) as member:
-                return member.read(count)
-        with openers.get(container, open)(path, "rb") as unpacked:
-            return bytes(unpacked.read(count))
-    return b""
-
-
 def _beginning(path: Path) -> int:
     """The CRC-32 of a file's first bytes once unpacked, as in `FileFacts.beginning`."""
-    start = _first_unpacked_bytes(path, _IMAGES_BEGINNING_BYTES)
+    try:
+        with open(path, "rb") as file, Unpacked(file, str(path)) as contents:
+            start = read_fully(contents, _IMAGES_BEGINNING_BYTES)
+    except (IdxError, OSError):  # Loading it will say what is wrong.
+        start = b""
     has_rank_1 = start[3:4] == b"\1"
     if has_rank_1:
         start = start[:_LABELS_BEGINNING_BYTES]

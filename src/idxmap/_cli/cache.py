@@ -22,13 +22,20 @@ def dtype(text: str) -> str:
     return text
 
 
-def _print(options: Namespace, entries: list[upkeep.CacheEntry], what: str) -> None:
-    def describe(entry: upkeep.CacheEntry) -> str:
-        if entry.dtype is None or entry.shape is None:
-            return "?"
-        return describe_array(entry.dtype, entry.shape) + ", 0..1" * bool(entry.normalized)
+def _describe(entry: upkeep.CacheEntry) -> str:
+    if entry.dtype is None or entry.shape is None:
+        return "?"
+    description = describe_array(entry.dtype, entry.shape)
+    if entry.normalized:
+        description += ", 0..1"
+    return description
 
-    print_table((e.state, human_size(e.nbytes), describe(e), e.source or e.path) for e in entries)
+
+def _print_entries(options: Namespace, entries: list[upkeep.CacheEntry], what: str) -> None:
+    print_table(
+        (entry.state, human_size(entry.nbytes), _describe(entry), entry.source or entry.path)
+        for entry in entries
+    )
     count = "1 entry" if len(entries) == 1 else f"{len(entries)} entries"
     size = human_size(sum(entry.nbytes for entry in entries))
     print(f"{count} ({size}) {what} {printable(cache_folder(options.cache))}")
@@ -39,12 +46,13 @@ def list_entries(options: Namespace) -> None:
     if options.json:
         print_json([asdict(entry) for entry in upkeep.entries(options.cache)])
     else:
-        _print(options, upkeep.entries(options.cache), "in")
+        _print_entries(options, upkeep.entries(options.cache), "in")
 
 
 def build(options: Namespace) -> int:
     """Build the entries for files ahead of their first use."""
-    status, folder = 0, cache_folder(options.cache)
+    status = 0
+    folder = cache_folder(options.cache)
     for path in options.files:
         try:
             require_reopenable(path)
@@ -64,25 +72,27 @@ def build(options: Namespace) -> int:
     return status
 
 
-def _remove(options: Namespace, outcome: upkeep.Outcome, what: str = "removed from") -> int:
-    _print(options, outcome.removed, what)
+def _print_outcome(options: Namespace, outcome: upkeep.Outcome, what: str = "removed from") -> int:
+    _print_entries(options, outcome.removed, what)
     if outcome.kept:
-        _print(options, outcome.kept, "could not be removed from")
+        _print_entries(options, outcome.kept, "could not be removed from")
     return int(bool(outcome.kept))
 
 
 def verify(options: Namespace) -> int:
     """Check all entries against their checksums, and remove damaged ones."""
     outcome = upkeep.remove_entries(options.cache, upkeep.DAMAGED, read_data=True)
-    _remove(options, outcome, "found damaged and removed from")
+    _print_outcome(options, outcome, "found damaged and removed from")
     return int(any(outcome))
 
 
 def prune(options: Namespace) -> int:
     """Remove the entries whose source is gone or has changed."""
-    return _remove(options, upkeep.remove_entries(options.cache, upkeep.USELESS, read_data=False))
+    outcome = upkeep.remove_entries(options.cache, upkeep.USELESS, read_data=False)
+    return _print_outcome(options, outcome)
 
 
 def clear(options: Namespace) -> int:
     """Remove all entries. Downloads are not touched."""
-    return _remove(options, upkeep.remove_entries(options.cache, upkeep.ALL, read_data=False))
+    outcome = upkeep.remove_entries(options.cache, upkeep.ALL, read_data=False)
+    return _print_outcome(options, outcome)

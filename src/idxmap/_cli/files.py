@@ -21,12 +21,13 @@ Facts = dict[str, Any]
 def _paths_in(source: str) -> list[str]:
     if not os.path.isdir(source):
         return [source]
-    if paths := idx_files(Path(source)):
-        return list(map(str, paths))
-    raise nothing_in(Path(source))
+    paths = idx_files(Path(source))
+    if not paths:
+        raise nothing_in(Path(source))
+    return [str(path) for path in paths]
 
 
-def _examined(sources: list[str], examine: Callable[[str], Facts]) -> Iterator[Facts]:
+def _examine_all(sources: list[str], examine: Callable[[str], Facts]) -> Iterator[Facts]:
     """Go through all files, whatever fails."""
 
     def failed(path: str, error: Exception) -> Facts:
@@ -50,7 +51,7 @@ def _each_file(
     options: Namespace, examine: Callable[[str], Facts], show: Callable[[Facts], None]
 ) -> int:
     results = []
-    for facts in _examined(options.files, examine):
+    for facts in _examine_all(options.files, examine):
         results.append(facts)
         if not options.json:
             show(facts)
@@ -85,12 +86,14 @@ def info(options: Namespace) -> int:
         with open_idx(path, ReadOptions(strict=options.strict)) as reader:
             reader.check_length()
         reader.warn_of_surplus()
-        own = entries_of(path, options.cache)
-        fresh = [entry.path for entry in own if entry.state == "fresh"]
-        state = "stale" if own else "not cached" if reader.header.compression else "not needed"
+        entries = entries_of(path, options.cache)
+        fresh = [entry.path for entry in entries if entry.state == "fresh"]
+        if entries:
+            state = "cached" if fresh else "stale"
+        else:
+            state = "not cached" if reader.header.compression else "not needed"
         facts = reader.header._asdict()
-        facts.update(file_size=os.path.getsize(path), cache="cached" if fresh else state)
-        facts.update(cache_entries=fresh)
+        facts.update(file_size=os.path.getsize(path), cache=state, cache_entries=fresh)
         if options.hex:
             facts.update(fields=_header_fields(reader.header))
         return facts
