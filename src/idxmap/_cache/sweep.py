@@ -24,6 +24,13 @@ def size_limit() -> int:
     return size_setting("IDXMAP_CACHE_MAX_BYTES", _DEFAULT_LIMIT)
 
 
+def is_crowded(folder: str) -> bool:
+    """Whether listing the whole folder would take long."""
+    with suppress(OSError), os.scandir(folder) as listing:
+        return len(list(itertools.islice(listing, _CROWDED))) == _CROWDED
+    return False
+
+
 def is_due(folder: str, size: int, limit: int) -> bool:
     """Whether the build of an entry of this size should sweep the folder.
 
@@ -32,8 +39,7 @@ def is_due(folder: str, size: int, limit: int) -> bool:
     chance = int.from_bytes(os.urandom(4)) / 2**32
     if 100 * (size + 4096) > chance * limit:  # A file takes at least a block.
         return True
-    with os.scandir(folder) as listing:
-        return len(list(itertools.islice(listing, _CROWDED))) < _CROWDED
+    return not is_crowded(folder)
 
 
 def list_names(folder: str) -> list[str]:

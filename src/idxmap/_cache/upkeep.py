@@ -12,7 +12,7 @@ import numpy as np
 
 from idxmap._cache.entry import Entry, entry_name, read_entry, source_key, version_key
 from idxmap._cache.lookup import cache_folder
-from idxmap._cache.sweep import list_names, remove_leftovers, stat_entries
+from idxmap._cache.sweep import is_crowded, list_names, remove_leftovers, stat_entries
 from idxmap._cache.trust import data_is_intact
 from idxmap._errors import warn
 from idxmap._format.target import Target
@@ -179,13 +179,13 @@ def _possible_names(version: str) -> list[str]:
 
 
 def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[CacheEntry]:
-    """The fresh entries of one source; or its stale ones, for which the folder is listed."""
+    """The entries of one source. A crowded folder is listed only if none is fresh."""
     source = os.path.realpath(source_path)
     folder = cache_folder(folder)
-    stamp = _current_stamp(source)
-    if stamp is None:
-        return []
-    found = _describe_all(folder, _possible_names(version_key(source, stamp)))
+    found = []
+    stamp = _current_stamp(source) if is_crowded(folder) else None
+    if stamp:
+        found = _describe_all(folder, _possible_names(version_key(source, stamp)))
     if not found:
         key = source_key(source)
         found = _describe_all(folder, [name for name in list_names(folder) if name.startswith(key)])

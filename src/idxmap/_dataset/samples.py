@@ -62,6 +62,7 @@ class Samples:
     channels_first: bool
     own_labels: Array | None = None
     """A label for each position, in place of the segments'."""
+    split_name: str | None = None
 
     @classmethod
     def of(
