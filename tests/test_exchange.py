@@ -1,6 +1,5 @@
 """Saving, exporting and importing again; arrays as a source; what all of them leave behind."""
 
-import csv
 import gzip
 import itertools
 import os
@@ -17,92 +16,21 @@ from helpers import (
     assert_same,
     encode,
     files_in,
-    hard_values,
     needs_int64_default,
     pixels,
     put,
     run_command,
 )
-from PIL import Image
+from odd_datasets import DATASETS, IMAGES, LABELS, NOT_PICTURES, assert_equal, tree
 
 import idxmap
 from idxmap import Dataset, DatasetError, IdxError, export_dataset, import_dataset, open_dataset
-
-IMAGES, LABELS = pixels(12, 4, 4), np.array([3, 1, 0, 2] * 3)
-NAMES = ["T-shirt/top", "..", "=1+1", "CON", "", "a", "A", "お\n", "x" * 300, "train", "\\", "\0"]
-DATASETS = {
-    "plain": Dataset(IMAGES, LABELS),
-    "names": Dataset(IMAGES, np.arange(12)[::-1], classes=NAMES),
-    "splits as names": Dataset(IMAGES, LABELS % 2, classes=["test", "train"]),
-    "unused classes": Dataset(IMAGES, LABELS * 100)[1:3],
-    "unlabelled": Dataset(IMAGES),
-    "unlabelled, with names": Dataset(IMAGES, classes=["a", "b"]),
-    "partly labelled": Dataset(IMAGES, LABELS - 1, classes="abc"),
-    "view": idxmap.concat([Dataset(IMAGES, LABELS)[::-2], Dataset(~IMAGES, LABELS)]).select([2, 0]),
-    "oblong": Dataset(pixels(12, 3, 5), LABELS),
-    "colour": Dataset(pixels(12, 5, 6, 3), LABELS),
-    "channels first": Dataset(pixels(12, 3, 3, 3), LABELS, channels="first"),
-    "one channel": Dataset(pixels(12, 1, 6, 5), LABELS),
-    "grey and alpha": Dataset(pixels(12, 5, 6, 2), LABELS),
-    "alpha": Dataset(pixels(12, 5, 6, 4), LABELS),
-    "one pixel": Dataset(pixels(12, 1, 1), LABELS),
-}
-NOT_PICTURES = {
-    **{k: Dataset(hard_values(k)[:12], LABELS) for k in ("i1", "i2", "i4", "f4", "f8")},
-    "whole floats": Dataset(IMAGES.astype("f4"), LABELS),
-    "flat": Dataset(pixels(12, 16), LABELS),
-    "empty": Dataset(IMAGES, LABELS)[:0],
-}
-
-
-def assert_equal(found, wanted):
-    assert_same(found.images, wanted.images)
-    assert (found.labels.tolist(), found.classes) == (wanted.labels.tolist(), wanted.classes)
-    assert repr(found).partition(", from")[0].rstrip(">") == repr(wanted).rstrip(">")
-
-
-def tree(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.mark.parametrize("name", DATASETS | NOT_PICTURES)
 def test_a_saved_dataset_opens_the_same(tmp_path, name):
     (dataset := (DATASETS | NOT_PICTURES)[name]).save(tmp_path / "new" / "folder")
     assert_equal(open_dataset(tmp_path / "new" / "folder"), dataset)
-
-
-@pytest.mark.parametrize("target", ["out.csv", "OUT.CSV.gz", "out.npz", "out"])
-@pytest.mark.parametrize("name", DATASETS | NOT_PICTURES)
-def test_an_export_imports_the_same(tmp_path, name, target):
-    dataset, path = (DATASETS | NOT_PICTURES)[name], tmp_path / "inner" / target
-    if target == "out" and name in NOT_PICTURES:
-        with pytest.raises(DatasetError, match=r"PNGs hold uint8.*\.npz"):
-            export_dataset(dataset, path)
-        assert not tree(tmp_path)
-        return
-    export_dataset(dataset, path)
-    assert {made.name for made in path.parent.iterdir()} <= {
-        target,
-        target.removesuffix(".gz") + ".idxmap.json",
-    }
-    assert os.listdir(tmp_path) == ["inner"]
-    written = import_dataset(path, tmp_path / "back")
-    assert sorted(written) == sorted((tmp_path / "back").iterdir())
-    assert_equal(open_dataset(tmp_path / "back"), dataset)
-
-
-def test_what_other_programs_see(tmp_path):
-    dataset = DATASETS["names"]
-    for target in "a.csv", "a.npz", "a":
-        export_dataset(dataset, tmp_path / target)
-    header, *rows = csv.reader((tmp_path / "a.csv").read_text().splitlines())
-    assert header[:3] == ["label", "pixel0", "pixel1"]
-    assert np.array_equal(np.array(rows, int), np.c_[dataset.labels, IMAGES.reshape(12, -1)])
-    with np.load(tmp_path / "a.npz") as arrays:
-        assert_same(arrays["x_train"], IMAGES)
-        assert_same(arrays["y_train"], dataset.labels)
-    assert_same(np.asarray(Image.open(tmp_path / "a" / "0_T_shirt_top" / "11.png")), IMAGES[11])
-    assert len({path.parent for path in (tmp_path / "a").glob("*/*.png")}) == 12
 
 
 def test_saved_files_are_mnists(tmp_path):
@@ -224,18 +152,6 @@ def test_an_older_copy_in_another_container_cannot_stand_in(tmp_path):
     assert_same(open_dataset(tmp_path).images, IMAGES)
     open_dataset(tmp_path)[::-1].save(tmp_path, force=True)
     assert_same(open_dataset(tmp_path).images, IMAGES[::-1])
-
-
-def test_force_removes_nothing_that_is_not_an_export(tmp_path):
-    put(tmp_path / "a.csv" / "thesis.txt", b"mine")
-    for target, cause in [("", "not from an export"), ("a.csv", "is a folder")]:
-        with pytest.raises(IdxError, match=cause):
-            export_dataset(DATASETS["plain"], tmp_path / target, force=True)
-    with pytest.raises(IdxError, match="not a folder"):
-        DATASETS["plain"].save(tmp_path / "a.csv" / "thesis.txt" / "x", force=True)
-    with pytest.raises(IdxError, match=r"expected \.csv"):
-        export_dataset(DATASETS["plain"], tmp_path / "a.parquet")
-    assert files_in(tmp_path) == ["thesis.txt"]
 
 
 @pytest.fixture

@@ -9,6 +9,11 @@ Notes are a JSON object, in a file whose name ends in ".idxmap.json". Version 1 
     type        NumPy's name for the images' type
     labels      CRC-32 of the labels as little-endian int64, which ties the notes to their data
     folders     for PNG files, the label of each folder
+
+An export may also have:
+
+    split       the name of the split
+    pictures    for PNG files, the CRC-32 of each, by its path with "/"
 """
 
 from __future__ import annotations
@@ -27,7 +32,7 @@ from idxmap._format.containers import without_container
 from idxmap._io.files import fast_zlib
 from idxmap._types import Array, DType, StrPath
 
-_SUFFIX = ".idxmap.json"
+NOTES_SUFFIX = ".idxmap.json"
 _VERSION = 1
 
 
@@ -46,6 +51,8 @@ class Notes(NamedTuple):
     folders: dict[str, int]
     source: str = ""
     """The file that they were read from."""
+    split: str | None = None
+    pictures: dict[str, int] | None = None
 
     @classmethod
     def of(cls, samples: Samples) -> Notes:
@@ -56,6 +63,7 @@ class Notes(NamedTuple):
             samples.dtype,
             labels_checksum(samples.labels),
             folders={},
+            split=samples.split_name,
         )
 
     def text(self) -> str:
@@ -70,6 +78,10 @@ class Notes(NamedTuple):
             "labels": self.labels_checksum,
             "folders": self.folders,
         }
+        if self.split is not None:
+            fields["split"] = self.split
+        if self.pictures is not None:
+            fields["pictures"] = self.pictures
         lines = (f'  "{key}": {json.dumps(value)}' for key, value in fields.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -133,23 +145,28 @@ def _from_fields(source: str, fields: object) -> Notes:
             "folders": dict(folders),
         }:
             dtype = np.dtype(type_name)
+            split = fields.get("split")
+            pictures = fields.get("pictures")
         case _:
             raise wrong
     has_sizes = all(isinstance(size, int) and size >= 0 for size in shape)
     has_labels = all(isinstance(label, int) for label in folders.values())
     if not (has_sizes and has_labels and dtype.kind in "biuf"):
         raise wrong
+    if not (isinstance(split, str | None) and isinstance(pictures, dict | None)):
+        raise wrong
     if isinstance(number_or_names, list):
         names = tuple(str(name) for name in number_or_names)
         classes = Classes(len(names), names)
     else:
         classes = Classes(number_or_names)
-    return Notes(classes, channels == "first", tuple(shape), dtype, checksum, folders, source)
+    first = channels == "first"
+    return Notes(classes, first, tuple(shape), dtype, checksum, folders, source, split, pictures)
 
 
 def notes_name(name: str) -> str:
-    """Return the name of the notes that go with a labels or CSV file."""
-    return without_container(name) + _SUFFIX
+    """Return the name of the notes that go with a labels file, however it is compressed."""
+    return without_container(name) + NOTES_SUFFIX
 
 
 def read_notes(path: StrPath) -> Notes | None:

@@ -14,8 +14,8 @@ from numpy.lib import format as npy_format
 
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.notes import Notes, parse_notes
-from idxmap._dataset.samples import Samples, has_channels_first
-from idxmap._dataset.saving import SplitFiles, idx_type, image_pieces, rows_at_once
+from idxmap._dataset.samples import has_channels_first
+from idxmap._dataset.saving import SplitFiles, idx_type, rows_at_once
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._discover import parse_name
 from idxmap._errors import DatasetError, FormatError, IdxError, printable, warn
@@ -23,7 +23,7 @@ from idxmap._exchange.labels import as_number, doubt_about, number_names, warn_o
 from idxmap._exchange.options import ImportOptions, require_fit
 from idxmap._format.containers import cut_short, damaged
 from idxmap._format.header import describe_array
-from idxmap._format.npy import map_npy, npy_header
+from idxmap._format.npy import map_npy
 from idxmap._format.write import checked_array
 from idxmap._images_labels import class_column
 from idxmap._io.progress import progress_bar
@@ -263,20 +263,3 @@ def import_npz(path: str, stage: Stage, options: ImportOptions) -> list[SplitFil
         noted = members.pop(_NOTES_MEMBER, None)
         notes = noted and parse_notes(noted.name, str(noted.whole()))
         return _import(path, _sort_members(path, members), stage, options, notes)
-
-
-def export_npz(samples: Samples, path: str) -> None:
-    def member(key: str) -> IO[bytes]:
-        info = zipfile.ZipInfo(f"{key}.npy")  # Without a time: equal data gives equal bytes.
-        info.compress_type = zipfile.ZIP_DEFLATED
-        return archive.open(info, "w", force_zip64=True)
-
-    with zipfile.ZipFile(path, "w") as archive:
-        with member("x_train") as file:
-            file.write(npy_header(samples.dtype, (len(samples), *samples.item_shape)))
-            for piece in image_pieces(samples, path):
-                file.write(piece.tobytes())
-        notes = np.array(Notes.of(samples).text())
-        for key, array in ("y_train", samples.labels), (_NOTES_MEMBER, notes):
-            with member(key) as file:
-                npy_format.write_array(file, array, allow_pickle=False)

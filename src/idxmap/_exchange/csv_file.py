@@ -1,8 +1,6 @@
 """Imports and exports CSV, with a row for each image."""
 
 import itertools
-import math
-import os
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -12,16 +10,16 @@ from typing import TypeAlias
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes, notes_name, read_notes
-from idxmap._dataset.samples import Samples, has_channels_first
-from idxmap._dataset.saving import SplitFiles, idx_type, image_pieces
+from idxmap._dataset.notes import Notes
+from idxmap._dataset.samples import has_channels_first
+from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, IdxError, warn
 from idxmap._exchange.csv_layout import Layout, find_layout, wrong_width
 from idxmap._exchange.csv_text import Row, error_at, open_text
+from idxmap._exchange.export_notes import notes_for_export
 from idxmap._exchange.labels import doubt_about, is_missing, number_names, warn_of_signs
 from idxmap._exchange.options import ImportOptions
-from idxmap._format.write import open_output
 from idxmap._io.staging import Stage
 from idxmap._types import Array, DType
 
@@ -207,7 +205,7 @@ def _layout(path: str, options: ImportOptions, notes: Notes | None) -> Layout:
 
 def import_csv(path: str, stage: Stage, options: ImportOptions) -> list[SplitFiles]:
     options.allow_only(path, "a table", "label_column", "shape")
-    output, notes = SplitFiles(stage, options.split), read_notes(notes_name(path))
+    output, notes = SplitFiles(stage, options.split), notes_for_export(path)
     layout = _layout(path, options, notes)
     same_form = notes if notes and notes.shape == layout.shape else None
     exported = idx_type(path, same_form.dtype, []).newbyteorder("=") if same_form else None
@@ -227,18 +225,3 @@ def import_csv(path: str, stage: Stage, options: ImportOptions) -> list[SplitFil
     first = same_form.channels_first if same_form else has_channels_first(layout.shape, None)
     output.write_labels(labels, (notes and notes.classes_for(labels)) or classes, first)
     return [output]
-
-
-def export_csv(samples: Samples, stage: Stage, name: str) -> None:
-    """As Kaggle has it. Labels are numbers, so that no spreadsheet takes a name for a formula."""
-    path, count = stage.claim(name), math.prod(samples.item_shape)
-    Notes.of(samples).write(stage.claim(notes_name(name)))
-    if not count:
-        raise DatasetError._about(os.path.join(stage.folder, name), "the images have no pixels.")
-    digits = {4: "%.9g", 8: "%r"}[samples.dtype.itemsize] if samples.dtype.kind == "f" else "%d"
-    line, labels = ",".join(["%d", *[digits] * count]) + "\n", iter(samples.labels)
-    with open_output(path) as file:
-        file.write(",".join(["label", *(f"pixel{at}" for at in range(count))]).encode() + b"\n")
-        for piece in image_pieces(samples, name):
-            rows = piece.reshape(len(piece), count)
-            file.write("".join(line % (next(labels), *row.tolist()) for row in rows).encode())

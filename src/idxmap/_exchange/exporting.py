@@ -1,16 +1,67 @@
 """Writes a dataset as CSV, .npz or PNG files."""
 
+import math
 import os
 import re
+import zipfile
+from typing import IO
+
+import numpy as np
 
 from idxmap._advice import in_python
 from idxmap._dataset.dataset import Dataset
-from idxmap._errors import IdxError
-from idxmap._exchange.arrays import export_npz
-from idxmap._exchange.csv_file import export_csv
+from idxmap._dataset.notes import NOTES_SUFFIX, Notes
+from idxmap._dataset.samples import Samples
+from idxmap._dataset.saving import image_pieces
+from idxmap._errors import DatasetError, IdxError
+from idxmap._exchange.export_notes import NOTES_MEMBER, borrowers, table_header
 from idxmap._format.containers import SUFFIXES
-from idxmap._io.staging import staged
+from idxmap._format.npy import npy_header
+from idxmap._format.write import open_output
+from idxmap._io.staging import Stage, staged
 from idxmap._types import StrPath
+
+_CSV_SUFFIXES = tuple(f".csv{suffix}" for suffix in ("", *SUFFIXES))
+_FLOAT_FORMATS = {"float32": "%.9g", "float64": "%r"}  # Enough digits to give the same value.
+
+
+def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
+    """Labels are written as numbers, so that no spreadsheet takes a name for a formula."""
+    target = os.path.join(stage.folder, name)
+    width = math.prod(samples.item_shape)
+    if not width:
+        raise DatasetError._about(target, "the images have no pixels.")
+    path = stage.claim(name)
+    Notes.of(samples).write(stage.claim(name + NOTES_SUFFIX))
+    for other, notes in borrowers(target).items():
+        notes.write(stage.claim(os.path.basename(other) + NOTES_SUFFIX))
+    cell = _FLOAT_FORMATS.get(samples.dtype.name, "%d")
+    line = "%d" + f",{cell}" * width + "\n"
+    labels = iter(samples.labels)
+    with open_output(path) as file:
+        file.write(table_header(width))
+        for piece in image_pieces(samples, name):
+            rows = piece.reshape(len(piece), width)
+            file.write("".join(line % (next(labels), *row.tolist()) for row in rows).encode())
+
+
+def _new_member(archive: zipfile.ZipFile, key: str) -> IO[bytes]:
+    info = zipfile.ZipInfo(f"{key}.npy")  # Without a time, so that equal data gives equal bytes.
+    info.compress_type = zipfile.ZIP_DEFLATED
+    return archive.open(info, "w", force_zip64=True)
+
+
+def _export_npz(samples: Samples, stage: Stage, name: str) -> None:
+    split = samples.split_name or "train"
+    with zipfile.ZipFile(stage.claim(name), "w") as archive:
+        with _new_member(archive, f"x_{split}") as file:
+            file.write(npy_header(samples.dtype, (len(samples), *samples.item_shape)))
+            for piece in image_pieces(samples, name):
+                file.write(piece.tobytes())
+        with _new_member(archive, f"y_{split}") as file:
+            np.save(file, samples.labels)
+        with _new_member(archive, NOTES_MEMBER) as file:
+            np.save(file, Notes.of(samples).text())
 
 
 def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) -> None:
@@ -20,7 +71,7 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
         dataset: Any dataset or view.
         target: A name that ends in .csv (also .csv.gz and its like) or in .npz; or a folder, for
             PNG files in a folder for each class.
-        force: Overwrite the file, or an earlier export in the folder.
+        force: Overwrite the file, or an earlier export in a folder that holds nothing else.
 
     Raises:
         IdxError: The target exists or has an unknown suffix, or PNG cannot hold the images.
@@ -35,18 +86,19 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(f"expected a Dataset first, not {type(dataset).__name__}")
-    folder, name = os.path.split(path := os.path.expanduser(target))
-    if name.lower().endswith((".csv", *(f".csv{suffix}" for suffix in SUFFIXES))):
+    path = os.path.expanduser(target)
+    folder, name = os.path.split(path)
+    if name.lower().endswith(_CSV_SUFFIXES):
         with staged(folder, force) as stage:
-            export_csv(dataset._samples, stage, name)
+            _export_csv(dataset._samples, stage, name)
     elif name.lower().endswith(".npz"):
         with staged(folder, force) as stage:
-            export_npz(dataset._samples, stage.claim(name))
+            _export_npz(dataset._samples, stage, name)
     elif re.search(r".\.[a-zA-Z]\w{0,7}$", name) and not os.path.isdir(path):
         cause = f"expected .csv, .npz or a folder. If it is to be a folder, end it with {os.sep}."
         raise IdxError._about(path, cause + in_python(" For IDX files, use the dataset's save."))
     else:
-        from idxmap._exchange.pictures import export_pictures
+        from idxmap._exchange.export_pictures import export_pictures
 
         with staged(path, force) as stage:
             export_pictures(dataset._samples, stage)

@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
 
 _DIGITS = re.compile(rb"0*(\d+)")
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # By Windows.
@@ -25,13 +24,3 @@ def sort_key(name: str) -> bytes:
 
 def name_in(key: bytes) -> str:
     return os.fsdecode(key.partition(b"\0")[2])
-
-
-def folder_names(names: Sequence[str]) -> list[str]:
-    """A folder for each class: safe on every system, and sorting in the order of the labels."""
-    safe = [re.sub(r"[^\w ]+", "_", name.replace("-", "_"))[:_MAX_FOLDER_LETTERS] for name in names]
-    safe = [name.strip(" _") for name in safe]
-    keys = [sort_key(name).partition(b"\0")[0] for name in safe]
-    if all(safe) and sorted({*keys}) == keys and not any(map(_RESERVED.fullmatch, safe)):
-        return safe
-    return [f"{label}_{name}".rstrip("_") for label, name in enumerate(safe)]

@@ -1,21 +1,64 @@
-"""Turns one picture file into 8-bit pixels, through Pillow."""
+"""Turns a picture file into 8-bit pixels, through Pillow."""
 
 import io
-from collections.abc import Callable
+import os
+import warnings
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 
-from idxmap._errors import CorruptError, DatasetError, printable, require_extra
-from idxmap._types import Array
+from idxmap._errors import CorruptError, DatasetError, LimitError, printable, require_extra
+from idxmap._types import Array, StrPath
 
 with require_extra("png"):
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, UnidentifiedImageError
 
+PictureFile: TypeAlias = StrPath | IO[bytes]
+
+_MAX_PIXELS = 150_000_000
 # Pillow knows these, but has no decoder for them or would run another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 _PLAIN_PNG_KEYS = {"dpi", "gamma", "srgb", "aspect", "interlace", "Software"}
-Tell = Callable[[str, str], None]  # Takes a path, and a doubt about it.
+_PHOTOMETRIC_TAG = 262
+_ORIENTATION_TAG = 274
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DEPTHS = (8, 10, 12, 14, 16)
+_FADED = 1 / 4  # Of the contrast, or of the range of values.
+_SCALE_ADVICE = "Scale the pictures yourself, and import them as an array."
+
+
+class Picture(NamedTuple):
+    pixels: Array
+    """uint8, as height x width, with the channels last if there are several."""
+    original_size: tuple[int, int]
+    """Height and width, upright."""
+
+
+class Rendering(NamedTuple):
+    """What is the same for all pictures of a source."""
+
+    bits: int
+    """How many are in use, in pictures that store more than 8."""
+    background: str
+    """What transparent pictures are laid on."""
+
+
+class _Decoded(NamedTuple):
+    image: Image.Image
+    white_is_zero: bool
+    """Pillow has inverted such a picture only if it has 8 bits or fewer."""
+    lost_low_bytes: bool
+    """Of 16 bits in several channels, Pillow keeps the upper 8."""
 
 
 @cache
@@ -41,30 +84,98 @@ def is_picture(path: str) -> bool:
         return False
 
 
-def open_picture(path: str) -> Image.Image:
-    """Decoded, and upright."""
-    with open(path, "rb", buffering=0) as file:
-        content = file.read()
+def _upright(image: Image.Image) -> Image.Image:
+    if image.format == "PNG" and _PLAIN_PNG_KEYS.issuperset(image.info):  # Looking is slow.
+        return image
     try:
-        image = Image.open(io.BytesIO(content), formats=_formats())
-        # A phone's JPEG may carry a preview or a depth map as a second frame.
-        is_film = getattr(image, "is_animated", False) and image.format not in ("MPO", "PSD")
-        image.load()
-        if image.format != "PNG" or not _PLAIN_PNG_KEYS.issuperset(image.info):  # It is slow.
-            ImageOps.exif_transpose(image, in_place=True)
+        turn = _TURNS[image.getexif()[_ORIENTATION_TAG]]
+    except Exception:  # There is none that can be read, so a viewer would not turn it either.
+        return image
+    return image.transpose(turn)
+
+
+def _decode(file: PictureFile, name: str) -> _Decoded:
+    if isinstance(file, str | os.PathLike):
+        with open(file, "rb", buffering=0) as opened:
+            file = io.BytesIO(opened.read())
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Pillow's are about size and EXIF.
+            image = Image.open(file, formats=_formats())
+            if image.width * image.height > _MAX_PIXELS:
+                raise Image.DecompressionBombError
+            # A phone's JPEG may carry a preview or a depth map as a second frame.
+            is_film = getattr(image, "is_animated", False) and image.format not in ("MPO", "PSD")
+            white_is_zero = getattr(image, "tag_v2", {}).get(_PHOTOMETRIC_TAG) == 0
+            is_deep = image.format in ("PNG", "TIFF") and ";16" in str(image.tile[0][3])
+            image.load()
+            image = _upright(image)
     except MemoryError:
         raise
+    except Image.DecompressionBombError:
+        cause = f"declares more pixels than the limit of {_MAX_PIXELS:,}. Shrink or remove it."
+        raise LimitError._about(name, cause) from None
     except Exception as error:  # Each of Pillow's decoders has its own.
         reason = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         cause = f"cannot be read as a picture ({printable(str(reason))}). Replace or remove it."
-        raise CorruptError._about(path, cause) from error
+        raise CorruptError._about(name, cause) from error
     if is_film:
         cause = "has several frames or pages. Save those that you want as pictures of their own."
-        raise DatasetError._about(path, cause)
-    return image
+        raise DatasetError._about(name, cause)
+    return _Decoded(image, white_is_zero, is_deep and image.mode.startswith("RGB"))
 
 
-def has_color(image: Image.Image) -> bool:
+def _laid_on(background: str, image: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
+
+
+def _contrast_on(background: str, image: Image.Image) -> int:
+    return int(np.ptp(np.asarray(_laid_on(background, image).convert("L"))))
+
+
+def decide_rendering(pictures: Iterable[tuple[PictureFile, str]]) -> Rendering:
+    """Return the depth and the background that suit all of these files, given with their names."""
+    highest = 0
+    fades_on: dict[str, str] = {}  # The name of a picture, for each background.
+    high_bytes: dict[int, str] = {}  # The name of a picture, for each brightest upper byte.
+    for file, name in pictures:
+        image, _, lost_low_bytes = _decode(file, name)
+        if lost_low_bytes:
+            high_bytes.setdefault(int(np.asarray(image)[..., :3].max()), name)
+        if image.mode.startswith("I"):
+            highest = max(highest, int(np.asarray(image).max()))
+        elif image.has_transparency_data:
+            contrast = {color: _contrast_on(color, image) for color in ("white", "black")}
+            for color in contrast:
+                if contrast[color] < _FADED * max(contrast.values()):
+                    fades_on.setdefault(color, name)
+    if high_bytes and max(high_bytes) < _FADED * 255:
+        cause = "has several channels of 16 bits, uses only the lower ones, and would turn dark."
+        raise DatasetError._about(high_bytes[max(high_bytes)], f"{cause} {_SCALE_ADVICE}")
+    if len(fades_on) == 2:
+        cause = (
+            f"is light on transparency, but {printable(fades_on['black'])} is dark, so no one "
+            "background shows both. Save those of one kind with a background."
+        )
+        raise DatasetError._about(fades_on["white"], cause)
+    bits = next((bits for bits in _DEPTHS if highest < 2**bits), _DEPTHS[-1])
+    return Rendering(bits, "black" if "white" in fades_on else "white")
+
+
+def _eight_bits(decoded: _Decoded, name: str, white: int) -> Image.Image:
+    """Scale the values from 0 to `white`. Pillow's own conversion would clip them."""
+    values = np.asarray(decoded.image)
+    span = f"its values run from {values.min()} to {values.max()}"
+    if not 0 <= values.min() <= values.max() <= white:
+        cause = f"{span}, outside 0 to {white}, so white is unknown."
+        raise DatasetError._about(name, f"{cause} {_SCALE_ADVICE}")
+    if 0 < np.ptp(values) < white / 255:
+        cause = f"{span}, which would be blank on the pictures' scale of 0 to {white}."
+        raise DatasetError._about(name, f"{cause} {_SCALE_ADVICE}")
+    pixels = np.rint(values * (255 / white)).astype(np.uint8)
+    return Image.fromarray(255 - pixels if decoded.white_is_zero else pixels)
+
+
+def _has_color(image: Image.Image) -> bool:
     """Whether it is stored in colour. Of a palette, only the entries in use count."""
     if image.mode in ("P", "PA"):
         pixels = np.asarray(image.convert("RGBA"))
@@ -72,42 +183,41 @@ def has_color(image: Image.Image) -> bool:
     return image.mode != "L" and Image.getmodebase(image.mode) != "L"
 
 
-def _eight_bits(path: str, image: Image.Image, tell: Tell) -> Image.Image:
-    """Pillow's own conversion would clip."""
-    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
-    if not 0 <= values.min() <= values.max() <= white:
-        cause = (
-            f"its values run from {values.min()} to {values.max()}, outside 0 to {white}, so white "
-            "is unknown. Scale the pictures yourself, and import them as an array."
-        )
-        raise DatasetError._about(path, cause)
-    if white > 1 and 0 < values.max() <= 255:
-        tell(path, "has 16 bits or more but no value above 255, so it turns black. Save it with 8.")
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+def read_picture(
+    file: PictureFile,
+    name: str,
+    size: tuple[int, int] | None,
+    mode: str | None = None,
+    rendering: Callable[[], Rendering] | None = None,
+) -> Picture:
+    """Decode a picture, turn it upright, and stretch it to `size`, which is height and width.
 
+    `mode` is "L", "RGB", or with the transparency kept, "LA" or "RGBA". None is "RGB" for a
+    picture that is stored in colour, and "L" for others.
 
-def _on_white(path: str, image: Image.Image, tell: Tell) -> Image.Image:
-    drawing = image.convert("RGBA")
-    flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), drawing)
-    if np.asarray(flat).min() == 255 and np.ptp(np.asarray(drawing)[..., 3]):
-        tell(path, "is drawn in white on nothing, and is blank on white. Give it a background.")
-    return flat
-
-
-def pixels_of(
-    path: str, image: Image.Image, mode: str, size: tuple[int, int] | None, tell: Tell
-) -> bytes:
-    """Row by row, in one of Pillow's modes. `size` is height and width."""
-    if image.mode[0] in "IF":
-        image = _eight_bits(path, image, tell)
-    if mode[-1] != "A" and image.has_transparency_data:
-        image = _on_white(path, image, tell)
+    `rendering` gives `decide_rendering` of the whole source, and should remember it. Ordinary
+    pictures never ask for it. Without it, this picture is the whole source.
+    """
+    rendering = rendering or (lambda: decide_rendering([(file, name)]))
+    decoded = _decode(file, name)
+    image = decoded.image
+    original_size = (image.height, image.width)
+    if mode is None:
+        mode = "RGB" if _has_color(image) else "L"
+    if decoded.lost_low_bytes:
+        rendering()  # It refuses a source whose values are in those bytes.
+    if image.mode == "F":
+        image = _eight_bits(decoded, name, white=1)
+    elif image.mode.startswith("I"):
+        image = _eight_bits(decoded, name, white=2 ** rendering().bits - 1)
+    elif image.mode == "LAB":
+        image = image.convert("RGB")
+    elif image.has_transparency_data and not mode.endswith("A"):
+        image = image.convert("RGBA")
+        if np.asarray(image.getchannel("A")).min() < 255:
+            image = _laid_on(rendering().background, image)
     if image.mode != mode:
-        image = (image.convert("RGB") if image.mode == "LAB" else image).convert(mode)
-    if size and image.size != size[::-1]:
+        image = image.convert(mode)
+    if size and size != original_size:
         image = image.resize(size[::-1], Image.Resampling.BILINEAR)
-    return image.tobytes()
-
-
-def write_png(path: str, pixels: Array) -> None:
-    Image.fromarray(pixels).save(path, "PNG")
+    return Picture(np.asarray(image), original_size)

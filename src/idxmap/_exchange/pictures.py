@@ -11,17 +11,15 @@ import numpy as np
 from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.notes import Notes, read_notes
-from idxmap._dataset.samples import Samples
-from idxmap._dataset.saving import SplitFiles, image_pieces, rows_at_once
+from idxmap._dataset.saving import SplitFiles, rows_at_once
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable, warn
-from idxmap._exchange.names import folder_names, name_in, sort_key
+from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.options import ImportOptions
-from idxmap._exchange.picture import has_color, open_picture, pixels_of, write_png
-from idxmap._exchange.picture_folders import NOTES_NAME, Finder, Group, is_by_system
-from idxmap._format.header import describe_array
+from idxmap._exchange.picture import read_picture
+from idxmap._exchange.picture_folders import NOTES_NAME, Finder, Group
 from idxmap._io.progress import progress_bar
-from idxmap._io.staging import Stage, overwrite_advice
+from idxmap._io.staging import Stage
 from idxmap._types import Array
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # By the number of channels.
@@ -56,17 +54,18 @@ class _Decoder:
             warn(path, f"{doubt} Others like it are not named.")
 
     def _pixels(self, path: str) -> bytes:
-        image = open_picture(path)
-        if self._watch_color and self.channels < 3 and has_color(image):
+        mode = None if self._watch_color and self.channels == 1 else _MODES[self.channels]
+        pixels, size = read_picture(path, path, self._wanted, mode)
+        if mode is None and pixels.ndim == 3:
             raise _FoundColor
-        if not self._wanted and (size := image.size[::-1]) != self._size:
+        if not self._wanted and size != self._size:
             if self._size:
                 sizes = ["{} high and {} wide".format(*each) for each in (size, self._size)]
                 cause = f"is {sizes[0]}, but {printable(self._first)} is {sizes[1]}."
                 advice = f"To resize them all, use {spelled('size', self._size)}."
                 raise DatasetError._about(path, f"{cause} {advice}")
             self._size, self._first = size, path
-        return pixels_of(path, image, _MODES[self.channels], self._wanted, self._tell_once)
+        return pixels.tobytes()
 
     def pieces(self, paths: Iterator[str], count: int, title: str) -> Iterator[Array]:
         done = 0
@@ -141,47 +140,3 @@ def import_pictures(top: str, stage: Stage, options: ImportOptions) -> list[Spli
             return outputs
         except _FoundColor:
             decoder.channels += 2
-
-
-def _displace_older_export(stage: Stage) -> None:
-    """Its pictures would mix with the new ones. What no export wrote is never removed."""
-    names = os.listdir(stage.folder) if os.path.isdir(stage.folder) else []
-    if not (older := read_notes(os.path.join(stage.folder, NOTES_NAME))):
-        if any(not name.startswith(".") for name in names):
-            cause = "holds files that are not from an export. Name a new or an empty folder."
-            raise DatasetError._about(stage.folder, cause)
-        return
-    if not stage.force:
-        raise DatasetError._about(stage.folder, f"already holds an export. {overwrite_advice()}")
-    for name in names:
-        if name in older.folders and os.path.isdir(folder := os.path.join(stage.folder, name)):
-            for inner in os.listdir(folder):
-                if not (_EXPORTED.fullmatch(inner) or is_by_system(inner)):
-                    cause = "is not from an export, and would be lost. Move it away."
-                    raise DatasetError._about(os.path.join(folder, inner), cause)
-                stage.displace(os.path.join(name, inner))
-        elif _EXPORTED.fullmatch(name):
-            stage.displace(name)
-
-
-def export_pictures(samples: Samples, stage: Stage) -> None:
-    notes, shape = Notes.of(samples), samples.item_shape
-    is_picture = len(shape) in (2, 3) and all(shape) and _channels(notes) in _MODES
-    if samples.dtype != np.uint8 or not is_picture or not len(samples):
-        found = describe_array(samples.dtype, (len(samples), *shape))
-        cause = f"PNGs hold uint8 pictures of one to four channels, not {found}. Export to .npz."
-        raise DatasetError._about(stage.folder, cause)
-    _displace_older_export(stage)
-    folders = dict(enumerate(folder_names(samples.classes.all_names())))
-    folders[UNLABELLED] = _UNLABELLED_FOLDER if samples.labels.max() > UNLABELLED else ""
-    for label in np.unique(samples.labels).tolist():
-        os.makedirs(os.path.join(stage.new, folders[label]), exist_ok=True)
-    digits, position = len(str(len(samples) - 1)), 0
-    for piece in image_pieces(samples, stage.folder):
-        pictures = np.moveaxis(piece, 1, 3) if samples.channels_first else piece
-        for pixels in pictures[..., 0] if pictures.shape[3:] == (1,) else pictures:
-            folder = folders[int(samples.labels[position])]
-            write_png(os.path.join(stage.new, folder, f"{position:0{digits}}.png"), pixels)
-            position += 1
-    notes.folders.update((folder, label) for label, folder in folders.items() if folder)
-    notes.write(stage.claim(NOTES_NAME))
