@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from idxmap._errors import DatasetError
+from idxmap._cache.entry import TAG
+from idxmap._errors import DatasetError, IdxError
 from idxmap._format.decode import cast
 from idxmap._format.header import Header, describe_array
 from idxmap._format.read import name_of
 from idxmap._format.target import FLOAT32, keep_type, request_for
 from idxmap._load import fetch
 from idxmap._options import ReadOptions
+from idxmap._pixel_scale import are_wide_pixels, doubt_error, is_binary, sample_of
 from idxmap._types import Array, DType, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _MAX_COLUMNS = 32  # A wider table is taken for flattened images.
+
+_Scale: TypeAlias = 'Literal["binary", "wide", "unit", "other"]'
+_scales_of_entries: dict[str, _Scale] = {}  # An entry's name fixes its values.
 
 
 def could_be_labels(dtype: DType, shape: tuple[int, ...]) -> bool:
@@ -59,14 +64,34 @@ def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Arr
     """A copy of the labels, or of column 0 of a table; by default as int64."""
     table = np.asarray(table)
     if table.ndim == 2:
-        binary = min(table.shape) > 1 and table.min() == 0 and table.max() == 1
-        if binary and (table.sum(axis=1) == 1).all():
-            cause = "these labels are one-hot, so column 0 is not the class. Use argmax(axis=1)."
+        if table.shape[1] > 1 and table.min(initial=0) == 0 and table.max(initial=0) == 1:
+            cause = (
+                "these labels are several columns of 0 and 1, so column 0 is not the class. If "
+                "they are one-hot, use argmax(axis=1); otherwise give one column."
+            )
             raise DatasetError._about(name, cause)
         table = table[:, 0]
     if dtype is None:
         return cast(name, table, np.dtype(np.int64), "Labels must be whole numbers.")
     return cast(name, table, np.dtype(dtype))
+
+
+def _scale_of(images: Array) -> _Scale:
+    """What floats hold, if those that were uint8 have been divided by 255."""
+    entry = getattr(images, "filename", "")
+    if entry in _scales_of_entries:
+        return _scales_of_entries[entry]
+    values = np.asarray(images)
+    scale: _Scale = "other"
+    if is_binary(values, one=values.dtype.type(1 / 255)):
+        scale = "binary"
+    elif are_wide_pixels(values):
+        scale = "wide"
+    elif sample_of(values).max(initial=0) <= 1:
+        scale = "unit"
+    if entry.endswith(f".{TAG}.npy"):
+        _scales_of_entries[entry] = scale
+    return scale
 
 
 def load_images(
@@ -85,8 +110,9 @@ def load_images(
         path: A path, or an open binary file or pipe, which is decoded into memory.
         mmap: True maps read-only, "c" copy-on-write; False gives a plain, writable array.
         dtype: The type to return in place of float32; "native" is the stored type.
-        normalize: Whether to divide by 255. None does so if the file is uint8 and the result is
-            a float type.
+        normalize: None divides uint8 by 255, if the result is a float type. It is an error for
+            uint8 of only 0 and 1, and for wider types that look like pixels in 0..255. True
+            divides those too, the latter in memory; False divides nothing.
         cache: Where decoded data is kept, as in `load`.
         strict: Whether bytes after the data are an error, as in `load`.
         progress: Whether to show a bar, as in `load`.
@@ -95,7 +121,7 @@ def load_images(
         An array of the file's shape, with the images along its first axis.
 
     Raises:
-        DatasetError: The file looks like labels.
+        DatasetError: The file looks like labels, or its scale is in doubt.
         IdxError: The file cannot be loaded, as in `load`.
 
     Examples:
@@ -104,9 +130,23 @@ def load_images(
         >>> x.shape, x.dtype, float(x.max())
         ((10, 28, 28), dtype('float32'), 1.0)
     """
+    options = ReadOptions(mmap, cache, strict, progress)
     wanted = FLOAT32 if dtype is None else dtype
-    request = request_for(wanted, None if normalize is None else bool(normalize), _require_images)
-    return fetch(path, request, ReadOptions(mmap, cache, strict, progress))
+    scaling_bytes = request_for(wanted, None, _require_images)
+    gives_floats = scaling_bytes.dtype is not None and scaling_bytes.dtype.kind == "f"
+    if not gives_floats or (normalize is not None and not normalize):
+        return fetch(path, request_for(wanted, bool(normalize), _require_images), options)
+    images = fetch(path, scaling_bytes, options)
+    scale = _scale_of(images)
+    if normalize is None and (scale == "binary" or scale == "wide"):
+        raise doubt_error(name_of(path), scale)
+    if normalize and scale == "wide":
+        divided: Array = (np.asarray(images) / images.dtype.type(255)).astype(images.dtype)
+        return divided
+    if normalize and scale == "other":
+        cause = "normalize=True divides pixels in 0..255, and these are not. Load it without."
+        raise IdxError._about(name_of(path), cause)
+    return images
 
 
 def load_labels(
@@ -132,7 +172,7 @@ def load_labels(
         A plain, writable array of one dimension.
 
     Raises:
-        DatasetError: The file looks like images, or its labels are one-hot.
+        DatasetError: The file looks like images, or has several columns of 0 and 1.
         IdxError: A label does not fit the type, or the file cannot be loaded, as in `load`.
 
     Examples:

@@ -65,7 +65,34 @@ class KnownFile(NamedTuple):
             return fetch(self.path, request, self.options)
         require_reopenable(self.path)
         array = fetch(self.path, request, self.options)
-        with Source(self.path) as source:
-            if not self.identity.matches(source):
-                raise ChangedError._about(self.path, f"has changed since {since}. Open it again.")
+        self.require_same(since)
         return array
+
+    def require_same(self, since: str = "the dataset was opened") -> None:
+        with Source(self.path) as source:
+            if self.identity and not self.identity.matches(source):
+                raise ChangedError._about(self.path, f"has changed since {since}. Open it again.")
+
+
+class RewriteWatch:
+    """Notices if a file that is mapped as it is gets other content in place.
+
+    A file that takes its name by renaming is another one, and leaves the map as it was.
+    """
+
+    def __init__(self, file: KnownFile) -> None:
+        self._file = file
+        self._seen = os.stat(file.path)
+
+    def check(self) -> None:
+        """Raise ChangedError if the file has been rewritten. This usually takes one stat."""
+        try:
+            now = os.stat(self._file.path)
+        except OSError:
+            return
+        seen = self._seen
+        is_untouched = now.st_ctime_ns == seen.st_ctime_ns and now.st_mtime_ns == seen.st_mtime_ns
+        if is_untouched or not os.path.samestat(now, seen):
+            return
+        self._file.require_same()
+        self._seen = now

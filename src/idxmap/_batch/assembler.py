@@ -89,8 +89,7 @@ class Assembler:
         if spec.mean is not None or spec.std is not None:
             mean = self._for_each_value("mean", 0 if spec.mean is None else spec.mean, layout)
             std = self._for_each_value("std", 1 if spec.std is None else spec.std, layout)
-        scale = bool(spec.normalize) and stored == np.uint8 and self.dtype.kind == "f"
-        converter = Converter(stored, self.dtype, scale)
+        converter = Converter(stored, self.dtype, spec.scale)
         self._gather = Gather(
             layout.arrays, dataset.rows, dataset.labels, layout.operations, converter, mean, std
         )

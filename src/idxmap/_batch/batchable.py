@@ -29,6 +29,13 @@ class Batchable(Protocol):
     def channels_first(self) -> bool:
         """Whether images of three axes or more have their channels on the first."""
 
+    @property
+    def is_for_training(self) -> bool:
+        """Whether it is shuffled unless the caller says otherwise."""
+
+    def check_files(self) -> None:
+        """Raise ChangedError if a file has been rewritten under the dataset."""
+
     def describe(self, label: int) -> str:
         """Return the caption for a label."""
 

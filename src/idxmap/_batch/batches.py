@@ -49,22 +49,29 @@ class Batches:
         epoch: int,
         start: int,
     ) -> None:
-        if seed is None and not isinstance(sampler, InOrder) and shard.world_size > 1:
-            raise ValueError("with several ranks, pass a seed: they must all shuffle alike")
-        self._start = at_least("start", start, 0)
-        if start > shard.num_batches:
-            raise ValueError(f"start is {start}, but an epoch has {shard.num_batches} batches")
         self._assembler = assembler
         self._sampler = sampler
-        self._shard = shard
+        self._has_seed = seed is not None
         self._seed = choose_seed(seed)
+        self._start = at_least("start", start, 0)
+        self._set_shard(shard)
         self.set_epoch(epoch)
 
-    def _with_channels_first(self) -> "Batches":
-        """Return the same batches, with the axes that PyTorch expects."""
+    def _set_shard(self, shard: Shard) -> None:
+        if shard.world_size > 1 and not self._has_seed and not isinstance(self._sampler, InOrder):
+            raise ValueError("with several ranks, pass a seed: they must all shuffle alike")
+        if self._start > shard.num_batches:
+            count = shard.num_batches
+            raise ValueError(f"start is {self._start}, but an epoch has {count} batches")
+        self._shard = shard
+
+    def _set_rank(self, rank: int, world_size: int) -> None:
+        self._set_shard(self._shard.for_rank(rank, world_size))
+
+    def _put_channels_first(self) -> None:
+        """Give the axes that PyTorch expects."""
         spec = replace(self._assembler.spec, channels_first=True)
-        assembler = Assembler(self._assembler.dataset, spec)
-        return Batches(assembler, self._sampler, self._shard, self._seed, self._epoch, self._start)
+        self._assembler = Assembler(self._assembler.dataset, spec)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
@@ -109,6 +116,7 @@ class Batches:
         return claimed
 
     def _run_epoch(self, epoch: int, start: int) -> Iterator[tuple[Array, ...]]:
+        self._assembler.dataset.check_files()
         order = self._order(epoch)
         bounds = self._shard.bounds(len(order), start)
         if isinstance(self._sampler, Blocks):

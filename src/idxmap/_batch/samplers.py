@@ -14,7 +14,7 @@ from idxmap._types import Array
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Shuffle: TypeAlias = bool | Literal["blocks"]
+Shuffle: TypeAlias = bool | Literal["blocks"] | None
 
 _BLOCK_ROWS = 1024
 WINDOW_ROWS = 64 * _BLOCK_ROWS
@@ -128,9 +128,13 @@ def _checked_weights(weights: ArrayLike, labels: Array) -> Array:
     return values
 
 
-def choose_sampler(dataset: Batchable, shuffle: Shuffle, weights: ArrayLike | None) -> Sampler:
+def choose_sampler(
+    dataset: Batchable, shuffle: Shuffle, seed: int | None, weights: ArrayLike | None
+) -> Sampler:
+    if shuffle is None:
+        shuffle = seed is not None or weights is not None or dataset.is_for_training
     if shuffle not in (True, False, "blocks"):
-        raise ValueError(f"shuffle must be True, False or 'blocks', not {shuffle!r}")
+        raise ValueError(f"shuffle must be None, True, False or 'blocks', not {shuffle!r}")
     if weights is not None:
         if shuffle in (False, "blocks"):
             raise ValueError(f"weights draw at random, so shuffle must be True, not {shuffle!r}")

@@ -17,7 +17,8 @@ class BatchSpec:
     """The arguments of `Dataset.batches`, which an Assembler checks against the data."""
 
     dtype: DTypeLike = "float32"
-    normalize: bool = True
+    scale: bool = False
+    """Divide by 255."""
     mean: ArrayLike | None = None
     std: ArrayLike | None = None
     flatten: bool = False

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from idxmap._catalog.published import CATALOG, Published
-from idxmap._errors import IdxError, warn
+from idxmap._errors import DatasetError, IdxError
 from idxmap._format.containers import Unpacked, read_fully
 
 _LABELS_BEGINNING_BYTES = 24
@@ -46,42 +46,38 @@ def _has_checksum(published: Published, path: Path) -> bool:
     return any(_checksum(path, algorithm) in checksums for algorithm in algorithms)
 
 
-def _has_size_and_checksum(published: Published, path: Path) -> bool:
-    sizes = {facts.size for facts in published.files.values()}
-    try:
-        return path.stat().st_size in sizes and _has_checksum(published, path)
-    except OSError:
-        return False
+def _has_size(published: Published, size: int) -> bool:
+    return any(facts.size == size for facts in published.files.values())
 
 
 def is_published_by(published: Published, path: Path) -> bool:
     return _has_beginning(published, _beginning(path)) or _has_checksum(published, path)
 
 
-def _other_owner(published: Published, path: Path) -> Published | None:
-    """The dataset that the file is known to be from, unless that is `published`."""
+def owner_of(path: Path, other_than: Published | None = None) -> Published | None:
+    """The dataset that a file is known to be from, unless it is known to be from `other_than`."""
     beginning = _beginning(path)
-    if _has_beginning(published, beginning):
+    if other_than and _has_beginning(other_than, beginning):
         return None
-    others = [other for other in CATALOG.values() if other.name != published.name]
-    for other in others:
-        if _has_beginning(other, beginning):
-            return other
+    candidates = [published for published in CATALOG.values() if published is not other_than]
+    for published in candidates:
+        if _has_beginning(published, beginning):
+            return published
     # An unpacked file is known by the .gz beside it, with which it has been compared.
-    for packed in path, path.with_name(f"{path.name}.gz"):
-        for other in others:
-            if _has_size_and_checksum(other, packed):
-                return other
+    for packed in filter(Path.is_file, [path, path.with_name(f"{path.name}.gz")]):
+        size = packed.stat().st_size
+        for published in candidates:
+            if _has_size(published, size) and _has_checksum(published, packed):
+                return published
     return None
 
 
-def warn_if_mislaid(published: Published, paths: Iterable[Path]) -> None:
+def check_not_mislaid(published: Published, paths: Iterable[Path]) -> None:
     for path in paths:
-        owner = _other_owner(published, path)
+        owner = owner_of(path, other_than=published)
         if owner:
             cause = (
                 f"matches a published file of {owner.name}, but is opened as {published.name}. "
                 f"Move {owner.name}'s files out of this folder, and get {published.name}'s."
             )
-            warn(str(path), cause)
-            return
+            raise DatasetError._about(str(path), cause)

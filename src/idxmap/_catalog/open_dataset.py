@@ -5,18 +5,20 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from idxmap._advice import in_python
 from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
-from idxmap._catalog.mislaid import warn_if_mislaid
+from idxmap._catalog.mislaid import check_not_mislaid, owner_of
 from idxmap._catalog.published import CATALOG, Published, look_up
+from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import notes_name, read_notes, with_notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import open_segment
-from idxmap._discover import Folder, Pair, pick_files
+from idxmap._discover import Folder, Pair, parse_name, pick_files
 from idxmap._errors import DatasetError
 from idxmap._options import ReadOptions
 from idxmap._types import StrPath
@@ -56,11 +58,49 @@ def _folder(source: StrPath) -> Folder:
     return Folder(folder)
 
 
-def _open_pair(pair: Pair, classes: Iterable[object] | None, options: ReadOptions) -> Samples:
-    images, labels = pick_files(pair)
-    samples = Samples.of(open_segment(images, labels, options), classes)
-    notes = read_notes(notes_name(str(labels)))
-    return with_notes(samples, notes, keep_classes=classes is not None)
+class _Reading(NamedTuple):
+    """The caller's arguments on how a pair of files is read."""
+
+    as_stored: bool
+    classes: Iterable[object] | None
+    options: ReadOptions
+
+
+def _open_files(paths: tuple[Path, Path], published: Published | None, how: _Reading) -> Samples:
+    """Open a pair with what its notes say of it, or else with what the catalog says."""
+    notes = read_notes(notes_name(str(paths[1])))
+    if notes:  # idxmap saved it, and so it needs no correction.
+        segment = open_segment(*paths, how.options, boolean=notes.dtype.kind == "b")
+        classes = how.classes
+        if classes is None and published and not notes.classes.names and not published.first_label:
+            classes = published.classes
+        return with_notes(Samples.of(segment, classes), notes, keep_classes=classes is not None)
+    if published is None:
+        return Samples.of(open_segment(*paths, how.options), how.classes)
+    if how.as_stored:
+        segment = open_segment(*paths, how.options)
+        names = published.stored_classes
+    else:
+        segment = open_segment(*paths, how.options, published.transposed, published.first_label)
+        names = published.classes
+    return Samples.of(segment, names if how.classes is None else how.classes)
+
+
+def _recognised(images: Path, labels: Path) -> Published | None:
+    """The published dataset that files in a folder are: EMNIST by name, the others by content."""
+    by_name = CATALOG.get("-".join(parse_name(images.name).prefix))
+    if by_name and by_name.transposed:
+        return by_name
+    owner = owner_of(labels)
+    if owner and not owner.classes[0].isdecimal():  # Digits need no names.
+        return owner
+    return None
+
+
+def _open_pair(pair: Pair, asked: str | None, how: _Reading) -> Samples:
+    paths = pick_files(pair)
+    samples = _open_files(paths, _recognised(*paths), how)
+    return replace(samples, split_name=pair.split_name(asked))
 
 
 def _open_published(
@@ -68,29 +108,42 @@ def _open_published(
     split: str,
     root: StrPath | None,
     download: Download | None,
-    as_stored: bool,
-    classes: Iterable[object] | None,
-    options: ReadOptions,
+    how: _Reading,
 ) -> Samples:
     files = get_split(published, split)
     paths = find_or_download(published, files, root, download)
-    warn_if_mislaid(published, paths)
-    if as_stored:
-        segment = open_segment(*paths, options)
-        names = published.stored_classes
-    else:
-        segment = open_segment(*paths, options, published.transposed, published.first_label)
-        names = published.classes
-    return Samples.of(segment, names if classes is None else classes).take(files.rows)
+    check_not_mislaid(published, paths)
+    samples = _open_files(paths, published, how).take(files.rows)
+    # QMNIST's test10k and test50k are parts of its test split.
+    name = next(name for name, other in published.splits.items() if other.images == files.images)
+    return replace(samples, split_name=name)
 
 
-def _with_common_classes(source: StrPath, train: Samples, test: Samples) -> tuple[Samples, Samples]:
-    """One-hot rows must be equally wide even if the last class is absent from one file."""
-    common = train.classes.joined_with(test.classes)
-    if common is None:
-        cause = f"the classes are {train.classes} for training, but {test.classes} for testing."
-        raise DatasetError._about(os.fspath(source), f"{cause} Import both splits at once.")
-    return replace(train, classes=common), replace(test, classes=common)
+def _published_names(first: Classes, second: Classes) -> Classes | None:
+    """Those of the two that are a published dataset's, if the others are numbers that fit them."""
+    for named, other in (first, second), (second, first):
+        is_published = any(named.names == published.classes for published in CATALOG.values())
+        if is_published and other.names is None and other.number <= named.number:
+            return named
+    return None
+
+
+def _made_alike(source: StrPath, parts: list[Samples]) -> list[Samples]:
+    """Give all parts the same classes: one-hot rows must be equally wide if one lacks the last."""
+    train, *others = parts
+    classes = train.classes
+    for part in others:
+        common = classes.joined_with(part.classes)
+        if common is None:  # A split without names may lie beside a published one.
+            common = _published_names(classes, part.classes)
+        if common is None:
+            cause = f"the classes are {train.classes} for training, but {part.classes} for"
+            raise DatasetError._about(os.fspath(source), f"{cause} {part.split_name!r}.")
+        if part.item_shape != train.item_shape:
+            cause = f"the images are {train.item_shape} for training, but {part.item_shape} for"
+            raise DatasetError._about(os.fspath(source), f"{cause} {part.split_name!r}.")
+        classes = common
+    return [replace(part, classes=classes) for part in parts]
 
 
 def open_dataset(
@@ -138,20 +191,20 @@ def open_dataset(
         >>> idxmap.open_dataset("sample", "test").labels.tolist()
         [3, 1, 4]
     """
-    options = ReadOptions(True, cache, strict, progress)
+    how = _Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
         fetch = Download(mirror, progress) if download else None
         split = split or "train"
-        samples = _open_published(published, split, root, fetch, as_stored, classes, options)
+        samples = _open_published(published, split, root, fetch, how)
     else:
-        samples = _open_pair(_folder(source).choose(split), classes, options)
+        samples = _open_pair(_folder(source).choose(split), split, how)
     return Dataset._of(samples)
 
 
 def load_splits(
     source: StrPath,
-    ratio: float | Sequence[float] = 0.9,
+    ratio: float | Sequence[float] | None = None,
     seed: int | None = 0,
     *,
     stratify: bool = False,
@@ -170,7 +223,8 @@ def load_splits(
     Args:
         source: A folder or a name, as in `open_dataset`.
         ratio: The fraction of the training split to train on, with the rest for validation; or
-            two counts or fractions.
+            two counts or fractions. None takes the folder's validation split, if it has one, and
+            is 0.9 otherwise.
         seed: Fixes the shuffle before the cut. None gives another one each time.
         stratify: Cut each class in the same proportions, to within one sample.
         split: The split to cut: "train" or a pair's prefix.
@@ -185,12 +239,11 @@ def load_splits(
         progress: Whether to show a bar, as in `load`. It covers downloads too.
 
     Returns:
-        `(train, validation, test)`. The first two are cut from the training split, and the test
-            split is untouched.
+        `(train, validation, test)`. The test split is never cut.
 
     Raises:
         ValueError: `ratio` does not give two parts.
-        DatasetError: A split is missing, or the two differ in their classes or their images' shape.
+        DatasetError: A split is missing, or they differ in their classes or their images' shape.
         IdxError: A split cannot be opened, as in `open_dataset`.
 
     Examples:
@@ -201,31 +254,33 @@ def load_splits(
         >>> len(train), len(validation), len(test)
         (8, 2, 3)
     """
-    if np.ndim(ratio) and np.size(ratio) != 2:
+    if ratio is not None and np.ndim(ratio) and np.size(ratio) != 2:
         raise ValueError(f"ratio must be a fraction, or two counts or fractions, not {ratio}")
     if classes is not None:
         classes = tuple(classes)  # An iterator would serve only the first split.
-    options = ReadOptions(True, cache, strict, progress)
+    how = _Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
         if get_split(published, split).images == published.splits["test"].images:
             raise ValueError(f"split names the data to train on, which cannot be {split!r}")
         fetch = Download(mirror, progress) if download else None
-        train = _open_published(published, split, root, fetch, as_stored, classes, options)
-        test = _open_published(published, "test", root, fetch, as_stored, classes, options)
+        parts = [_open_published(published, name, root, fetch, how) for name in (split, "test")]
     else:
         folder = _folder(source)
         train_pair = folder.choose(split)
-        train = _open_pair(train_pair, classes, options)
-        test = _open_pair(folder.test_pair(train_pair), classes, options)
-        train, test = _with_common_classes(source, train, test)
+        pairs = [train_pair, folder.test_pair(train_pair)]
+        validation_pair = folder.validation_pair(train_pair) if ratio is None else None
+        if validation_pair:
+            pairs.append(validation_pair)
+        parts = [_open_pair(pair, "train", how) for pair in pairs]
 
-    train_set = Dataset._of(train)
-    test_set = Dataset._of(test)
-    train_shape = train_set.images.shape[1:]
-    test_shape = test_set.images.shape[1:]
-    if train_shape != test_shape:
-        cause = f"the images are {train_shape} for training, but {test_shape} for testing."
-        raise DatasetError._about(os.fspath(source), f"{cause} Check the files.")
-    training, validation = train_set.split(ratio, seed, stratify)
-    return training, validation, test_set
+    train, test, *rest = _made_alike(source, parts)
+    if rest:
+        validation = rest[0]
+    else:
+        first, second = Dataset._of(train).split(0.9 if ratio is None else ratio, seed, stratify)
+        train = first._samples
+        validation = second._samples
+    train = replace(train, split_name="train")
+    validation = replace(validation, split_name="val")
+    return Dataset._of(train), Dataset._of(validation), Dataset._of(test)

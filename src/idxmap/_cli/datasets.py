@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from idxmap._catalog.local_files import Download, find_or_download, get_split
-from idxmap._catalog.mislaid import warn_if_mislaid
+from idxmap._catalog.mislaid import check_not_mislaid
 from idxmap._catalog.published import CATALOG, look_up
 from idxmap._cli.files import check_file
 from idxmap._cli.output import print_json, print_table
@@ -100,7 +100,7 @@ def download(options: Namespace) -> None:
     splits = [options.split] if options.split else ["train", "test"]
     for split in splits:
         paths = find_or_download(published, get_split(published, split), options.root, wanted)
-        warn_if_mislaid(published, paths)
+        check_not_mislaid(published, paths)
         for path in paths:
             try:
                 check_file(str(path), DEFAULTS)  # One that was already there has had no checksum.

@@ -24,21 +24,24 @@ def _is_file(source: str) -> bool:
     return os.path.exists(source) and not os.path.isdir(source)
 
 
-def _with_labels(options: Namespace) -> Dataset | None:
+def _with_labels(options: Namespace, required: bool) -> Dataset | None:
     try:
         labels = labels_beside(Path(options.source))
         if labels:
             return Dataset(options.source, labels, cache=options.cache, strict=options.strict)
     except (IdxError, OSError) as error:
+        if required:
+            cause = f"the labels beside it cannot be used: mend or move them. {explain(error)}"
+            raise IdxError._about(options.source, cause) from error
         warn(options.source, f"the labels beside it are left out. {explain(error)}")
     return None
 
 
-def open_source(options: Namespace) -> tuple[Array, Dataset | None]:
+def open_source(options: Namespace, only_to_show: bool = True) -> tuple[Array, Dataset | None]:
     """Return the items and their dataset, which is None for a file without labels beside it."""
     if _is_file(options.source):
         items = load(options.source, dtype="native", cache=options.cache, strict=options.strict)
-        return np.atleast_1d(items), _with_labels(options)
+        return np.atleast_1d(items), _with_labels(options, required=not only_to_show)
     dataset = open_dataset(
         options.source,
         options.split,
@@ -52,10 +55,12 @@ def open_source(options: Namespace) -> tuple[Array, Dataset | None]:
 
 def open_images(options: Namespace) -> Dataset:
     """Return the source as a dataset, with or without labels."""
-    items, dataset = open_source(options)
+    items, dataset = open_source(options, only_to_show=False)
     if dataset is not None:
         return dataset
     if not could_be_images(items.dtype, items.shape):
         cause = "holds labels, not images. Name the images file, or its folder."
         raise IdxError._about(options.source, cause)
+    if os.path.isfile(options.source):  # Its name may give the split.
+        return Dataset(options.source, cache=options.cache, strict=options.strict)
     return Dataset(items)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
 import numpy as np
@@ -17,10 +18,11 @@ from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Step, as_steps
 from idxmap._dataset.join import join
 from idxmap._dataset.samples import Channels, Samples
+from idxmap._dataset.scaling import divides_by_255
 from idxmap._dataset.segment import open_segment
 from idxmap._dataset.split import part_sizes, split_positions
 from idxmap._dataset.stats import Stats, compute_stats
-from idxmap._dataset.unscaled import warn_if_unscaled
+from idxmap._discover import split_of_paths
 from idxmap._options import ReadOptions
 from idxmap._types import Array, StrPath
 
@@ -82,7 +84,9 @@ class Dataset:
         progress: bool | None = None,
     ) -> None:
         segment = open_segment(images, labels, ReadOptions(True, cache, strict, progress))
-        self._samples = Samples.of(segment, classes, channels)
+        paths = [file.path for file in (segment.image_file, segment.label_file) if file]
+        samples = Samples.of(segment, classes, channels)
+        self._samples = replace(samples, split_name=split_of_paths(paths))
 
     @classmethod
     def _of(cls, samples: Samples) -> Self:
@@ -139,6 +143,15 @@ class Dataset:
         """
         return self._samples.num_classes
 
+    @property
+    def split_name(self) -> str | None:
+        """Which split this is: "train", "val", "test", another name, or None if that is not known.
+
+        It comes from the names of the files. Views keep it, but not the parts of `split`, nor a
+        `concat` of different splits.
+        """
+        return self._samples.split_name
+
     def __len__(self) -> int:
         return len(self._samples)
 
@@ -159,6 +172,7 @@ class Dataset:
         return self._samples.sample(position)
 
     def __iter__(self) -> Iterator[tuple[Array, int]]:
+        self._samples.check_files()
         return (self[position] for position in range(len(self)))
 
     def subset(self, indices: ArrayLike | slice) -> Self:
@@ -284,16 +298,17 @@ class Dataset:
         """
         sizes = part_sizes(ratio, len(self))
         parts = split_positions(self.labels, sizes, choose_seed(seed), stratify)
-        return tuple(self.subset(part) for part in parts)
+        nameless = replace(self._samples, split_name=None)
+        return tuple(self._view(nameless.take(part)) for part in parts)
 
-    def _assembler(self, spec: BatchSpec) -> Assembler:
-        assembler = Assembler(self._samples, spec)
-        warn_if_unscaled(self._samples, assembler)
-        return assembler
+    def _assembler(self, spec: BatchSpec, normalize: bool | None) -> Assembler:
+        self._samples.check_files()
+        scale = divides_by_255(self._samples, spec, normalize)
+        return Assembler(self._samples, replace(spec, scale=scale))
 
     def arrays(
         self,
-        normalize: bool = True,
+        normalize: bool | None = None,
         flatten: bool = False,
         one_hot: bool = False,
         *,
@@ -304,7 +319,7 @@ class Dataset:
         """Copy all images and labels into memory, prepared as `batches` does.
 
         Args:
-            normalize: Divide uint8 by 255, if `dtype` is a float.
+            normalize: Whether to divide by 255, as in `batches`.
             flatten: Give one row of values for each image.
             one_hot: Give labels as rows of floats instead of int64.
             mean: Subtracted after scaling: a number, or one for each channel.
@@ -326,21 +341,20 @@ class Dataset:
         """
         if dtype is None:
             dtype = np.promote_types(self._samples.dtype, np.float32)
-        spec = BatchSpec(
-            dtype=dtype, normalize=normalize, mean=mean, std=std, flatten=flatten, one_hot=one_hot
-        )
-        images, labels = self._assembler(spec).batch(np.arange(len(self), dtype=np.int64))
+        spec = BatchSpec(dtype=dtype, mean=mean, std=std, flatten=flatten, one_hot=one_hot)
+        everything = np.arange(len(self), dtype=np.int64)
+        images, labels = self._assembler(spec, normalize).batch(everything)
         return images, labels
 
     def batches(
         self,
         batch_size: int = 64,
-        shuffle: Shuffle = True,
+        shuffle: Shuffle = None,
         seed: int | None = None,
         *,
         epoch: int = 0,
         drop_last: bool = False,
-        normalize: bool = True,
+        normalize: bool | None = None,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
         flatten: bool = False,
@@ -358,12 +372,15 @@ class Dataset:
         Args:
             batch_size: Samples in a batch, on each rank. The last batch may be short, and with
                 several ranks the last two.
-            shuffle: True, False, or "blocks" for a file that does not fit in memory.
+            shuffle: True, False, or "blocks" for a file that does not fit in memory. None shuffles,
+                except for test, validation and unlabelled data without a `seed` or `weights`.
             seed: Fixes every epoch's order and draws. None picks one at random. Shuffling on
                 several ranks needs a seed.
             epoch: The epoch of the first pass.
             drop_last: Leave out the samples that do not fill a batch on every rank.
-            normalize: Divide uint8 by 255, if `dtype` is a float. Other types are not scaled.
+            normalize: None divides uint8 by 255, if `dtype` is a float. It is an error for uint8 of
+                only 0 and 1, and for wider types that look like pixels in 0..255. True divides
+                those too, and False divides nothing.
             mean: Subtracted after scaling: a number, or one for each channel.
             std: Divided by after that: a number, or one for each channel.
             flatten: Give one row of values for each image.
@@ -382,8 +399,8 @@ class Dataset:
             An iterable of new `(images, labels)` arrays. Each pass over it is the next epoch.
 
         Raises:
-            ValueError: An option or a step does not fit the data or another option, or the ranks
-                cannot get equally many batches.
+            ValueError: An option or a step does not fit the data or another option, the ranks
+                cannot get equally many batches, or `drop_last` leaves none.
             TypeError: `augment` is not a list of steps.
 
         Examples:
@@ -396,7 +413,6 @@ class Dataset:
         """
         spec = BatchSpec(
             dtype=dtype,
-            normalize=normalize,
             mean=mean,
             std=std,
             flatten=flatten,
@@ -404,22 +420,24 @@ class Dataset:
             positions=positions,
             augment=as_steps(augment),
         )
-        sampler = choose_sampler(self._samples, shuffle, weights)
+        sampler = choose_sampler(self._samples, shuffle, seed, weights)
         shard = Shard(len(self), batch_size, rank, world_size, drop_last)
-        return Batches(self._assembler(spec), sampler, shard, seed, epoch, start)
+        return Batches(self._assembler(spec, normalize), sampler, shard, seed, epoch, start)
 
-    def save(self, folder: StrPath, split: str = "train", *, force: bool = False) -> None:
+    def save(self, folder: StrPath, split: str | None = None, *, force: bool = False) -> None:
         """Write the samples as gzip files under MNIST's names, with the class names beside them.
 
         Args:
             folder: Where the files go. It is made if need be. One called "raw" also gets the files
                 unpacked, since torchvision reads those from ROOT/MNIST/raw.
-            split: "train", "test" (whose files begin with "t10k") or another prefix.
+            split: "train", "test" (whose files begin with "t10k") or another prefix. None is the
+                dataset's `split_name`, or else "train".
             force: Overwrite that split, if the folder has it.
 
         Raises:
-            IdxError: The split exists and `force` is False, or IDX has no type for the images.
-            ValueError: `split` cannot be the start of a file name.
+            IdxError: The split exists and `force` is False, another file is named like it, or IDX
+                has no type for the images.
+            ValueError: The files would not open under the name `split`.
 
         Examples:
             >>> images = np.zeros((2, 28, 28), np.uint8)
@@ -430,6 +448,8 @@ class Dataset:
         from idxmap._dataset.saving import SplitFiles
         from idxmap._io.staging import staged
 
+        if split is None:
+            split = self.split_name or "train"
         with staged(folder, force) as stage:
             SplitFiles(stage, split).write(self._samples)
 
@@ -449,6 +469,7 @@ class Dataset:
             >>> x.ravel().tolist()
             [-1.0, 1.0, 1.0, -1.0]
         """
+        self._samples.check_files()
         return compute_stats(self._samples)
 
     def show(

@@ -88,4 +88,6 @@ def join(parts: Sequence[Samples]) -> Samples:
     labels = None
     if any(part.own_labels is not None for part in parts):
         labels = np.concatenate([part.labels for part in parts])
-    return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels)
+    names = {part.split_name for part in parts}
+    split_name = names.pop() if len(names) == 1 else None
+    return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels, split_name)

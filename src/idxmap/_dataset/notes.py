@@ -27,7 +27,7 @@ import numpy as np
 
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.samples import Samples
-from idxmap._errors import DatasetError, printable, warn
+from idxmap._errors import DatasetError, printable
 from idxmap._format.containers import without_container
 from idxmap._io.files import fast_zlib
 from idxmap._types import Array, DType, StrPath
@@ -89,15 +89,14 @@ class Notes(NamedTuple):
         with open(path, "wb") as file:
             file.write(self.text().encode())
 
-    def classes_for(self, labels: Array) -> Classes | None:
-        """Return the classes; or warn and return None if the notes are for other labels."""
+    def classes_for(self, labels: Array) -> Classes:
+        """Return the classes, unless the notes were written for other labels."""
         if labels_checksum(labels) != self.labels_checksum:
             cause = (
-                "was written for other labels than those beside it, so its class names are not "
-                "used. Delete it, and give the names to open_dataset."
+                "was written for other labels than those beside it, so its class names may be "
+                "wrong. Delete it, or give open_dataset the classes."
             )
-            warn(self.source, cause)
-            return None
+            raise DatasetError._about(self.source, cause)
         number = self.classes.number
         highest = int(labels.max(initial=-1))
         if highest >= number:
@@ -114,10 +113,7 @@ def with_notes(samples: Samples, notes: Notes | None, keep_classes: bool = False
         samples = replace(samples, channels_first=notes.channels_first and len(notes.shape) > 2)
     if keep_classes:
         return samples
-    classes = notes.classes_for(samples.labels)
-    if classes is None:
-        return samples
-    return replace(samples, classes=classes)
+    return replace(samples, classes=notes.classes_for(samples.labels))
 
 
 def parse_notes(source: str, text: bytes | str) -> Notes:

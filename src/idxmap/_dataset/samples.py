@@ -96,6 +96,16 @@ class Samples:
     def num_classes(self) -> int:
         return self.classes.number
 
+    @property
+    def is_for_training(self) -> bool:
+        """Not a test or validation split, nor data without labels."""
+        return self.split_name not in ("test", "val") and bool(self.labels.max(initial=-1) >= 0)
+
+    def check_files(self) -> None:
+        for segment in self.segments:
+            if segment.watch:
+                segment.watch.check()
+
     @cached_property
     def starts(self) -> list[int]:
         """The first row of each segment, and the number of all rows."""
@@ -131,10 +141,13 @@ class Samples:
         return _read_only(images)
 
     def _by_segment(self, rows: Array) -> Iterator[tuple[Segment, Array, Array]]:
-        """Yield each segment, a mask of the rows that lie in it, and their numbers there."""
-        for segment, start in zip(self.segments, self.starts, strict=False):
-            inside = (start <= rows) & (rows < start + len(segment.images))
-            yield segment, inside, rows[inside] - start
+        """Yield each segment that has some of the rows: with their places, and numbers there."""
+        numbers = np.searchsorted(self.starts, rows, "right") - 1
+        places = np.argsort(numbers, kind="stable")
+        for inside in np.split(places, np.flatnonzero(np.diff(numbers[places])) + 1):
+            if len(inside):
+                number = numbers[inside[0]]
+                yield self.segments[number], inside, rows[inside] - self.starts[number]
 
     def checked_position(self, position: int) -> int:
         """Return the position counted from the front, or raise if there is no such sample."""

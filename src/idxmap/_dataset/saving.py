@@ -12,6 +12,7 @@ import numpy as np
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.notes import Notes, labels_checksum, notes_name
 from idxmap._dataset.samples import Samples
+from idxmap._discover import check_will_open
 from idxmap._format.containers import SUFFIXES
 from idxmap._format.header import DTYPES
 from idxmap._format.write import save, stored_type
@@ -31,6 +32,7 @@ def rows_at_once(shape: tuple[int, ...], dtype: DType) -> int:
 
 def image_pieces(samples: Samples, title: str) -> Iterator[Array]:
     """Yield the images, a few at a time and under a progress bar. There is at least one piece."""
+    samples.check_files()
     step = rows_at_once(samples.item_shape, samples.dtype)
     with progress_bar(title, None, " images") as report:
         for start in range(0, max(len(samples), 1), step):
@@ -39,7 +41,9 @@ def image_pieces(samples: Samples, title: str) -> Iterator[Array]:
 
 
 def idx_type(name: str, dtype: DType, pieces: Iterable[Array]) -> DType:
-    """Return the type that `save` would store. The pieces are read only if their values decide."""
+    """Return the type to write the images in. The pieces are read only if their values decide."""
+    if dtype.kind == "b":  # It is stored as uint8, and the notes say what it was.
+        return dtype
     extremes = []
     if dtype.kind in "iu" and dtype.newbyteorder(">") not in DTYPES.values():
         for piece in pieces:
@@ -61,13 +65,15 @@ class SplitFiles:
         # torchvision looks in ROOT/MNIST/raw and its like, and reads only unpacked files.
         if os.path.basename(os.path.abspath(stage.folder)) == "raw":
             suffixes.append("")
+        replaced = []  # An older copy in another container would make the folder ambiguous.
+        for name in images_name, labels_name:
+            replaced += [name + suffix for suffix in ("", *SUFFIXES)]
+        check_will_open(stage.folder, prefix, replaced)
+        for name in replaced:
+            stage.displace(name)
         self._images = [stage.claim(images_name + suffix) for suffix in suffixes]
         self._labels = [stage.claim(labels_name + suffix) for suffix in suffixes]
         self._notes = stage.claim(notes_name(labels_name))
-        # An older copy in another container would make the folder ambiguous.
-        for name in images_name, labels_name:
-            for suffix in "", *SUFFIXES:
-                stage.displace(name + suffix)
         staged = [*self._images, *self._labels, self._notes]
         self.paths = [Path(stage.folder, os.path.basename(path)) for path in staged]
         """Where the files will be. The first holds the images."""

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from idxmap._cached_property import cached_property
 from idxmap._errors import DatasetError, printable
 from idxmap._format.header import describe_array
 from idxmap._format.target import keep_type, request_for
+from idxmap._format.write import has_masked_values
 from idxmap._images_labels import class_column, could_be_labels, require_labels
-from idxmap._known_file import KnownFile
+from idxmap._known_file import KnownFile, RewriteWatch
 from idxmap._options import ReadOptions
+from idxmap._pixel_scale import Doubt, are_wide_pixels, is_binary
 from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
@@ -33,7 +36,9 @@ class Segment:
     """Read-only images in their stored type, and one int64 label for each.
 
     `transposed` turns the images upright, and `first_label` is subtracted from the labels; EMNIST
-    needs both. Data that came from a file is pickled as its path.
+    needs both. `boolean` reads bytes of 0 and 1 as the booleans that were saved.
+
+    Data that came from a file is pickled as its path.
     """
 
     def __init__(
@@ -42,6 +47,7 @@ class Segment:
         labels: KnownFile | Array | None,
         transposed: bool = False,
         first_label: int = 0,
+        boolean: bool = False,
     ) -> None:
         self.image_file = images if isinstance(images, KnownFile) else None
         self.label_file = labels if isinstance(labels, KnownFile) else None
@@ -49,14 +55,21 @@ class Segment:
         self.label_name = self.label_file.path if self.label_file else "labels"
         self.first_label = first_label
         self._transposed = transposed
+        self._boolean = boolean
+        self.watch: RewriteWatch | None = None
         if isinstance(images, KnownFile):
+            watch = RewriteWatch(images)
             images = images.read(request_for("native"))
+            if getattr(images, "filename", None) == self.name:  # An entry or a copy cannot change.
+                self.watch = watch
         if isinstance(labels, KnownFile):
             labels = labels.read(keep_type())
         self._stored = images
         self._check_pair(images, labels)
         # A plain view, since indexing an np.memmap is several times slower.
         self.images = np.asarray(images).view()
+        if boolean and images.dtype == np.uint8 and images.max(initial=0) <= 1:
+            self.images = self.images.view(bool)
         if transposed and images.ndim > 2:
             self.images = self.images.swapaxes(1, 2)
         if labels is None:
@@ -78,7 +91,13 @@ class Segment:
             labels = self.label_file
         elif not self._unlabelled:
             labels = self.labels + self.first_label
-        return Segment, (images, labels, self._transposed, self.first_label)
+        return Segment, (images, labels, self._transposed, self.first_label, self._boolean)
+
+    @cached_property
+    def scale_doubt(self) -> Doubt:
+        if self.images.dtype == np.uint8:
+            return "binary" if is_binary(self.images) else None
+        return "wide" if are_wide_pixels(self.images) else None
 
     def _check_pair(self, images: Array, labels: Array | None) -> None:
         found = describe_array(images.dtype, images.shape)
@@ -116,6 +135,9 @@ class Segment:
 
 def real_numbers(name: str, values: ArrayLike) -> Array:
     """Return the values as an array of a type that the kernels can read."""
+    if has_masked_values(values):
+        cause = "has masked values. Fill them in first; for labels, with labels.filled(-1)."
+        raise DatasetError._about(name, cause)
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise DatasetError._about(name, f"expected real numbers, found {array.dtype}.")
@@ -138,6 +160,7 @@ def open_segment(
     options: ReadOptions,
     transposed: bool = False,
     first_label: int = 0,
+    boolean: bool = False,
 ) -> Segment:
     first = _file_or_array("images", images, options)
     second = None
@@ -145,4 +168,4 @@ def open_segment(
         second = _file_or_array("labels", labels, options)
     if isinstance(first, KnownFile) and isinstance(second, KnownFile) and first.path == second.path:
         raise DatasetError._about(first.path, "is given as both images and labels. Name two files.")
-    return Segment(first, second, transposed, first_label)
+    return Segment(first, second, transposed, first_label, boolean)

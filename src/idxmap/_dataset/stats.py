@@ -85,7 +85,7 @@ def _pieces(samples: Samples, dtype: str, channels: int) -> Iterator[Array]:
     order = row_array(in_file_order(samples.rows))
     step = max(_VALUES_AT_ONCE // size, 1)
     bounds = itertools.chain(range(0, len(order), step), [len(order)])
-    spec = BatchSpec(dtype=dtype, normalize=False, flatten=True, channels_first=True)
+    spec = BatchSpec(dtype=dtype, flatten=True, channels_first=True)
     for pixels, _ in Assembler(samples, spec).batches(order, bounds):
         yield pixels.reshape(piece_shape)
 

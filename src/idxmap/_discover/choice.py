@@ -46,6 +46,13 @@ class Folder:
             raise self._error(cause + note_on_archives(self.path))
         return self._only_best(groups, "-".join([*train.prefix, "test"]))
 
+    def validation_pair(self, train: Pair) -> Pair | None:
+        """Return the validation pair of the same dataset as `train`, if it has one."""
+        groups = _of_same_dataset(_held_out(self.pairs, train, "val"), train)
+        if not any(map(_is_meant, chain.from_iterable(groups))):
+            return None
+        return self._only_best(groups, "-".join([*train.prefix, "val"]))
+
     def _parse_split(self, split: str) -> Name:
         known = set(chain.from_iterable(pair.prefix for pair in self.pairs))
         name = parse_name(split)

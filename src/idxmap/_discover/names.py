@@ -1,5 +1,6 @@
 """Reads the names that people and programs give to IDX files."""
 
+import os
 import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -91,6 +92,27 @@ def parse_name(name: str, camel_case: bool = True) -> Name:
         splits=frozenset(_SPLITS[word] for word in words if word in _SPLITS),
         prefix=tuple(word for word in words if word not in role_words and word not in _SPLITS),
     )
+
+
+def unheard_words(prefix: str) -> list[str]:
+    """Return the words at the start of a file's name that would not tell its pair from others."""
+    name = parse_name(f"{prefix}-images")
+    words = _WORD.findall(prefix.casefold())
+    unheard = [word for word in words if _FILLER.fullmatch(word) or word in _ROLES]
+    return [word for word in unheard if word not in name.prefix]
+
+
+def split_of_paths(paths: list[str]) -> str | None:
+    """Return the split that files are named for, or lie in a folder of, if they agree."""
+    found: set[str] = set()
+    for path in paths:
+        name = parse_name(os.path.basename(path))
+        folder = parse_name(os.path.basename(os.path.dirname(path)))
+        found |= name.splits
+        found |= {split for split in map(split_inside, name.prefix) if split and not name.splits}
+        if not name.splits and not folder.prefix:
+            found |= folder.splits
+    return found.pop() if len(found) == 1 else None
 
 
 def parse_path(folders: Words, name: str) -> Name:

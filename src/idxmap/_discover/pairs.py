@@ -46,6 +46,13 @@ class Pair:
             return frozenset()
         return frozenset({"train"})
 
+    def split_name(self, asked: str | None) -> str:
+        """Its split; or its whole name, if it has none and was not `asked` for as training data."""
+        is_stated = self.splits or self.meant_splits - {"train"}
+        if is_stated or "train" in parse_name(asked or "").splits:
+            return "-".join(sorted(self.meant_splits)) or self.name
+        return self.name
+
     @cached_property
     def places_with_both(self) -> list[Words]:
         """The places that have images and labels, nearest first. Part 1 does not go with part 2."""

@@ -29,7 +29,10 @@ from idxmap._format.read import open_idx, peek_header
 from idxmap._images_labels import could_be_images
 from idxmap._io.files import fast_zlib
 
-_NEVER_IDX = re.compile(r"\.(png|jpe?g|bmp|gif|tiff?|webp|wav|mp[34]|tgz|tar(\.\w+)?)$", re.I)
+# The last is what a Writer leaves if it is never closed.
+_PASSED_OVER = re.compile(
+    r"\.(png|jpe?g|bmp|gif|tiff?|webp|wav|mp[34]|tgz|tar(\.\w+)?|unfinished)$", re.IGNORECASE
+)
 
 
 @dataclass(eq=False)
@@ -123,7 +126,7 @@ def scan(folder: Path, depth: int = MAX_DEPTH, thorough: bool = False) -> list[F
     """
     files = []
     for folders, entry in walk(folder, depth):
-        if _NEVER_IDX.search(entry.name):
+        if _PASSED_OVER.search(entry.name):
             continue
         original_name, mark = split_off_mark(entry.name)
         file = File(Path(entry), folders, parse_path(folders, original_name), mark)

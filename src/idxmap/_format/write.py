@@ -67,9 +67,14 @@ def open_output(path: StrPath) -> Iterator[Writable]:
         yield packed
 
 
+def has_masked_values(array: ArrayLike) -> bool:
+    """np.ma.is_masked, without the time of importing np.ma."""
+    return isinstance(array, np.ndarray) and bool(np.any(getattr(array, "mask", False)))
+
+
 def checked_array(name: str, array: ArrayLike) -> Array:
     values = np.asanyarray(array)
-    if np.any(getattr(values, "mask", False)):
+    if has_masked_values(values):
         raise IdxError._about(name, "IDX cannot mark values as masked. Fill them in first.")
     if max(values.shape, default=0) > MAX_SIZE:
         cause = f"the shape {values.shape} is too large: IDX sizes end at 2**32 - 1. Reshape it."

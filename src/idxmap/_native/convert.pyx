@@ -114,6 +114,12 @@ cdef void shift_and_divide(
         values[at] = (values[at] - mean[at]) / std[at]
 
 
+cdef void divide_by_255(cython.floating *values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(count):
+        values[at] = values[at] / <cython.floating>255
+
+
 def supports(source, target):
     """Whether the target dtype is float32, float64 or the source's, in this machine's order."""
     readable = source.kind in "uib" or source.char in "fd"
@@ -123,10 +129,11 @@ def supports(source, target):
 
 
 cdef class Converter:
-    """Turns values of one dtype into another. `scale` divides uint8 by 255."""
+    """Turns values of one dtype into another. `scale` divides them by 255."""
 
     def __cinit__(self, source, target, bint scale):
-        if not supports(source, target) or scale and (source.char != "B" or target.kind != "f"):
+        can_scale = target.kind == "f" and (source.char == "B" or source.itemsize > 1)
+        if not supports(source, target) or scale and not can_scale:
             raise TypeError(f"no kernel turns {source} into {target} with scale={scale}")
         self.kind = ord(source.kind)
         self.swap = not source.isnative
@@ -149,6 +156,8 @@ cdef class Converter:
 
     cdef void run(self, const uint8_t *source, uint8_t *target, Py_ssize_t count) noexcept nogil:
         cdef uint64_t[BLOCK] staged
+        cdef uint8_t *start = target
+        cdef Py_ssize_t total = count
         cdef Py_ssize_t step, size = self.source_size
         if self.same_type and self.swap:
             swap_bytes(source, target, count, size)
@@ -168,6 +177,11 @@ cdef class Converter:
                 source += step * size
                 target += step * self.target_size
                 count -= step
+        if self.scale and size > 1:  # Bytes are divided as they are widened.
+            if self.target_size == 4:
+                divide_by_255(<float *>start, total)
+            else:
+                divide_by_255(<double *>start, total)
 
     cdef void standardize(
         self, uint8_t *values, const uint8_t *mean, const uint8_t *std, Py_ssize_t count

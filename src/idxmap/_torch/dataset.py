@@ -29,7 +29,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
         dataset: Any idxmap dataset or view.
         augment: Steps from `idxmap.augment`. Their draws come from torch's generator, as a
             transform's do, so `torch.manual_seed` fixes them.
-        normalize: Divide uint8 by 255.
+        normalize: Whether to divide by 255, as in `Dataset.batches`.
         mean: Subtracted after scaling: a number, or one for each channel.
         std: Divided by after that: a number, or one for each channel.
         flatten: Give each image as one row of values.
@@ -53,7 +53,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
         dataset: Dataset,
         *,
         augment: Iterable[Step] = (),
-        normalize: bool = True,
+        normalize: bool | None = None,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
         flatten: bool = False,
@@ -65,7 +65,6 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
                 "idxmap.open_dataset, or idxmap.Dataset(images, labels) for arrays."
             )
         spec = BatchSpec(
-            normalize=normalize,
             mean=mean,
             std=std,
             flatten=flatten,
@@ -73,7 +72,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
             augment=as_steps(augment),
             channels_first=True,
         )
-        self._dataset, self._assembler = dataset, dataset._assembler(spec)
+        self._dataset, self._assembler = dataset, dataset._assembler(spec, normalize)
 
     @property
     def dataset(self) -> Dataset:
@@ -84,6 +83,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
         return len(self._dataset)
 
     def _native_batch(self, positions: Array) -> Batch:
+        self._dataset._samples.check_files()  # A DataLoader does not say when a pass begins.
         draws = draws_from_torch() if self._assembler.spec.augment else NO_DRAWS
         images, labels = self._assembler.batch(positions, draws)
         return Batch(torch.from_numpy(images), torch.from_numpy(labels))

@@ -1,7 +1,7 @@
 """Native batches as tensors, without a DataLoader."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -10,7 +10,6 @@ from torch.utils.data import DataLoader
 
 from idxmap._batch.batches import Batches
 from idxmap._dataset.dataset import Dataset
-from idxmap._errors import warn
 from idxmap._torch.handover import draws_from_torch
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
@@ -31,13 +30,13 @@ class Loader:
     `len(loader)` is the number of batches in a whole epoch.
 
     Without a seed, its first pass draws one from torch. Unless the options name a rank or a world
-    size, both come from `torch.distributed` if that is initialised; shuffling then needs a seed.
+    size, both come from `torch.distributed`, as that is when a pass begins or the length is asked.
+    Shuffling on several ranks needs a seed.
 
     Args:
         dataset: Any idxmap dataset or view.
         batch_size: Samples in a batch, on each rank.
-        **batch_options: The options of `Dataset.batches`, so it shuffles by default. `dtype` may
-            also be one of torch's.
+        **batch_options: The options of `Dataset.batches`. `dtype` may also be one of torch's.
 
     Attributes:
         dataset (Dataset): The dataset that was given.
@@ -74,19 +73,25 @@ class Loader:
             if dtype == torch.bfloat16:  # Which NumPy lacks.
                 raise ValueError(f"dtype must be float32, float64 or 'native', not {dtype}")
             batch_options["dtype"] = str(dtype).removeprefix("torch.")
-        self._placed = bool(batch_options.keys() & {"rank", "world_size"})
-        if not self._placed and _in_a_group():
-            batch_options.update(
-                rank=distributed.get_rank(), world_size=distributed.get_world_size()
-            )
-            self._placed = True
-        self.dataset, self.batch_size = dataset, batch_size
-        self._batches = dataset.batches(batch_size, **batch_options)._with_channels_first()
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self._follows_group = batch_options.keys().isdisjoint({"rank", "world_size"})
+        self._batches = dataset.batches(batch_size, **batch_options)
+        self._batches._put_channels_first()
         self._needs_seed = batch_options.get("seed") is None and self._batches._uses_seed()
-        self.sampler = self._sampler = _Sampler(self._batches)
+        self.sampler = self._sampler = _Sampler(self._current_batches)
+        self._current_batches()
+
+    def _current_batches(self) -> Batches:
+        """The batches of the rank that this process has now. Frameworks make their group late."""
+        if self._follows_group and _in_a_group():
+            self._batches._set_rank(distributed.get_rank(), distributed.get_world_size())
+        elif self._follows_group:
+            self._batches._set_rank(0, 1)
+        return self._batches
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._current_batches())
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. Later passes count on from there.
@@ -109,14 +114,7 @@ class Loader:
         self._batches.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
-        if not self._placed and _in_a_group() and distributed.get_world_size() > 1:
-            self._placed = True
-            warn(
-                "Loader",
-                "it was made before the process group, so every rank gets all the data. To share "
-                f"the data out, use {_REMEDY}, or make the Loader once the group exists, with a "
-                "seed. To keep all data on each rank, pass rank=0, world_size=1.",
-            )
+        self._current_batches()
         if self._needs_seed:  # Only now, as a DataLoader does: making one draws nothing.
             self._needs_seed = False
             self._batches._reseed(draws_from_torch().key)
@@ -140,15 +138,16 @@ class Loader:
 class _Sampler:
     """What frameworks expect of `loader.sampler`: this rank's positions, and `set_epoch`."""
 
-    def __init__(self, batches: Batches) -> None:
-        self._batches, self.calls = batches, 0
+    def __init__(self, batches: Callable[[], Batches]) -> None:
+        self._batches = batches
+        self.calls = 0
 
     def set_epoch(self, epoch: int) -> None:
-        self._batches.set_epoch(epoch)
+        self._batches().set_epoch(epoch)
         self.calls += 1
 
     def __iter__(self) -> Iterator[int]:
-        return map(int, self._batches._next_positions())
+        return map(int, self._batches()._next_positions())
 
     def __len__(self) -> int:
-        return len(self._batches._next_positions())
+        return len(self._batches()._next_positions())

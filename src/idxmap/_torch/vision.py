@@ -25,12 +25,12 @@ from idxmap._catalog.local_files import (
     find_or_download,
     get_split,
 )
-from idxmap._catalog.mislaid import warn_if_mislaid
+from idxmap._catalog.mislaid import check_not_mislaid
 from idxmap._catalog.published import CATALOG, Split
 from idxmap._dataset.segment import Segment, open_segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.read import peek_header
-from idxmap._known_file import Identity, KnownFile
+from idxmap._known_file import Identity, KnownFile, RewriteWatch
 from idxmap._load import load
 from idxmap._options import DEFAULTS
 from idxmap._torch.fuse import Fused, Planner
@@ -138,6 +138,7 @@ class MNIST(_Base):
     _split: str | None = None
     _fuse: bool | None = None
     _mapped: Mapped | None = None
+    _watch: RewriteWatch | None = None
     classes: list[str] = [f"{digit} - {word}" for digit, word in enumerate(_NUMBERS.split())]
     mirrors = list(CATALOG[_name].mirrors)
     resources: Any = published_resources(CATALOG[_name])
@@ -231,10 +232,16 @@ class MNIST(_Base):
         split = self._split_files()
         paths = self._locate_files(split)
         if self._is_published():
-            warn_if_mislaid(CATALOG[self._name], paths)
+            try:
+                check_not_mislaid(CATALOG[self._name], paths)
+            except DatasetError as error:
+                if paths[0].parent != Path(self.raw_folder):
+                    raise
+                warn(self.raw_folder, f"opened as torchvision would open it, although {error}")
         with called_by(STAND_IN):
             segment = open_segment(*paths, DEFAULTS)
         assert segment.image_file
+        self._watch = segment.watch
         self._mapped = Mapped(segment.image_file, split.rows)
         targets = self._read_targets(segment)[split.rows].astype("i8")
         return torch.from_numpy(self._mapped.array("c")), torch.from_numpy(targets)
@@ -296,6 +303,8 @@ class MNIST(_Base):
 
     @GetItems
     def __getitems__(self, positions: Array) -> Batch | None:
+        if self._watch:
+            self._watch.check()
         if (fused := self._plan_or_raise()) is None:
             return None
         return Batch(fused(positions), self._targets_at(positions), type(fused.sample))
@@ -359,7 +368,7 @@ class MNIST(_Base):
 
 
 _GET_ITEM = MNIST.__getitem__
-_PASSING = "_mapped", "_planner"  # What is never stored.
+_PASSING = "_mapped", "_watch", "_planner"  # What is never stored.
 _SOURCES = "resources", "mirrors", "url"
 _LIBRARIES = "idxmap.", "torchvision."
 
