@@ -229,7 +229,7 @@ def test_load_splits(tmp_path):
     assert test.num_classes == train.num_classes == 10
     del test
     put(tmp_path / "t10k-images-idx3-ubyte", pixels(12, 8, 8))
-    with pytest.raises(DatasetError, match=r"\(8, 8\) for testing"):
+    with pytest.raises(DatasetError, match=r"\(8, 8\) for 'test'"):
         idxmap.load_splits(tmp_path)
 
 

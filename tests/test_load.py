@@ -210,7 +210,7 @@ def test_load_images(write, name):
     assert_same(idxmap.load_images(write(IMAGES, name)), IMAGES / np.float32(255))
     assert_same(idxmap.load_images(write(IMAGES, name), normalize=False), IMAGES.astype("f4"))
     assert_same(idxmap.load_images(write(IMAGES, name), dtype="u1"), IMAGES)
-    assert_same(idxmap.load_images(write(IMAGES.astype("i2"), name)), IMAGES.astype("f4"))
+    assert_same(idxmap.load_images(write(IMAGES.astype("i2") * 9, name)), IMAGES * np.float32(9))
     for labels in pixels(9), pixels(9, 8).astype("i4"):
         path = write(labels, name)
         idxmap.load(path, dtype="f4")

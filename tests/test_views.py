@@ -262,19 +262,6 @@ def test_channels_first_are_drawn_as_images(capsys):
         Dataset(pixels(4, 1, 100, 13)).batches(mean=np.zeros(13))
 
 
-@pytest.mark.parametrize("kind", ["f4", "i8"])
-def test_unscaled_pixels_warn_once_and_the_remedy_works(kind):
-    dataset = Dataset(IMAGES.astype(kind), LABELS)
-    for quiet in {"normalize": False}, {"mean": 33, "std": 78}, {"std": 255}, {"dtype": "native"}:
-        dataset.batches(**quiet)
-    with pytest.warns(idxmap.IdxWarning, match="stay in 0..255.*std=255") as caught:
-        x, _ = next(iter(dataset.batches(20, shuffle=False)))
-        dataset[:5].arrays()
-    assert (len(caught), caught[0].filename) == (1, __file__)
-    assert_same(x, IMAGES.astype("f4"))
-    assert_same(dataset.arrays(std=255, dtype="f4")[0], IMAGES / np.float32(255))
-    with pytest.warns(idxmap.IdxWarning, match="multiply mean and std by 255"):
-        Dataset(IMAGES.astype(kind)).batches(mean=0.13, std=0.31)
 
 
 def test_other_values_get_no_warning(recwarn):

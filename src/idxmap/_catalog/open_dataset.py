@@ -20,6 +20,8 @@ from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import open_segment
 from idxmap._discover import Folder, Pair, parse_name, pick_files
 from idxmap._errors import DatasetError
+from idxmap._format.target import keep_type
+from idxmap._load import fetch
 from idxmap._options import ReadOptions
 from idxmap._types import StrPath
 
@@ -86,20 +88,22 @@ def _open_files(paths: tuple[Path, Path], published: Published | None, how: _Rea
     return Samples.of(segment, names if how.classes is None else how.classes)
 
 
-def _recognised(images: Path, labels: Path) -> Published | None:
+def _recognised(images: Path, labels: Path, options: ReadOptions) -> Published | None:
     """The published dataset that files in a folder are: EMNIST by name, the others by content."""
-    by_name = CATALOG.get("-".join(parse_name(images.name).prefix))
-    if by_name and by_name.transposed:
-        return by_name
-    owner = owner_of(labels)
-    if owner and not owner.classes[0].isdecimal():  # Digits need no names.
-        return owner
-    return None
+    published = CATALOG.get("-".join(parse_name(images.name).prefix))
+    if published is None or not published.transposed:
+        published = owner_of(labels)
+        if published is None or published.classes[0].isdecimal():  # Digits need no names.
+            return None
+    numbers = fetch(labels, keep_type(), options).astype(np.int64) - published.first_label
+    if ((numbers < 0) | (numbers >= len(published.classes))).any():  # Someone has changed them.
+        return None
+    return published
 
 
 def _open_pair(pair: Pair, asked: str | None, how: _Reading) -> Samples:
     paths = pick_files(pair)
-    samples = _open_files(paths, _recognised(*paths), how)
+    samples = _open_files(paths, _recognised(*paths, how.options), how)
     return replace(samples, split_name=pair.split_name(asked))
 
 
@@ -194,9 +198,9 @@ def open_dataset(
     how = _Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
-        fetch = Download(mirror, progress) if download else None
+        downloading = Download(mirror, progress) if download else None
         split = split or "train"
-        samples = _open_published(published, split, root, fetch, how)
+        samples = _open_published(published, split, root, downloading, how)
     else:
         samples = _open_pair(_folder(source).choose(split), split, how)
     return Dataset._of(samples)
@@ -263,8 +267,8 @@ def load_splits(
     if published:
         if get_split(published, split).images == published.splits["test"].images:
             raise ValueError(f"split names the data to train on, which cannot be {split!r}")
-        fetch = Download(mirror, progress) if download else None
-        parts = [_open_published(published, name, root, fetch, how) for name in (split, "test")]
+        downloading = Download(mirror, progress) if download else None
+        parts = [_open_published(published, name, root, downloading, how) for name in (split, "test")]
     else:
         folder = _folder(source)
         train_pair = folder.choose(split)
