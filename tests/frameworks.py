@@ -6,7 +6,6 @@ that it saw, by dataset and epoch, to FOLDER/RANK.json.
 
 import json
 import sys
-import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -70,9 +69,7 @@ def lightning():
     ours = idxmap.open_dataset(FOLDER)
     early, whole = Loader(ours, 4, seed=0), Loader(ours, 4, seed=0, rank=0, world_size=1)
     for name, loader in ("early", early), ("whole", whole):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            trainer(2).fit(Model(name), loader, Loader(ours, shuffle=False, rank=0))
-        SEEN["warnings"][name] = [str(w.message) for w in caught if w.category is idxmap.IdxWarning]
+        trainer(2).fit(Model(name), loader, Loader(ours, shuffle=False))
     fit_resume_and_reload("Loader", lambda: Loader(ours, 4, seed=0))
     for name, dataset in datasets().items():
         fit_resume_and_reload(name, lambda dataset=dataset: DataLoader(dataset, 4, shuffle=True))

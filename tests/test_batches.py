@@ -118,8 +118,12 @@ def test_ranks_see_each_sample_once_in_equally_many_batches():
                 dataset.batches(size, seed=1, rank=r, world_size=world, **options) for r in ranks
             ]
 
-        full = [[len(y) for _, y in shard] for shard in shards(drop_last=True)]
-        assert full == [[size] * (count // (size * world))] * world
+        if 0 < count < size * world:
+            with pytest.raises(ValueError, match="no batch"):
+                shards(drop_last=True)
+        else:
+            full = [[len(y) for _, y in shard] for shard in shards(drop_last=True)]
+            assert full == [[size] * (count // (size * world))] * world
         if not any(world * steps <= count <= world * steps * size for steps in range(count + 1)):
             with pytest.raises(ValueError, match="cannot give each"):
                 shards()

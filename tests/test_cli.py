@@ -176,10 +176,10 @@ def test_a_program_named_like_a_dataset_is_not_opened(run, tmp_path):
 
 
 @pytest.mark.filterwarnings("always::idxmap.IdxWarning")
-@pytest.mark.parametrize("command", ["show", "stats"])
-def test_labels_that_are_not_the_files_are_left_out_aloud(run, pair, tmp_path, command):
+def test_labels_that_are_not_the_files_are_left_out_aloud(run, pair, tmp_path):
     put(tmp_path / (copy := f"{IMAGES}.1"), gz(encode(255 - pair[0])))
-    out, err = run(f"{command} {copy}")
+    assert "labels beside it cannot be used" in run(f"stats {copy}", 1).err
+    out, err = run(f"show {copy}")
     assert "labels beside it are left out" in err
     assert not any(text in out for text in (": label", "classes"))
 

@@ -54,8 +54,5 @@ def test_lightning(tmp_path, monkeypatch):
         assert len(seen["stand-in"]["3"]) == 12
         share = idxmap.open_dataset(tmp_path).batches(12, seed=0, rank=number, world_size=2)
         assert [*seen["Loader"].values()] == [next(iter(share))[1].tolist() for _ in range(4)]
-        assert sorted(seen["early"]["0"]) == sorted(seen["whole"]["0"]) == ALL
-        (warning,) = seen["warnings"]["early"]
-        assert "every rank gets all the data" in warning
-        assert "TorchDataset" in warning
-        assert seen["warnings"]["whole"] == []
+        assert sorted(seen["whole"]["0"]) == ALL
+    assert_sharded_and_reshuffled(ranks, "early", 2)

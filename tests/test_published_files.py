@@ -44,7 +44,7 @@ def test_digits_under_the_name_of_clothes(tmp_path):
     for name in "mnist", "fashion-mnist":
         put_digits(tmp_path / name)
     put_digits(tmp_path / "qmnist", "qmnist-train")
-    with pytest.warns(IdxWarning, match="file of mnist, but is opened as fashion-mnist"):
+    with pytest.raises(idxmap.DatasetError, match="file of mnist, but is opened as fashion-mnist"):
         open_dataset("fashion-mnist", root=tmp_path)
     for name in "mnist", "qmnist":
         open_dataset(name, root=tmp_path)
@@ -56,16 +56,17 @@ def test_clothes_in_any_container(tmp_path, pack):
     put(tmp_path / "kmnist/t10k-images", np.zeros((10_000, 1, 1), "u1"))
     labels = read_fashion("t10k-labels-idx1-ubyte.gz")
     put(tmp_path / "kmnist/t10k-labels", pack(encode(labels)))
-    with pytest.warns(IdxWarning, match="t10k-labels: matches a published file of fashion-mnist"):
+    with pytest.raises(
+        idxmap.DatasetError, match="t10k-labels: matches a published file of fashion-mnist"
+    ):
         open_dataset("kmnist", "test", root=tmp_path)
 
 
 @needs_fashion
-@pytest.mark.filterwarnings("always::idxmap.IdxWarning")
 def test_download_looks_at_files_that_are_there(tmp_path, capsys):
     shutil.copytree(FASHION, tmp_path / "mnist")
-    assert run_command("download", "mnist", "--root", tmp_path) == 0
-    assert capsys.readouterr().err.count("images-idx3-ubyte.gz: matches a published file") == 2
+    assert run_command("download", "mnist", "--root", tmp_path) == 1
+    assert "images-idx3-ubyte.gz: matches a published file" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("unpacked", [False, True])
@@ -75,7 +76,7 @@ def test_a_file_that_is_known_by_its_checksum(tmp_path, publish, unpacked):
     put(tmp_path / "mnist" / (name := "t10k-labels-idx1-ubyte.gz"), content)
     open_dataset("mnist", "test", root=tmp_path)
     publish("kmnist", {name: content})
-    with pytest.warns(IdxWarning, match="file of kmnist"):
+    with pytest.raises(idxmap.DatasetError, match="file of kmnist"):
         open_dataset("mnist", "test", root=tmp_path)
 
 

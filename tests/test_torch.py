@@ -11,7 +11,9 @@ from helpers import (
     assert_same,
     finish,
     pixels,
+    posix_only,
     put,
+    put_pair,
     run_python,
     start_python,
 )
@@ -177,3 +179,32 @@ def test_a_subclass_of_torch_dataset_keeps_its_samples():
 def test_torch_dataset_imports_no_torchvision():
     code = "import sys; from idxmap.torch import TorchDataset, Loader; print(*sys.modules)"
     assert "torchvision" not in run_python(code).split()
+
+
+@posix_only
+def test_a_file_rewritten_under_a_data_loader(tmp_path):
+    put_pair(tmp_path / "MNIST/raw")
+    stand_in = idxmap.torch.MNIST(tmp_path, transform=np.array)
+    ours = TorchDataset(idxmap.open_dataset(tmp_path))
+    put_pair(tmp_path / "MNIST/raw", seed=1)
+    for dataset in stand_in, ours:
+        with pytest.raises(idxmap.ChangedError):
+            next(iter(torch.utils.data.DataLoader(dataset, 4)))
+
+
+def test_a_loader_takes_its_rank_when_it_is_used():
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    dataset = idxmap.Dataset(pixels(16, 2, 2), range(16))
+    loader = Loader(dataset, 4, seed=0)
+    unseeded = Loader(dataset, 4)
+    torch.distributed.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
+    try:
+        assert len(loader) == 2
+        expected = dataset.batches(4, seed=0, rank=1, world_size=2)
+        assert [y.tolist() for _, y in loader] == [y.tolist() for _, y in expected]
+        with pytest.raises(ValueError, match="pass a seed"):
+            iter(unseeded)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert len(loader) == 4

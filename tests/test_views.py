@@ -262,9 +262,7 @@ def test_channels_first_are_drawn_as_images(capsys):
         Dataset(pixels(4, 1, 100, 13)).batches(mean=np.zeros(13))
 
 
-
-
-def test_other_values_get_no_warning(recwarn):
+def test_other_values_are_not_in_doubt(recwarn):
     wide = IMAGES.astype("f4")
     for images in wide / 255, wide // 16, wide - 128, wide * 4, wide * 0.9, IMAGES > 9, wide[:0]:
         Dataset(images).batches()

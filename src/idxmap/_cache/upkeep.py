@@ -228,7 +228,6 @@ def prune(folder: StrPath | None = None) -> list[CacheEntry]:
 
         Examples:
             >>> import os
-    import stat
             >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
             >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
             >>> os.remove("numbers.idx.gz")
