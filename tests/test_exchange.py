@@ -75,8 +75,9 @@ def test_notes_of_version_1(tmp_path):
             open_dataset(tmp_path)
     notes.write_text(sound)
     put(tmp_path / "train-labels-idx1-ubyte", np.array([1, 1, 0], "u1"))
-    with pytest.warns(idxmap.IdxWarning, match="other labels"):
-        assert open_dataset(tmp_path).classes == ["0", "1"]
+    with pytest.raises(DatasetError, match="other labels"):
+        open_dataset(tmp_path)
+    assert open_dataset(tmp_path, classes="xy").classes == ["x", "y"]
 
 
 def test_splits_must_agree_on_their_names(tmp_path):

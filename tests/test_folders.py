@@ -143,16 +143,16 @@ def test_a_label_table(tmp_path):
 
 def test_several_pairs_are_listed_and_can_be_named(tmp_path):
     names = [
-        f"emnist-{kind}-{split}" for kind in ("letters", "digits") for split in ("train", "test")
+        f"scans-{kind}-{split}" for kind in ("letters", "digits") for split in ("train", "test")
     ]
     pairs = {name: put_pair(tmp_path, name, seed=seed) for seed, name in enumerate(names)}
     with pytest.raises(DatasetError, match=r"(?s)several.*digits-train:.*letters-train:"):
         open_dataset(tmp_path)
     for name, expected in pairs.items():
         assert_holds(open_dataset(tmp_path, name), *expected)
-    assert_holds(open_dataset(tmp_path, "emnist-digits"), *pairs["emnist-digits-train"])
-    test = idxmap.load_splits(tmp_path, split="emnist-letters")[2]
-    assert_holds(test, *pairs["emnist-letters-test"])
+    assert_holds(open_dataset(tmp_path, "scans-digits"), *pairs["scans-digits-train"])
+    test = idxmap.load_splits(tmp_path, split="scans-letters")[2]
+    assert_holds(test, *pairs["scans-letters-test"])
 
 
 def test_two_datasets_under_one_torchvision_root(tmp_path):

@@ -185,7 +185,7 @@ def test_torch_dataset_imports_no_torchvision():
 def test_a_file_rewritten_under_a_data_loader(tmp_path):
     put_pair(tmp_path / "MNIST/raw")
     stand_in = idxmap.torch.MNIST(tmp_path, transform=np.array)
-    ours = TorchDataset(idxmap.open_dataset(tmp_path))
+    ours = idxmap.torch.TorchDataset(idxmap.open_dataset(tmp_path))
     put_pair(tmp_path / "MNIST/raw", seed=1)
     for dataset in stand_in, ours:
         with pytest.raises(idxmap.ChangedError):
@@ -196,8 +196,8 @@ def test_a_loader_takes_its_rank_when_it_is_used():
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
     dataset = idxmap.Dataset(pixels(16, 2, 2), range(16))
-    loader = Loader(dataset, 4, seed=0)
-    unseeded = Loader(dataset, 4)
+    loader = idxmap.torch.Loader(dataset, 4, seed=0)
+    unseeded = idxmap.torch.Loader(dataset, 4)
     torch.distributed.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
     try:
         assert len(loader) == 2

@@ -217,22 +217,22 @@ def verify(folder: StrPath | None = None) -> list[CacheEntry]:
 def prune(folder: StrPath | None = None) -> list[CacheEntry]:
     """Remove the entries that are stale, orphaned or damaged, without reading their data.
 
-        Args:
-            folder: A cache folder, or None for the default one.
+    Args:
+        folder: A cache folder, or None for the default one.
 
-        Returns:
-            The entries that were removed.
+    Returns:
+        The entries that were removed.
 
-        Raises:
-            OSError: The folder may not be read.
+    Raises:
+        OSError: The folder may not be read.
 
-        Examples:
-            >>> import os
-            >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
-            >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
-            >>> os.remove("numbers.idx.gz")
-            >>> [entry.state for entry in idxmap.cache.prune("my-cache")]
-            ['orphaned']
+    Examples:
+        >>> import os
+        >>> idxmap.save("numbers.idx.gz", [3, 1, 4])
+        >>> x = idxmap.load("numbers.idx.gz", mmap=False, cache="my-cache")
+        >>> os.remove("numbers.idx.gz")
+        >>> [entry.state for entry in idxmap.cache.prune("my-cache")]
+        ['orphaned']
     """
     return remove_entries(folder, USELESS, read_data=False).removed
 

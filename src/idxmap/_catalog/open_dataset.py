@@ -268,7 +268,9 @@ def load_splits(
         if get_split(published, split).images == published.splits["test"].images:
             raise ValueError(f"split names the data to train on, which cannot be {split!r}")
         downloading = Download(mirror, progress) if download else None
-        parts = [_open_published(published, name, root, downloading, how) for name in (split, "test")]
+        parts = [
+            _open_published(published, name, root, downloading, how) for name in (split, "test")
+        ]
     else:
         folder = _folder(source)
         train_pair = folder.choose(split)
