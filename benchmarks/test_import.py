@@ -1,8 +1,9 @@
-"""Importing CSV and PNG files, against merely reading them. idxmap also writes gzip files."""
+"""Importing CSV and PNG files, against the same job by hand; and how the costs grow."""
 
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +15,22 @@ from PIL import Image
 import idxmap
 
 
+def images_of(corpus, source):
+    """The floats have four decimals, which only float64 holds."""
+    if source == "floats.csv":
+        return np.round(corpus.pixels / 255, 4)
+    return corpus.pixels
+
+
 @pytest.fixture(scope="module")
 def exported(corpus, tmp_path_factory):
-    """Gives the path of the corpus as "a.csv" or as "pictures", without idxmap's notes."""
+    """Gives the path of the corpus as one of SOURCES, without idxmap's notes."""
     folder = tmp_path_factory.mktemp("exported")
 
     def path_of(name):
         if not (folder / name).exists():
-            idxmap.export_dataset(idxmap.Dataset(corpus.pixels, corpus.labels), folder / name)
+            dataset = idxmap.Dataset(images_of(corpus, name), corpus.labels)
+            idxmap.export_dataset(dataset, folder / name)
             for notes in [*folder.rglob("*.idxmap.json")]:
                 notes.unlink()
         return folder / name
@@ -30,48 +39,54 @@ def exported(corpus, tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def by_pandas(path):
-    return pytest.importorskip("pandas").read_csv(path).to_numpy()[:, 1:]
+def save_by_hand(images, labels, folder):
+    idxmap.save(folder / "train-images-idx3-ubyte.gz", images)
+    idxmap.save(folder / "train-labels-idx1-ubyte.gz", labels.astype(np.uint8))
 
 
-def by_pandas_as_uint8(path):
-    return pytest.importorskip("pandas").read_csv(path, dtype=np.uint8).to_numpy()[:, 1:]
+def by_pandas(path, folder, corpus):
+    table = pytest.importorskip("pandas").read_csv(path)
+    labels = table.pop("label").to_numpy()
+    images = table.to_numpy(np.float64 if path.name == "floats.csv" else np.uint8)
+    save_by_hand(images.reshape(corpus.shape), labels, folder)
 
 
-def by_loadtxt(path):
-    return np.loadtxt(path, np.uint8, delimiter=",", skiprows=1)[:, 1:]
+def by_pillow(top, folder, corpus):
+    paths = sorted(os.path.join(at, name) for at, _, names in os.walk(top) for name in names)
+    images = np.stack([np.asarray(Image.open(path)) for path in paths])
+    labels = np.array([int(os.path.basename(os.path.dirname(path))) for path in paths])
+    save_by_hand(images, labels, folder)
 
 
-def by_pillow(folder):
-    paths = [os.path.join(at, name) for at, _, names in os.walk(folder) for name in names]
-    return np.stack([np.asarray(Image.open(path)) for path in sorted(paths)])
-
-
-PEERS = {
-    "a.csv": {
-        "pandas.read_csv": by_pandas,
-        "pandas.read_csv, as uint8": by_pandas_as_uint8,
-        "np.loadtxt": by_loadtxt,
-    },
-    "pictures": {"Pillow loop": by_pillow},
+PANDAS = "pandas.read_csv + idxmap.save"
+SOURCES = {
+    "bytes.csv": ("CSV of bytes", PANDAS, by_pandas),
+    "floats.csv": ("CSV of floats", PANDAS, by_pandas),
+    "pictures": ("PNGs", "Pillow loop + idxmap.save", by_pillow),
 }
-GROUPS = {"a.csv": "importing CSV", "pictures": "importing PNGs"}
 
 
-@pytest.mark.parametrize(
-    ("source", "name"),
-    [(source, name) for source, peers in PEERS.items() for name in peers],
-)
-def test_import(race, corpus, exported, tmp_path, source, name):
+@pytest.mark.parametrize("source", SOURCES)
+def test_import(race, corpus, exported, tmp_path, source):
     def ours():
-        idxmap.import_dataset(path, tmp_path, force=True)
+        idxmap.import_dataset(path, tmp_path / "ours", force=True)
 
-    path, peer = exported(source), PEERS[source][name]
-    order = np.argsort(corpus.labels, kind="stable") if source == "pictures" else slice(None)
+    def theirs():
+        by_hand(path, tmp_path / "theirs", corpus)
+
+    title, peer, by_hand = SOURCES[source]
+    path = exported(source)
+    (tmp_path / "theirs").mkdir()
+    order = slice(None)
+    if source == "pictures":
+        order = np.argsort(corpus.labels, kind="stable")
     ours()
-    for found in peer(path), idxmap.open_dataset(tmp_path).images:
-        assert np.array_equal(found.reshape(corpus.shape), corpus.pixels[order])
-    race(GROUPS[source], name, lambda: lambda: peer(path), lambda: ours)
+    theirs()
+    for folder in "ours", "theirs":
+        found = idxmap.open_dataset(tmp_path / folder)
+        assert np.array_equal(found.images, images_of(corpus, source)[order])
+        assert np.array_equal(found.labels, corpus.labels[order])
+    race(f"importing {title}", peer, lambda: theirs, lambda: ours)
 
 
 def _ten_times(source: Path, target: Path):
@@ -87,7 +102,7 @@ def _ten_times(source: Path, target: Path):
                 os.link(f"{folder}/{name}", f"{target}/{folder.name}/{copy}{name}")
 
 
-@pytest.mark.parametrize("source", PEERS)
+@pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("times", [1, 10])
 def test_peak_memory(benchmark, request, corpus, exported, tmp_path, source, times):
     if not request.config.getoption("scale") or sys.platform != "linux":
@@ -105,5 +120,72 @@ def test_peak_memory(benchmark, request, corpus, exported, tmp_path, source, tim
     peak, count = child.finish(), corpus.shape[0] * times
     assert idxmap.read_header(tmp_path / "out" / "train-images-idx3-ubyte.gz").shape[0] == count
     table = report.FIGURES["importing: peak memory of the whole process"]
-    table[GROUPS[source].split()[1]][f"{count:,} rows"] = f"{peak:.0f} MB"
+    table[SOURCES[source][0]][f"{count:,} rows"] = f"{peak:.0f} MB"
     shutil.rmtree(tmp_path)
+
+
+def tiny_dataset(count, classes):
+    images = np.random.default_rng(0).integers(0, 256, (count, 8, 8), np.uint8)
+    return idxmap.Dataset(images, np.arange(count) % classes)
+
+
+def rows_job(count, folder):
+    idxmap.export_dataset(tiny_dataset(count, 10), folder / "a.csv")
+    (folder / "a.csv.idxmap.json").unlink()
+    return lambda: idxmap.import_dataset(folder / "a.csv", folder / "out", force=True)
+
+
+def classes_job(count, folder):
+    idxmap.export_dataset(tiny_dataset(count, count), folder / "in")
+    (folder / "in" / "classes.idxmap.json").unlink()
+    return lambda: idxmap.import_dataset(folder / "in", folder / "out", force=True)
+
+
+def replacing_job(count, folder):
+    dataset = tiny_dataset(count, 10)
+    idxmap.export_dataset(dataset, folder)
+    return lambda: idxmap.export_dataset(dataset, folder, force=True)
+
+
+def joining_job(count, folder):
+    whole = tiny_dataset(count, 10)
+    parts = [idxmap.Dataset(image[None].copy(), [label]) for image, label in whole]
+    return lambda: idxmap.concat(parts).images
+
+
+GROWTH_TABLE = "importing: CPU time for each of the"
+GROWING = {
+    "rows of a CSV file": (rows_job, 50_000),
+    "classes of pictures": (classes_job, 2_000),
+    "pictures that an export replaces": (replacing_job, 2_000),
+    "parts that concat joins": (joining_job, 2_000),
+}
+
+
+def least_cpu_seconds(job):
+    seconds = []
+    for _ in range(3):
+        start = time.process_time()
+        job()
+        seconds.append(time.process_time() - start)
+    return min(seconds)
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_growth(benchmark, request, corpus, tmp_path, name):
+    if not request.config.getoption("scale"):
+        pytest.skip("needs --scale")
+    if name in report.FIGURES.get(GROWTH_TABLE, {}):
+        pytest.skip("the same for every corpus")
+    make_job, count = GROWING[name]
+    small = make_job(count, tmp_path / "small")
+    benchmark.group = "growth of the time"
+    benchmark.pedantic(small, rounds=1)
+    if not benchmark.disabled:
+        large = make_job(10 * count, tmp_path / "large")
+        report.FIGURES[GROWTH_TABLE][name] = {
+            "count": f"{count:,}",
+            "at that count": f"{least_cpu_seconds(small) / count * 1e6:.1f} us",
+            "at ten times as many": f"{least_cpu_seconds(large) / count * 1e5:.1f} us",
+        }
+    shutil.rmtree(tmp_path, ignore_errors=True)

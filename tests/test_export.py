@@ -1,15 +1,18 @@
 """Exporting to CSV, .npz and PNG files, and importing the result."""
 
 import csv
+import gzip
+import json
 import os
+import shutil
 
 import numpy as np
 import pytest
 from helpers import assert_same, files_in, put
-from odd_datasets import DATASETS, IMAGES, NOT_PICTURES, assert_equal, tree
+from odd_datasets import DATASETS, IMAGES, LABELS, NOT_PICTURES, assert_equal, tree
 from PIL import Image
 
-from idxmap import DatasetError, IdxError, export_dataset, import_dataset, open_dataset
+from idxmap import Dataset, DatasetError, IdxError, export_dataset, import_dataset, open_dataset
 
 
 @pytest.mark.parametrize("target", ["out.csv", "OUT.CSV.gz", "out.npz", "out"])
@@ -56,3 +59,103 @@ def test_force_removes_nothing_that_is_not_an_export(tmp_path):
     with pytest.raises(IdxError, match=r"expected \.csv"):
         export_dataset(DATASETS["plain"], tmp_path / "a.parquet")
     assert files_in(tmp_path) == ["thesis.txt"]
+
+
+def imported(source, split="train"):
+    import_dataset(source, source.parent / "back", force=True)
+    return open_dataset(source.parent / "back", split)
+
+
+def as_earlier_releases_wrote(folder):
+    notes = json.loads((folder / "classes.idxmap.json").read_text())
+    del notes["pictures"]
+    (folder / "classes.idxmap.json").write_text(json.dumps(notes))
+
+
+@pytest.fixture(params=["listed", "unlisted"])
+def export_pictures(request, tmp_path):
+    """Earlier releases did not list the pictures in the notes."""
+
+    def export(dataset):
+        export_dataset(dataset, tmp_path)
+        if request.param == "unlisted":
+            as_earlier_releases_wrote(tmp_path)
+
+    return export
+
+
+@pytest.mark.parametrize("names", [["a.csv", "a.csv.gz"], ["a.csv.gz", "a.csv"]])
+def test_two_tables_have_their_own_notes(tmp_path, names):
+    datasets = [Dataset(IMAGES, LABELS, classes=classes) for classes in ("abcd", "wxyz")]
+    for name, dataset in zip(names, datasets, strict=True):
+        export_dataset(dataset, tmp_path / name)
+    for name, dataset in zip(names, datasets, strict=True):
+        assert_equal(imported(tmp_path / name), dataset)
+        shutil.rmtree(tmp_path / "back")
+
+
+def test_notes_without_the_gz_serve_only_their_own_table(tmp_path):
+    export_dataset(DATASETS["names"], tmp_path / "a.csv.gz")
+    (tmp_path / "a.csv.gz.idxmap.json").rename(tmp_path / "a.csv.idxmap.json")
+    header = ",".join(["label", *(f"pixel{at}" for at in range(16))])
+    np.savetxt(
+        tmp_path / "a.csv", np.c_[LABELS, IMAGES.reshape(12, 16)], "%d", ",", "\n", header, "", ""
+    )
+    for step in "beside a stranger", "beside a new export":
+        assert_equal(imported(tmp_path / "a.csv.gz"), DATASETS["names"])
+        shutil.rmtree(tmp_path / "back")
+        assert_equal(imported(tmp_path / "a.csv"), DATASETS["plain"])
+        shutil.rmtree(tmp_path / "back")
+        if step == "beside a stranger":
+            export_dataset(DATASETS["plain"], tmp_path / "a.csv", force=True)
+
+
+def test_an_unpacked_table_keeps_its_notes(tmp_path):
+    export_dataset(DATASETS["names"], tmp_path / "a.csv.gz")
+    put(tmp_path / "a.csv", gzip.decompress((tmp_path / "a.csv.gz").read_bytes()))
+    assert_equal(imported(tmp_path / "a.csv"), DATASETS["names"])
+
+
+@pytest.mark.parametrize("name", ["plain", "unlabelled", "partly labelled", "channels first"])
+def test_force_replaces_pictures_and_leaves_the_rest(tmp_path, export_pictures, name):
+    export_pictures(DATASETS[name])
+    mine = ["README", "sheet.png", "plots/7.png", "0/Thumbs.db"]
+    for file in mine:
+        put(tmp_path / file, b"mine")
+    export_dataset(Dataset(IMAGES[:1], [0], classes=["new"]), tmp_path, force=True)
+    left = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {*mine, "new/0.png", "classes.idxmap.json"}
+
+
+@pytest.mark.parametrize(
+    "name", ["0/20240131.png", "0/7.png", "0/07.png", "0/12.png", "0/photo.jpg", "new/0.png"]
+)
+def test_force_refuses_for_a_users_picture(tmp_path, export_pictures, name):
+    export_pictures(DATASETS["plain"])
+    put(tmp_path / name, (tmp_path / "3" / "00.png").read_bytes())
+    before = tree(tmp_path)
+    with pytest.raises(DatasetError, match=f"{name.replace('/', '.')}.* not from an export"):
+        export_dataset(Dataset(IMAGES[:1], [0], classes=["new"]), tmp_path, force=True)
+    assert tree(tmp_path) == before
+
+
+def test_force_refuses_for_a_replaced_picture(tmp_path, export_pictures):
+    export_pictures(DATASETS["plain"])
+    Image.new("L", (9, 9)).save(tmp_path / "2" / "07.png")
+    before = tree(tmp_path)
+    with pytest.raises(DatasetError, match=r"07\.png"):
+        export_dataset(DATASETS["plain"], tmp_path, force=True)
+    assert tree(tmp_path) == before
+
+
+def test_force_refuses_for_an_edited_picture(tmp_path):
+    export_dataset(DATASETS["plain"], tmp_path)
+    Image.fromarray(~IMAGES[7]).save(tmp_path / "2" / "07.png")
+    with pytest.raises(DatasetError, match=r"07\.png: .*has changed"):
+        export_dataset(DATASETS["plain"], tmp_path, force=True)
+
+
+@pytest.mark.parametrize("names", [["a", "con"], ["b", "a"], ["A", "a"]])
+def test_folders_that_need_their_labels(tmp_path, names):
+    export_dataset(Dataset(IMAGES[:2], [0, 1], classes=names), tmp_path)
+    assert sorted(os.listdir(tmp_path))[:2] == [f"0_{names[0]}", f"1_{names[1]}"]

@@ -1,11 +1,12 @@
 """Exports a dataset as PNG files, in a folder for each class."""
 
 import io
+import itertools
 import os
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,8 @@ with require_extra("png"):
 _UNLABELLED_FOLDER = "_unlabelled"  # No class's folder begins so.
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # By Windows.
 _MAX_FOLDER_LETTERS = 40
+_NUMBERED = re.compile(r"[0-9]+\.png")
+_PNG_HEADER_BYTES = 26  # They hold the size and the kind of pixels.
 
 
 def _folder_names(names: list[str]) -> list[str]:
@@ -38,6 +41,18 @@ def _folder_names(names: list[str]) -> list[str]:
     if all(safe) and sorted(set(keys)) == keys and not any(map(_RESERVED.fullmatch, safe)):
         return safe
     return [f"{label}_{name}".rstrip("_") for label, name in enumerate(safe)]
+
+
+def _png(pixels: Array, channels_first: bool) -> bytes:
+    if channels_first:
+        pixels = np.moveaxis(pixels, 0, 2)
+    if pixels.shape[2:] == (1,):
+        pixels = pixels[..., 0]
+    if pixels.dtype == bool:
+        pixels = pixels * np.uint8(255)
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "PNG")
+    return content.getvalue()
 
 
 def _files_under(folder: str, prefix: str = "") -> Iterator[str]:
@@ -57,65 +72,73 @@ def _written_by_labels(top: str, names: list[str], notes: Notes) -> set[str]:
 
     They are numbered from 0 with equally many digits, and their folders give the labels' checksum.
     """
-    numbered = [name for name in names if re.fullmatch(r"([^/]+/)?[0-9]+\.png", name)]
-    lengths = Counter(len(Path(name).stem) for name in numbered)
-    digits = max(lengths, key=lengths.__getitem__, default=0)
-    by_position: dict[int, str] = {}
-    for name in numbered:
-        if len(Path(name).stem) == digits:
-            twin = by_position.setdefault(int(Path(name).stem), name)
-            if twin != name:
-                cause = f"either this or {printable(twin)} is not from the export. Move it away."
-                raise DatasetError._about(os.path.join(top, name), cause)
     label_of = {"": UNLABELLED, **notes.folders}
-    written: set[str] = set()
-    checksum = 0
-    while len(written) in by_position:
-        name = by_position[len(written)]
-        folder = os.path.dirname(name)
-        if folder not in label_of:
-            break
-        written.add(name)
-        checksum = zlib.crc32(label_of[folder].to_bytes(8, "little", signed=True), checksum)
-        if checksum == notes.labels_checksum:
-            return written
-    cause = "has been changed since it was exported. Remove it yourself, or name another folder."
+    by_number = defaultdict(list)
+    for name in names:
+        if name.rpartition("/")[0] in label_of:
+            by_number[Path(name).stem].append(name)
+    missing = "0"
+    for digits in sorted({len(number) for number in by_number}):
+        written = set()
+        checksum = 0
+        for position in itertools.count():
+            number = f"{position:0{digits}}"
+            if number not in by_number:
+                missing = number
+                break
+            name, *twins = by_number[number]
+            if twins:
+                cause = f"either this or {printable(twins[0])} is not from an export. Move it away."
+                raise DatasetError._about(os.path.join(top, name), cause)
+            written.add(name)
+            label = label_of[name.rpartition("/")[0]]
+            checksum = zlib.crc32(label.to_bytes(8, "little", signed=True), checksum)
+            if checksum == notes.labels_checksum:
+                return written
+    cause = (
+        f"its export has changed, at {missing}.png or before. Remove the folder yourself, or name "
+        "another."
+    )
     raise DatasetError._about(top, cause)
 
 
-def _displace_earlier_export(stage: Stage) -> None:
-    """Its pictures would mix with the new ones. So would others, which are never removed."""
+def _written(top: str, names: list[str], notes: Notes) -> set[str]:
+    """Return those of the files that the export wrote, and that are as it wrote them."""
+    numbered = [name for name in names if _NUMBERED.fullmatch(name.rpartition("/")[2])]
+    contents = (
+        (name, Path(top, name).read_bytes())
+        for name in numbered
+        if not Path(top, name).is_symlink()
+    )
+    if notes.pictures is not None:
+        return {name for name, data in contents if zlib.crc32(data) == notes.pictures.get(name)}
+    header = _png(np.zeros(notes.shape, np.uint8), notes.channels_first)[:_PNG_HEADER_BYTES]
+    alike = [name for name, data in contents if data.startswith(header)]
+    return _written_by_labels(top, alike, notes)
+
+
+def _displace_earlier_export(stage: Stage, new_folders: Iterable[str]) -> None:
+    """Its pictures would mix with the new ones. Other files stay, but not among the pictures."""
     if not os.path.isdir(stage.folder):
         return
-    notes = notes_for_export(stage.folder)
-    if notes and not stage.force:
-        raise DatasetError._about(stage.folder, f"already holds an export. {overwrite_advice()}")
     names = sorted(_files_under(stage.folder))
-    checksums = {}
-    unlisted = set()
-    if notes and notes.pictures is not None:
-        checksums = notes.pictures
-    elif notes and names:
-        unlisted = _written_by_labels(stage.folder, names, notes)
+    notes = notes_for_export(stage.folder)
+    advice = "Move it away, or name another folder."
+    if notes is None:
+        if names:
+            path = os.path.join(stage.folder, names[0])
+            raise DatasetError._about(path, f"is not from an export. {advice}")
+        return
+    if not stage.force:
+        raise DatasetError._about(stage.folder, f"already holds an export. {overwrite_advice()}")
+    written = _written(stage.folder, names, notes)
+    classes = {folder.casefold() for folder in (*notes.folders, *new_folders)}
     for name in names:
-        path = Path(stage.folder, name)
-        is_listed = name in checksums and zlib.crc32(path.read_bytes()) == checksums[name]
-        if path.is_symlink() or not (is_listed or name in unlisted):
-            cause = "is not from an export, or has changed. Move it away, or name another folder."
-            raise DatasetError._about(str(path), cause)
-        stage.displace(name)
-
-
-def _png(pixels: Array, channels_first: bool) -> bytes:
-    if channels_first:
-        pixels = np.moveaxis(pixels, 0, 2)
-    if pixels.shape[2:] == (1,):
-        pixels = pixels[..., 0]
-    if pixels.dtype == bool:
-        pixels = pixels * np.uint8(255)
-    content = io.BytesIO()
-    Image.fromarray(pixels).save(content, "PNG")
-    return content.getvalue()
+        if name in written:
+            stage.displace(name)
+        elif name.partition("/")[0].casefold() in classes or _NUMBERED.fullmatch(name):
+            path = os.path.join(stage.folder, name)
+            raise DatasetError._about(path, f"is not from an export, or has changed. {advice}")
 
 
 def export_pictures(samples: Samples, stage: Stage) -> None:
@@ -126,10 +149,10 @@ def export_pictures(samples: Samples, stage: Stage) -> None:
         found = describe_array(samples.dtype, shape)
         cause = f"PNGs hold uint8 pictures of one to four channels, not {found}. Export to .npz."
         raise DatasetError._about(stage.folder, cause)
-    _displace_earlier_export(stage)
     folders = dict(enumerate(_folder_names(samples.classes.all_names())))
     if samples.labels.max() > UNLABELLED:
         folders[UNLABELLED] = _UNLABELLED_FOLDER
+    _displace_earlier_export(stage, folders.values())
     for label in np.unique(samples.labels).tolist():
         os.makedirs(os.path.join(stage.new, folders.get(label, "")), exist_ok=True)
     digits = len(str(len(samples) - 1))

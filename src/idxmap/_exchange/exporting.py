@@ -71,7 +71,7 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
         dataset: Any dataset or view.
         target: A name that ends in .csv (also .csv.gz and its like) or in .npz; or a folder, for
             PNG files in a folder for each class.
-        force: Overwrite the file, or an earlier export in a folder that holds nothing else.
+        force: Overwrite the file, or an earlier export in the folder. Nothing else is removed.
 
     Raises:
         IdxError: The target exists or has an unknown suffix, or PNG cannot hold the images.

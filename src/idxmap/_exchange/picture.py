@@ -1,6 +1,7 @@
 """Turns a picture file into 8-bit pixels, through Pillow."""
 
 import io
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterable
@@ -10,17 +11,17 @@ from typing import IO, NamedTuple, TypeAlias
 import numpy as np
 
 from idxmap._errors import CorruptError, DatasetError, LimitError, printable, require_extra
-from idxmap._types import Array, StrPath
+from idxmap._types import Array
 
 with require_extra("png"):
     from PIL import Image, UnidentifiedImageError
 
-PictureFile: TypeAlias = StrPath | IO[bytes]
+PictureFile: TypeAlias = str | IO[bytes]
 
 _MAX_PIXELS = 150_000_000
 # Pillow knows these, but has no decoder for them or would run another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
-_PLAIN_PNG_KEYS = {"dpi", "gamma", "srgb", "aspect", "interlace", "Software"}
+_ORIENTATION_KEYS = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
 _PHOTOMETRIC_TAG = 262
 _ORIENTATION_TAG = 274
 _TURNS = {
@@ -85,7 +86,7 @@ def is_picture(path: str) -> bool:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    if image.format == "PNG" and _PLAIN_PNG_KEYS.issuperset(image.info):  # Looking is slow.
+    if _ORIENTATION_KEYS.isdisjoint(image.info):  # Pillow turns a TIFF itself.
         return image
     try:
         turn = _TURNS[image.getexif()[_ORIENTATION_TAG]]
@@ -94,20 +95,44 @@ def _upright(image: Image.Image) -> Image.Image:
     return image.transpose(turn)
 
 
+def _load_over(mark: int, image: Image.Image) -> bool:
+    """Load the picture over a mark in its last pixel, and return whether that pixel changed."""
+    canvas = Image.new(image.mode, image.size, None).im
+    canvas.putpixel((-1, -1), mark)
+    before = canvas.getpixel((-1, -1))
+    image.im = canvas
+    image.load()
+    return bool(canvas.getpixel((-1, -1)) != before)
+
+
+def _load_whole(image: Image.Image, file: IO[bytes]) -> bool:
+    """Return False if the data ends before the picture does, which Pillow would pad."""
+    if image.format == "PNG":  # The last pixel may equal one mark, but not both.
+        return _load_over(77, image) or _load_over(78, Image.open(file, formats=["PNG"]))
+    if image.format == "JPEG":
+        blocks = image.width * image.height // 64
+        if file.seek(0, os.SEEK_END) * 8 < blocks:  # Each takes a bit at least.
+            return False
+    image.load()
+    return True
+
+
 def _decode(file: PictureFile, name: str) -> _Decoded:
-    if isinstance(file, str | os.PathLike):
-        with open(file, "rb", buffering=0) as opened:
-            file = io.BytesIO(opened.read())
+    if isinstance(file, str):
+        with io.FileIO(file) as opened:
+            file = io.BytesIO(opened.readall())
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's are about size and EXIF.
             image = Image.open(file, formats=_formats())
-            if image.width * image.height > _MAX_PIXELS:
+            if math.prod(image.size) > _MAX_PIXELS:
                 raise Image.DecompressionBombError
             # A phone's JPEG may carry a preview or a depth map as a second frame.
             is_film = getattr(image, "is_animated", False) and image.format not in ("MPO", "PSD")
             white_is_zero = getattr(image, "tag_v2", {}).get(_PHOTOMETRIC_TAG) == 0
-            is_deep = image.format in ("PNG", "TIFF") and ";16" in str(image.tile[0][3])
-            image.load()
+            is_rgb = image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF")
+            lost_low_bytes = is_rgb and ";16" in str(image.tile[0][3])
+            if not _load_whole(image, file):
+                raise EOFError(f"it has too little data for {image.height} x {image.width} pixels")
             image = _upright(image)
     except MemoryError:
         raise
@@ -121,7 +146,7 @@ def _decode(file: PictureFile, name: str) -> _Decoded:
     if is_film:
         cause = "has several frames or pages. Save those that you want as pictures of their own."
         raise DatasetError._about(name, cause)
-    return _Decoded(image, white_is_zero, is_deep and image.mode.startswith("RGB"))
+    return _Decoded(image, white_is_zero, lost_low_bytes)
 
 
 def _laid_on(background: str, image: Image.Image) -> Image.Image:
@@ -201,7 +226,7 @@ def read_picture(
     rendering = rendering or (lambda: decide_rendering([(file, name)]))
     decoded = _decode(file, name)
     image = decoded.image
-    original_size = (image.height, image.width)
+    original_size = image.size[::-1]
     if mode is None:
         mode = "RGB" if _has_color(image) else "L"
     if decoded.lost_low_bytes:
