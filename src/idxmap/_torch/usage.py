@@ -1,0 +1,93 @@
+"""How the samples of each dataset were served, for the lines that `idxmap run` prints at exit.
+
+A counter is a small mapped file in a folder that all processes of the run know. So a worker has
+nothing to send, and what it counted stays however it ends.
+"""
+
+import json
+import mmap
+import os
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Way = Literal["batch", "single", "torchvision"]
+
+FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"
+_COUNT_BYTES = 8  # A counter's file has the count, and then JSON that says what is counted.
+_WORDS = {"batch": "in native batches", "single": "singly", "torchvision": "by torchvision"}
+
+
+class Usage(NamedTuple):
+    """The counts of one dataset. Objects with the same title count together."""
+
+    folder: str
+    title: str
+
+    def count(self, way: Way, samples: int, blame: str = "") -> None:
+        """Note that samples were served. `blame` says what kept them from a faster way."""
+        _counter(self, way, blame, os.getpid())[0] += samples
+
+
+def usage_of(dataset: object) -> Usage | None:
+    """Return the counts of a dataset whose split is set, or None outside `idxmap run`."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if not folder:
+        return None
+    return Usage(folder, _title(dataset))
+
+
+def _title(dataset: object) -> str:
+    """The class, split and root, as in "EMNIST letters train in data"."""
+    attributes = vars(dataset)  # Not getattr: a subclass's properties may not work yet.
+    words = [type(dataset).__name__]
+    if "split" in attributes:
+        words.append(attributes["split"])
+    if "what" in attributes:
+        words.append(attributes["what"])
+    elif "train" in attributes:
+        words.append("train" if attributes["train"] else "test")
+    if "root" in attributes:
+        words += ["in", attributes["root"]]
+    return " ".join(map(str, words))
+
+
+@cache
+def _counter(usage: Usage, way: Way, blame: str, process: int) -> memoryview:
+    """One integer. Each process has its own, so none needs a lock."""
+    subject = json.dumps([usage.title, way, blame]).encode()
+    try:
+        descriptor, _ = tempfile.mkstemp(prefix=f"{process}-", dir=usage.folder)
+        with open(descriptor, "r+b") as file:
+            file.write(bytes(_COUNT_BYTES) + subject)
+            file.flush()
+            return memoryview(mmap.mmap(descriptor, _COUNT_BYTES)).cast("q")
+    except OSError:  # The disk is full, or the run is over. Counting must not stop the program.
+        return memoryview(bytearray(_COUNT_BYTES)).cast("q")
+
+
+def summarize(folder: str) -> list[str]:
+    """Return a line for each dataset that served samples."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    blames: dict[str, set[str]] = defaultdict(set)
+    for path in Path(folder).iterdir():
+        content = path.read_bytes()
+        try:
+            title, way, blame = json.loads(content[_COUNT_BYTES:])
+        except ValueError:  # Its process ended while it made the file.
+            continue
+        counts[title][way] += int.from_bytes(content[:_COUNT_BYTES], sys.byteorder)
+        if blame:
+            blames[title].add(blame)
+    return [_line(title, counts[title], blames[title]) for title in sorted(counts)]
+
+
+def _line(title: str, counts: Counter[str], blames: set[str]) -> str:
+    ways = ", ".join(f"{counts[way]:,} {words}" for way, words in _WORDS.items())
+    line = f"{title}: {counts.total():,} samples, {ways}"
+    if blames:
+        line += f" ({'; '.join(sorted(blames))})"
+    return line
