@@ -10,7 +10,7 @@ root=$PWD
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$work/checkout"
 cd "$work/checkout"
 
-cores=$(nproc)
+cores=$(env -u OMP_NUM_THREADS nproc)
 export PIP_QUIET=1 MAMBA_ROOT_PREFIX="$work/mamba"
 unset PYTHONPATH # The tests must see what is installed.
 # The tests start hundreds of processes. These must not compile again, or keep idle threads spinning.

@@ -23,6 +23,7 @@ STAMP = struct.Struct("<5Q")
 _END_BYTES = 264  # Holds the longest header NumPy can use, and a container's closing checksum.
 _MASK = 2**64 - 1
 _READ_BYTES = 1 << 18
+_F_GET_SEALS = 1034  # Linux's number. Conda's builds of Python do not have the name.
 
 
 def _folder_error(name: str) -> IdxError:
@@ -34,7 +35,7 @@ def _notices_mapped_writes(fd: int) -> bool:
     """Whether a write through a map moves the file's times, once its pages are clean."""
     if sys.platform == "linux":
         try:
-            fcntl.fcntl(fd, fcntl.F_GET_SEALS)  # Only tmpfs has seals, and it never notices.
+            fcntl.fcntl(fd, _F_GET_SEALS)  # Only tmpfs has seals, and it never notices.
         except OSError:
             return True
     return False
