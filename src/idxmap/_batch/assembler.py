@@ -16,6 +16,7 @@ from idxmap._native.convert import Converter, supports
 from idxmap._native.gather import Gather
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Interleave
+from idxmap._native.words import Words
 from idxmap._types import Array
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ class Assembler:
         self._gather = Gather(
             layout.arrays, dataset.rows, dataset.labels, layout.operations, converter, mean, std
         )
+        self.follows_torch = self._gather.choice_count > 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Assembler, (self.dataset, self.spec)
@@ -119,6 +121,12 @@ class Assembler:
             values = np.expand_dims(values.ravel(), tuple(range(1, len(layout.shape))))
         return np.broadcast_to(values, layout.shape).flatten().view(np.uint8)
 
+    def choose(self, words: Words, count: int) -> Draws:
+        """Make the random choices for `count` samples, ahead of any work on their pixels."""
+        choices = np.empty((count, self._gather.choice_count))
+        self._gather.choose(words, choices)
+        return Draws(choices=choices)
+
     def batches(
         self, order: Array, bounds: Iterable[int], draws: Draws = NO_DRAWS
     ) -> Iterator[tuple[Array, ...]]:
@@ -131,13 +139,13 @@ class Assembler:
         with_positions = self.spec.positions
         empty = np.empty
         int64 = np.dtype(np.int64)
-        key, first_place, place_step = draws
+        key, first_place, place_step, choices = draws
         stops = iter(bounds)
         start = next(stops)
         for stop in stops:
             pixels = empty((stop - start, *item_shape), dtype)
             labels = empty(stop - start, int64)
-            fill(order, start, stop, pixels, labels, key, first_place, place_step)
+            fill(order, start, stop, pixels, labels, key, first_place, place_step, choices)
             if one_hot:
                 labels = self._one_hot(labels)
             if with_positions:

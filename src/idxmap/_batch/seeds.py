@@ -37,12 +37,14 @@ def random_stream(seed: int, *purpose: int) -> np.random.PCG64:
 class Draws(NamedTuple):
     """What fixes the draws of augmentation: a key, and each sample's place in the whole epoch.
 
-    A shard's sample i has the place `first_place + i * place_step`.
+    A shard's sample i has the place `first_place + i * place_step`. Steps that follow torch's
+    generator have no use for those: they read row i of `choices`.
     """
 
     key: int = 0
     first_place: int = 0
     place_step: int = 1
+    choices: Array | None = None
 
     @classmethod
     def for_epoch(cls, seed: int, epoch: int, first_place: int = 0, place_step: int = 1) -> Draws:

@@ -227,3 +227,123 @@ IDX_CALL int idx_transpose(const float *source, ptrdiff_t height, ptrdiff_t widt
     }
     return 1;
 }
+
+/* Eight sums of Pillow's filter, as bytes. */
+IDX_AVX2 void idx_store_sums(__m256i sums, uint8_t *target) {
+    sums = _mm256_srli_epi32(sums, IDX_POINT);
+    __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+    _mm_storel_epi64((__m128i *)target, _mm_packus_epi16(halves, halves));
+}
+
+/* One row, eight columns at a time; the last eight overlap. */
+IDX_AVX2 void idx_resize_row(const uint8_t *line, ptrdiff_t stride, ptrdiff_t width,
+                             const int32_t *weights, ptrdiff_t made, const ptrdiff_t taps,
+                             uint8_t *target) {
+    for (ptrdiff_t column = 0; column < width; column += 8) {
+        ptrdiff_t left = column < width - 8 ? column : width - 8;
+        __m256i sums = _mm256_set1_epi32(1 << (IDX_POINT - 1));
+        for (ptrdiff_t tap = 0; tap < taps; tap++) {
+            __m128i bytes = _mm_loadl_epi64((const __m128i *)(line + tap * stride + left));
+            __m256i weight = _mm256_set1_epi32(weights[tap * made]);
+            sums = _mm256_add_epi32(sums, _mm256_mullo_epi32(_mm256_cvtepu8_epi32(bytes), weight));
+        }
+        idx_store_sums(sums, target + left);
+    }
+}
+
+IDX_CALL int idx_resize_down_vector(const uint8_t *source, ptrdiff_t stride, ptrdiff_t width,
+                                    idx_kernel kernel, uint8_t *target) {
+    if (width < 8) return 0;
+    for (ptrdiff_t row = 0; row < kernel.made; row++, target += width) {
+        const uint8_t *line = source + kernel.firsts[row] * stride;
+        const int32_t *weights = kernel.weights + row;
+        /* Enlarging has two taps, and a constant unrolls their loop. */
+        if (kernel.taps == 2) idx_resize_row(line, stride, width, weights, kernel.made, 2, target);
+        else idx_resize_row(line, stride, width, weights, kernel.made, kernel.taps, target);
+    }
+    return 1;
+}
+
+/* Eight columns of every row. Each four of them shuffle their taps out of one load of 16 bytes. */
+IDX_AVX2 void idx_resize_columns(const uint8_t *line, ptrdiff_t stride, ptrdiff_t height,
+                                 const int32_t *firsts, const int32_t *weights, ptrdiff_t made,
+                                 const ptrdiff_t taps, uint8_t *target) {
+    const ptrdiff_t low = firsts[0], high = firsts[4];
+    __m256i places = _mm256_loadu_si256((const __m256i *)firsts);
+    places = _mm256_sub_epi32(places, _mm256_shuffle_epi32(places, 0));
+    places = _mm256_or_si256(places, _mm256_set1_epi32(~0xFF)); /* The upper bytes become zeros. */
+    for (ptrdiff_t row = 0; row < height; row++, line += stride, target += made) {
+        __m256i bytes = _mm256_castsi128_si256(_mm_loadu_si128((const __m128i *)(line + low)));
+        bytes = _mm256_inserti128_si256(bytes, _mm_loadu_si128((const __m128i *)(line + high)), 1);
+        __m256i sums = _mm256_set1_epi32(1 << (IDX_POINT - 1));
+        for (ptrdiff_t tap = 0; tap < taps; tap++) {
+            __m256i values = _mm256_shuffle_epi8(bytes, _mm256_add_epi32(places, _mm256_set1_epi32((int)tap)));
+            __m256i weight = _mm256_loadu_si256((const __m256i *)(weights + tap * made));
+            sums = _mm256_add_epi32(sums, _mm256_mullo_epi32(values, weight));
+        }
+        idx_store_sums(sums, target);
+    }
+}
+
+/* Reads up to 15 bytes beyond the last row. */
+IDX_CALL int idx_resize_across_vector(const uint8_t *source, ptrdiff_t stride, ptrdiff_t height,
+                                      idx_kernel kernel, uint8_t *target) {
+    const ptrdiff_t made = kernel.made, taps = kernel.taps;
+    if (made < 8) return 0;
+    for (ptrdiff_t at = 3; at < made; at++)
+        if (kernel.firsts[at] - kernel.firsts[at - 3] + taps > 16) return 0;
+    for (ptrdiff_t column = 0; column < made; column += 8) {
+        ptrdiff_t left = column < made - 8 ? column : made - 8;
+        const int32_t *firsts = kernel.firsts + left, *weights = kernel.weights + left;
+        if (taps == 2) idx_resize_columns(source, stride, height, firsts, weights, made, 2, target + left);
+        else idx_resize_columns(source, stride, height, firsts, weights, made, taps, target + left);
+    }
+    return 1;
+}
+
+IDX_AVX2 __m256d idx_map4(__m256d xs, __m256d ys, const __m256d *m) {
+    return _mm256_add_pd(_mm256_add_pd(_mm256_mul_pd(m[0], xs), _mm256_mul_pd(m[1], ys)), m[2]);
+}
+
+IDX_AVX2 __m256d idx_inside4(__m256d at, __m256d size) {
+    return _mm256_and_pd(_mm256_cmp_pd(at, _mm256_setzero_pd(), _CMP_GE_OQ), _mm256_cmp_pd(at, size, _CMP_LT_OQ));
+}
+
+IDX_AVX2 __m256d idx_between4(__m256d from, __m256d to, __m256d share) {
+    return _mm256_add_pd(from, _mm256_mul_pd(_mm256_sub_pd(to, from), share));
+}
+
+/* One byte of each of four squares. */
+IDX_AVX2 __m256d idx_corner4(__m128i squares, int corner) {
+    return _mm256_cvtepi32_pd(_mm_and_si128(_mm_srli_epi32(squares, 8 * corner), _mm_set1_epi32(255)));
+}
+
+IDX_CALL ptrdiff_t idx_bilinear_vector(const uint8_t *pairs, const int32_t *xs, const int32_t *ys,
+                                       const double *matrix, int32_t height, int32_t width,
+                                       uint8_t fill, uint8_t *target) {
+    const __m256d half = _mm256_set1_pd(0.5), stride = _mm256_set1_pd(width + 2);
+    const __m256d origin = _mm256_set1_pd(width + 3), beyond = _mm256_set1_pd(fill);
+    const __m256d right = _mm256_set1_pd(width), bottom = _mm256_set1_pd(height);
+    __m256d m[6];
+    for (int k = 0; k < 6; k++) m[k] = _mm256_set1_pd(matrix[k]);
+    ptrdiff_t at = 0;
+    for (; at + 4 <= (ptrdiff_t)height * width; at += 4) {
+        __m256d across = _mm256_add_pd(_mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)(xs + at))), half);
+        __m256d down = _mm256_add_pd(_mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)(ys + at))), half);
+        __m256d x = idx_map4(across, down, m), y = idx_map4(across, down, m + 3);
+        __m256d inside = _mm256_and_pd(idx_inside4(x, right), idx_inside4(y, bottom));
+        x = _mm256_sub_pd(x, half);
+        y = _mm256_sub_pd(y, half);
+        __m256d left = _mm256_floor_pd(x), top = _mm256_floor_pd(y);
+        __m256d cells = _mm256_and_pd(_mm256_fmadd_pd(top, stride, _mm256_add_pd(left, origin)), inside);
+        __m128i squares = _mm_i32gather_epi32((const int *)pairs, _mm256_cvttpd_epi32(cells), 2);
+        x = _mm256_sub_pd(x, left);
+        __m256d upper = idx_between4(idx_corner4(squares, 0), idx_corner4(squares, 2), x);
+        __m256d lower = idx_between4(idx_corner4(squares, 1), idx_corner4(squares, 3), x);
+        __m256d values = idx_between4(upper, lower, _mm256_sub_pd(y, top));
+        __m128i whole = _mm256_cvttpd_epi32(_mm256_blendv_pd(beyond, values, inside));
+        int32_t bytes = _mm_cvtsi128_si32(_mm_shuffle_epi8(whole, _mm_set1_epi32(0x0C080400)));
+        memcpy(target + at, &bytes, 4);
+    }
+    return at;
+}

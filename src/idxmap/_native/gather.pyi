@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from idxmap._native.convert import Converter
 from idxmap._native.operation import Operation
+from idxmap._native.words import Words
 
 class Gather:
     def __init__(
@@ -18,6 +19,9 @@ class Gather:
         mean: NDArray[np.uint8],
         std: NDArray[np.uint8],
     ) -> None: ...
+    @property
+    def choice_count(self) -> int: ...
+    def choose(self, words: Words, choices: NDArray[np.float64]) -> None: ...
     def fill(
         self,
         order: NDArray[np.int64],
@@ -28,4 +32,5 @@ class Gather:
         key: int = 0,
         first_place: int = 0,
         place_step: int = 1,
+        choices: NDArray[np.float64] | None = None,
     ) -> None: ...

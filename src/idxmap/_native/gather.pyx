@@ -8,7 +8,8 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from idxmap._native.convert cimport Converter, swap_bytes
-from idxmap._native.operation cimport Operation, branch, bytes_of, whole_lines
+from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, whole_lines
+from idxmap._native.words cimport Words
 
 
 cdef extern from "vector.h" nogil:
@@ -39,6 +40,7 @@ cdef struct Job:
     const int64_t *order
     Py_ssize_t ordered, start, stop
     uint64_t key, first_place, place_step
+    const double *choices
     uint8_t *pixels
     int64_t *labels
     uint8_t *scratch
@@ -106,6 +108,7 @@ cdef class Gather:
     cdef const uint8_t[::1] mean, std
     cdef Py_ssize_t given_values, given_bytes, made_values
     cdef Py_ssize_t image_room, scratch_bytes
+    cdef readonly Py_ssize_t choice_count  # For each sample, over all operations.
 
     def __cinit__(
         self,
@@ -181,12 +184,28 @@ cdef class Gather:
             size, item = bytes_of(operation.made), operation.made.item
             self.image_room = max(self.image_room, whole_lines(size))
             self.scratch_bytes = max(self.scratch_bytes, operation.scratch_bytes)
+            self.choice_count += operation.choice_count
             self.chain[self.chain_length] = <void *>operation
             self.chain_length += 1
         if item != self.converter.source_size or self.converter.swap:
             raise ValueError("the converter is for another type")
         self.made_values = size // item
         return 0
+
+    def choose(self, Words words not None, double[:, ::1] choices not None):
+        """Turn torch's words into a row of choices for each sample, in torchvision's order."""
+        cdef Operation operation
+        cdef Py_ssize_t sample
+        cdef double *target
+        if not 0 < choices.shape[1] == self.choice_count:
+            raise ValueError(f"a sample has {self.choice_count} choices")
+        for operation in self.operations:
+            words.expect(choices.shape[0] * operation.least_words)
+        for sample in range(choices.shape[0]):
+            target = &choices[sample, 0]
+            for operation in self.operations:
+                operation.choose(words, target)
+                target += operation.choice_count
 
     def fill(
         self,
@@ -198,12 +217,14 @@ cdef class Gather:
         uint64_t key=0,
         uint64_t first_place=0,
         uint64_t place_step=1,
+        choices=None,
     ):
         """Write the samples at the positions order[start:stop] into the two arrays.
 
         The draws for order[i] follow from `key` and its place, first_place + i * place_step.
+        Operations that follow torch read row i of `choices`, which `choose` has written.
         """
-        cdef Py_buffer[3] views
+        cdef Py_buffer[4] views
         cdef Job job
         cdef Py_ssize_t done, count = stop - start
         cdef uint8_t *memory = NULL
@@ -216,6 +237,9 @@ cdef class Gather:
             acquire(labels, &views[1], PyBUF_WRITABLE, count, sizeof(int64_t))
             count *= self.made_values
             acquire(pixels, &views[2], PyBUF_WRITABLE, count, self.converter.target_size)
+            if self.choice_count:
+                acquire(choices, &views[3], 0, job.ordered * self.choice_count, sizeof(double))
+            job.choices = <const double *>views[3].buf
             if self.image_room:
                 memory = <uint8_t *>malloc(2 * self.image_room + self.scratch_bytes + LINE_BYTES)
                 if memory == NULL:
@@ -232,7 +256,7 @@ cdef class Gather:
                 )
         finally:
             free(memory)
-            for at in range(3):
+            for at in range(4):
                 PyBuffer_Release(&views[at])
 
     cdef Py_ssize_t run(self, const Job *job) noexcept nogil:
@@ -259,7 +283,7 @@ cdef class Gather:
             if image == NULL:
                 return at
             if self.image_room:
-                image = self.operate(row, job, job.first_place + at * job.place_step)
+                image = self.operate(row, job, at)
             self.converter.run(image, pixels, count)
             if self.mean.shape[0]:
                 self.converter.standardize(pixels, &self.mean[0], &self.std[0], count)
@@ -303,18 +327,21 @@ cdef class Gather:
         row.address = <const uint8_t *>row.segment.images.buf + number
         return row
 
-    cdef const uint8_t *operate(self, Row row, const Job *job, uint64_t place) noexcept nogil:
+    cdef const uint8_t *operate(self, Row row, const Job *job, Py_ssize_t sample) noexcept nogil:
         """Pass an image through the operations, to and fro between two buffers."""
         cdef const uint8_t *image = row.address
         cdef uint8_t *target
         cdef uint8_t *scratch = job.scratch + 2 * self.image_room
-        cdef uint64_t stream = branch(job.key, place)
+        cdef uint64_t stream = branch(job.key, job.first_place + sample * job.place_step)
+        cdef Draw draw = Draw(0, job.choices + sample * self.choice_count)
         cdef Py_ssize_t at
         if row.segment.staged:
             stage(row, job.scratch, self.given_values)
             image = job.scratch
         for at in range(self.chain_length):
             target = job.scratch + self.image_room * (image == job.scratch)
-            if (<Operation>self.chain[at]).apply(image, target, scratch, branch(stream, at)):
+            draw.stream = branch(stream, at)
+            if (<Operation>self.chain[at]).apply(image, target, scratch, draw):
                 image = target
+            draw.choices += (<Operation>self.chain[at]).choice_count
         return image

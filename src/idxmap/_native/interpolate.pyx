@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from idxmap._native cimport convert
 from idxmap._native.convert cimport Converter
 from idxmap._native.operation cimport (
-    Operation, Planes, between, branch, copy_row, fill_with, pick, whole_lines
+    Draw, Operation, Planes, between, branch, copy_row, fill_with, pick, whole_lines
 )
 
 import numpy as np
@@ -186,7 +186,7 @@ cdef class Resample(Operation):
         self.scratch_bytes = 2 * self.room
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Py_ssize_t _, height = self.made.height, width = self.made.width
         cdef Py_ssize_t area = self.given.height * self.given.width
@@ -263,7 +263,7 @@ cdef class Warp(Operation):
         """
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Points points
         cdef uint32_t *cells = <uint32_t *>(scratch + 2 * self.map_room)
@@ -273,7 +273,7 @@ cdef class Warp(Operation):
         cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
         cdef Py_ssize_t channel, row, stride = width + 2
         points.xs, points.ys, points.matrix = self.columns, self.rows, [1, 0, 0, 0, 1, 0]
-        self.draw(&points, scratch, stream)
+        self.draw(&points, scratch, draw.stream)
         if self.nearest or is_bytes(self.given):
             idx_find(
                 convert.vector, points.xs, points.ys, points.matrix, height, width, self.nearest,

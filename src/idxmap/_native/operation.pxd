@@ -1,12 +1,20 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from idxmap._native.words cimport Words
+
 
 cdef struct Planes:
     # An image as one contiguous plane for each channel, in this machine's byte order.
     Py_ssize_t channels, height, width
     Py_ssize_t item  # Bytes in a value.
     char kind  # NumPy's letter for the kind of value.
+
+
+cdef struct Draw:
+    # All that is random in what one operation does to one image.
+    uint64_t stream  # For an operation that makes its own numbers.
+    const double *choices  # For one that follows torch: what its `choose` wrote.
 
 
 cdef inline Py_ssize_t bytes_of(Planes planes) noexcept nogil:
@@ -99,9 +107,12 @@ cdef class Operation:
     cdef Py_ssize_t scratch_bytes
     cdef bytes fill_bytes
     cdef const uint8_t *fill  # One value for each channel, if the operation has a use for it.
+    cdef Py_ssize_t choice_count
+    cdef readonly Py_ssize_t least_words  # Of torch's, for each image.
 
     cdef int declare(self, shape, dtype, made_shape=*, made_dtype=*) except -1
     cdef int set_fill(self, bytes fill) except -1
+    cdef int choose(self, Words words, double *choices) except -1
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil

@@ -39,8 +39,12 @@ cdef class Operation:
         self.fill_bytes, self.fill = fill, fill
         return 0
 
+    cdef int choose(self, Words words, double *choices) except -1:
+        """Take torch's words for one image, and write the `choice_count` numbers that follow."""
+        return 0
+
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
-        """Fill `target`, drawing from `stream`; or return False to keep the image as it is."""
+        """Fill `target`, or return False to keep the image as it is."""
         return False

@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from idxmap._native.operation cimport (
-    Operation, below, between, bytes_of, copy_row, fill_with, pick, uniform
+    Draw, Operation, Planes, below, between, bytes_of, copy_row, fill_with, pick, uniform
 )
 
 
@@ -55,10 +55,10 @@ cdef class Window(Operation):
         self.first_left, self.lefts = lefts[0], len(lefts)
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
-        cdef Py_ssize_t top = self.first_top + below(stream, 0, self.tops)
-        cdef Py_ssize_t left = self.first_left + below(stream, 1, self.lefts)
+        cdef Py_ssize_t top = self.first_top + below(draw.stream, 0, self.tops)
+        cdef Py_ssize_t left = self.first_left + below(draw.stream, 1, self.lefts)
         cdef Py_ssize_t height = self.made.height, width = self.made.width, item = self.made.item
         # The part of the window that shows the image.
         cdef Py_ssize_t first = max(-top, 0), rows = min(height, self.given.height - top) - first
@@ -79,6 +79,29 @@ cdef class Window(Operation):
         return True
 
 
+cdef void mirror(
+    Planes given, bint vertical, const uint8_t *source, uint8_t *target
+) noexcept nogil:
+    cdef Py_ssize_t height = given.height, width = given.width, item = given.item
+    cdef Py_ssize_t _, row, at, size = width * item
+    for _ in range(given.channels):
+        if vertical:
+            for row in range(height):
+                copy_row(target + row * size, source + (height - 1 - row) * size, size)
+        elif item == 1 and width >= 8:
+            # Column by column, so that the inner loop is the long one. The last may overlap.
+            for at in range((width + 7) // 8):
+                at = min(at * 8, width - 8)
+                for row in range(height):
+                    reverse_eight(target + row * size + at, source + (row + 1) * size - 8 - at)
+        else:
+            for row in range(height):
+                at = row * size
+                copy_spaced(target + at, 1, source + at + size - item, -1, width, item)
+        source += height * size
+        target += height * size
+
+
 cdef class Mirror(Operation):
     cdef double chance
     cdef bint vertical
@@ -88,28 +111,11 @@ cdef class Mirror(Operation):
         self.chance, self.vertical = chance, vertical
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
-        cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
-        cdef Py_ssize_t _, row, at, size = width * item
-        if not uniform(stream, 0) < self.chance:
+        if not uniform(draw.stream, 0) < self.chance:
             return False
-        for _ in range(self.given.channels):
-            if self.vertical:
-                for row in range(height):
-                    copy_row(target + row * size, source + (height - 1 - row) * size, size)
-            elif item == 1 and width >= 8:
-                # Column by column, so that the inner loop is the long one. The last may overlap.
-                for at in range((width + 7) // 8):
-                    at = min(at * 8, width - 8)
-                    for row in range(height):
-                        reverse_eight(target + row * size + at, source + (row + 1) * size - 8 - at)
-            else:
-                for row in range(height):
-                    at = row * size
-                    copy_spaced(target + at, 1, source + at + size - item, -1, width, item)
-            source += height * size
-            target += height * size
+        mirror(self.given, self.vertical, source, target)
         return True
 
 
@@ -126,23 +132,23 @@ cdef class Blot(Operation):
         self.log_ratios = [log(ratios[0]), log(ratios[1])]
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
         cdef Py_ssize_t attempt, channel, row, top, left, at
         cdef double area, ratio, rows, columns
-        if not uniform(stream, 0) < self.chance:
+        if not uniform(draw.stream, 0) < self.chance:
             return False
         for attempt in range(ERASE_ATTEMPTS):
-            area = height * width * between(stream, 3 + 2 * attempt, self.shares)
-            ratio = exp(between(stream, 4 + 2 * attempt, self.log_ratios))
+            area = height * width * between(draw.stream, 3 + 2 * attempt, self.shares)
+            ratio = exp(between(draw.stream, 4 + 2 * attempt, self.log_ratios))
             rows, columns = rint(sqrt(area * ratio)), rint(sqrt(area / ratio))
             if rows < height and columns < width:
                 break
         else:
             return False
-        top = below(stream, 1, height - <Py_ssize_t>rows + 1)
-        left = below(stream, 2, width - <Py_ssize_t>columns + 1)
+        top = below(draw.stream, 1, height - <Py_ssize_t>rows + 1)
+        left = below(draw.stream, 2, width - <Py_ssize_t>columns + 1)
         memcpy(target, source, bytes_of(self.given))
         for channel in range(self.given.channels):
             for row in range(top, top + <Py_ssize_t>rows):
@@ -152,20 +158,31 @@ cdef class Blot(Operation):
 
 
 cdef class Lookup(Operation):
-    """Replaces each byte by its entry in a table of 256 values of another type."""
+    """Replaces each byte by its entry in a table of 256 values of another type.
 
-    cdef uint64_t[256] table
+    `table` is one such table for all channels, or one for each channel in turn.
+    """
 
-    def __cinit__(self, shape, dtype, bytes table, made_dtype):
+    cdef bytes table_bytes
+    cdef const uint8_t *tables
+    cdef Py_ssize_t table_count
+
+    def __cinit__(self, shape, dtype, bytes table not None, made_dtype):
         self.declare(shape, dtype, shape, made_dtype)
-        if self.given.item != 1 or len(table) != 256 * self.made.item:
-            raise ValueError("the images must be bytes, and the table must have 256 values")
-        memcpy(self.table, <const char *>table, len(table))
+        self.table_count, rest = divmod(len(table), 256 * self.made.item)
+        if self.given.item != 1 or rest or self.table_count not in (1, self.given.channels):
+            raise ValueError("the images must be bytes, and each table must have 256 values")
+        self.table_bytes = table
+        self.tables = table
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
-        pick(<const uint8_t *>self.table, source, target, bytes_of(self.given), self.made.item)
+        cdef Py_ssize_t at, item = self.made.item, count = bytes_of(self.given) // self.table_count
+        for at in range(self.table_count):
+            pick(self.tables + at * 256 * item, source, target, count, item)
+            source += count
+            target += count * item
         return True
 
 
@@ -176,7 +193,7 @@ cdef class Interleave(Operation):
         self.declare(shape, dtype)
 
     cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, uint64_t stream
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Py_ssize_t channel, channels = self.given.channels, item = self.given.item
         cdef Py_ssize_t area = self.given.height * self.given.width

@@ -13,6 +13,14 @@
 #pragma fp_contract(off) /* A fused multiply and add would change the last bit. */
 #endif
 
+/* Pillow's filter along one axis. Value i of the `made` ones is the sum over the taps t of
+ * source[firsts[i] + t] * weights[t * made + i], with IDX_POINT bits after the point. */
+#define IDX_POINT 22
+typedef struct {
+    ptrdiff_t made, taps;
+    int32_t *firsts, *weights;
+} idx_kernel;
+
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_MSC_VER)
 #include "avx2.h"
 #define IDX_TWO_TARGETS
@@ -35,6 +43,13 @@
 #define idx_standardize(values, mean, std, count) 0
 #define idx_tally(values, count, totals) 0
 #define idx_mix_rows(source, width, bands, weights, rows, target) 0
+#define idx_resize_down_vector(source, stride, width, kernel, target) 0
+#endif
+
+/* These have vector code only for AVX2. */
+#ifndef IDX_AVX2
+#define idx_resize_across_vector(source, stride, height, kernel, target) 0
+#define idx_bilinear_vector(pairs, xs, ys, matrix, height, width, fill, target) 0
 #endif
 
 /* A loop that compilers vectorise well is written once, and compiled for each target. */

@@ -1,0 +1,63 @@
+from collections.abc import Callable
+
+from idxmap._native.operation import Operation
+from idxmap._types import DType, Shape
+
+class Recolour(Operation):
+    def __init__(self, shape: Shape, dtype: DType, channels: int, grey: bool) -> None: ...
+
+class Flip(Operation):
+    def __init__(self, shape: Shape, dtype: DType, chance: float, vertical: bool) -> None: ...
+
+class Frame(Operation):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        size: tuple[int, int],
+        rows: tuple[int, ...],
+        columns: tuple[int, ...],
+        drawn: tuple[bool, bool],
+        fill: bytes,
+    ) -> None: ...
+
+class Resize(Operation):
+    def __init__(
+        self, shape: Shape, dtype: DType, size: tuple[int, int], either_order: bool
+    ) -> None: ...
+
+class ResizedCrop(Resize):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        size: tuple[int, int],
+        either_order: bool,
+        shares: tuple[float, float],
+        log_ratios: tuple[float, float],
+        fallback: tuple[int, int, int, int],
+        torch_exp: Callable[[float], float],
+    ) -> None: ...
+
+class Rotation(Operation):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        nearest: bool,
+        centre: tuple[float, float],
+        fill: bytes,
+        degrees: tuple[float, float],
+    ) -> None: ...
+
+class Affine(Operation):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        nearest: bool,
+        centre: tuple[float, float],
+        fill: bytes,
+        ranges: tuple[tuple[float, float] | None, ...],
+        second_version: bool,
+    ) -> None: ...

@@ -1,0 +1,551 @@
+"""Operations with the very bits that torchvision's transforms give for a Pillow image.
+
+The random ones first `choose`, from torch's words, and later `apply` what was chosen. The order
+of the floating-point arithmetic is part of the result throughout.
+"""
+
+from libc.math cimport M_PI, cos, exp, fabs, floor, fma, fmod, rint, sin, sqrt, tan
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy, memset
+
+from idxmap._native cimport convert
+from idxmap._native.operation cimport Draw, Operation, copy_row, pick, whole_lines
+from idxmap._native.rearrange cimport mirror
+from idxmap._native.words cimport Words
+
+import numpy as np
+
+from idxmap._native.operation import check_shape
+
+
+cdef extern from "exact.h" nogil:
+    enum: IDX_POINT
+
+    ctypedef struct Kernel "idx_kernel":
+        Py_ssize_t made, taps
+        int32_t *firsts
+        int32_t *weights
+
+    void idx_resize_across(
+        bint vector, const uint8_t *source, Py_ssize_t stride, Py_ssize_t height, Kernel kernel,
+        uint8_t *target
+    )
+    void idx_resize_down(
+        bint vector, const uint8_t *source, Py_ssize_t stride, Py_ssize_t width, Kernel kernel,
+        uint32_t *sums, uint8_t *target
+    )
+    void idx_luma(bint vector, const uint8_t *planes, uint8_t *target, Py_ssize_t area)
+    void idx_cells(
+        bint vector, const int32_t *xs, const int32_t *ys, const uint32_t *matrix, uint32_t height,
+        uint32_t width, uint32_t *cells
+    )
+    void idx_pair(
+        bint vector, const uint8_t *upper, const uint8_t *lower, uint8_t *pairs, Py_ssize_t count
+    )
+    void idx_bilinear(
+        bint vector, const uint8_t *pairs, const int32_t *xs, const int32_t *ys,
+        const double *matrix, int32_t height, int32_t width, uint8_t fill, uint8_t *target
+    )
+
+
+cdef enum:
+    CROP_ATTEMPTS = 10  # As in torchvision.
+    OVERREAD = 16  # Bytes that idx_resize_across may read beyond its source.
+
+
+cdef class OnBytes(Operation):
+    def __cinit__(self, shape, dtype, *arguments):
+        if dtype != np.uint8:
+            raise ValueError(f"expected images of uint8, found {dtype}")
+
+
+cdef class Recolour(OnBytes):
+    """Makes the image grey, in `channels` equal planes. Without `grey`, colours stay."""
+
+    cdef bint idle
+
+    def __cinit__(self, shape, dtype, channels, bint grey):
+        if shape[0] not in (1, 3):
+            raise ValueError(f"expected 1 or 3 channels, found {shape[0]}")
+        self.declare(shape, dtype, (channels, shape[1], shape[2]))
+        self.idle = channels == shape[0] and (channels == 1 or not grey)
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        cdef Py_ssize_t channel, area = self.given.height * self.given.width
+        if self.idle:
+            return False
+        if self.given.channels == 3:
+            idx_luma(convert.vector, source, target, area)
+        else:
+            memcpy(target, source, area)
+        for channel in range(1, self.made.channels):
+            memcpy(target + channel * area, target, area)
+        return True
+
+
+cdef class Flip(OnBytes):
+    cdef float chance
+    cdef bint vertical
+
+    def __cinit__(self, shape, dtype, float chance, bint vertical):
+        self.declare(shape, dtype)
+        self.chance = chance
+        self.vertical = vertical
+        self.least_words = self.choice_count = 1
+
+    cdef int choose(self, Words words, double *choices) except -1:
+        choices[0] = words.uniform(0, 1) < self.chance
+        return 0
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        if draw.choices[0] == 0:
+            return False
+        mirror(self.given, self.vertical, source, target)
+        return True
+
+
+cdef class Frame(OnBytes):
+    """A window of `size` on a padded image.
+
+    `rows` and `columns` say which of the image's each of the padded image's shows, or -1 for the
+    fill. `drawn` says for both axes whether the window's start is drawn; if not, it is 0.
+    """
+
+    cdef const int32_t[::1] rows, columns
+    cdef bint draws_top, draws_left
+    cdef bint fills, repeats
+    cdef Py_ssize_t run_start, run_stop  # The longest run of columns that can be copied whole.
+
+    def __cinit__(self, shape, dtype, size, rows, columns, drawn, bytes fill):
+        self.declare(shape, dtype, (shape[0], *size))
+        self.set_fill(fill)
+        check_shape((shape[0], len(rows), len(columns)))
+        for places, side, window in zip((rows, columns), shape[1:], size):
+            if min(places) < -1 or max(places) >= side or len(places) < window:
+                raise ValueError("a window that is larger than the image")
+        self.rows = np.array(rows, np.int32)
+        self.columns = np.array(columns, np.int32)
+        self.draws_top, self.draws_left = drawn
+        self.least_words = self.draws_top + self.draws_left
+        if self.least_words:
+            self.choice_count = 2
+        self.find_run()
+        self.fills = -1 in rows or -1 in columns
+        self.repeats = len(columns) - columns.count(-1) > self.run_stop - self.run_start
+
+    cdef void find_run(self) noexcept:
+        cdef Py_ssize_t at, start = 0
+        for at in range(self.columns.shape[0]):
+            if self.columns[at] < 0:
+                start = at + 1
+            elif self.columns[at] - self.columns[start] != at - start:
+                start = at
+            if at + 1 - start > self.run_stop - self.run_start:
+                self.run_start = start
+                self.run_stop = at + 1
+
+    cdef int choose(self, Words words, double *choices) except -1:
+        if self.choice_count:
+            choices[0] = choices[1] = 0
+        if self.draws_top:
+            choices[0] = words.below(self.rows.shape[0] - self.made.height + 1)
+        if self.draws_left:
+            choices[1] = words.below(self.columns.shape[0] - self.made.width + 1)
+        return 0
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        cdef Py_ssize_t channel, top = 0, left = 0, area = self.made.height * self.made.width
+        if self.choice_count:
+            top = <Py_ssize_t>draw.choices[0]
+            left = <Py_ssize_t>draw.choices[1]
+        for channel in range(self.made.channels):
+            if self.fills:
+                memset(target, self.fill[channel], area)
+            self.copy_plane(source, target, top, left)
+            source += self.given.height * self.given.width
+            target += area
+        return True
+
+    cdef void copy_plane(
+        self, const uint8_t *source, uint8_t *target, Py_ssize_t top, Py_ssize_t left
+    ) noexcept nogil:
+        cdef Py_ssize_t row, at, height = self.made.height, width = self.made.width
+        cdef Py_ssize_t stride = self.given.width
+        cdef Py_ssize_t start = max(self.run_start - left, 0)
+        cdef Py_ssize_t stop = min(self.run_stop - left, width)
+        cdef const int32_t *rows = &self.rows[top]
+        cdef const int32_t *columns = &self.columns[left]
+        cdef const uint8_t *read
+        if start < stop:
+            read = source + columns[start]
+            for row in range(height):
+                if rows[row] >= 0:
+                    copy_row(target + row * width + start, read + rows[row] * stride, stop - start)
+        if not self.repeats:
+            return
+        for at in range(width):
+            if start <= at < stop or columns[at] < 0:
+                continue
+            read = source + columns[at]
+            for row in range(height):
+                if rows[row] >= 0:
+                    target[row * width + at] = read[rows[row] * stride]
+
+
+cdef inline Py_ssize_t kernel_bytes(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
+    """Enough for a kernel from `given` values, or from fewer."""
+    cdef Py_ssize_t most_taps = 2 * (given // made) + 3
+    return whole_lines(sizeof(int32_t) * made * (1 + most_taps))
+
+
+cdef inline double triangle(Py_ssize_t at, double centre, double narrowing) noexcept nogil:
+    return max(1 - fabs((at - centre + 0.5) * narrowing), 0.0)
+
+
+cdef Kernel make_kernel(Py_ssize_t given, Py_ssize_t made, uint8_t *memory) noexcept nogil:
+    """Pillow's bilinear filter. Zeros give every value the same number of taps."""
+    cdef Kernel kernel = Kernel(made, 0, <int32_t *>memory, <int32_t *>memory + made)
+    cdef double scale = <double>given / made
+    cdef double reach = max(scale, 1.0)
+    cdef double narrowing = 1 / reach
+    cdef double centre, total, share
+    cdef Py_ssize_t value, at, start, stop, first
+    for value in range(made):
+        centre = (value + 0.5) * scale
+        start = max(<Py_ssize_t>(centre - reach + 0.5), 0)
+        stop = min(<Py_ssize_t>(centre + reach + 0.5), given)
+        kernel.firsts[value] = <int32_t>start
+        kernel.taps = max(kernel.taps, stop - start)
+    memset(kernel.weights, 0, sizeof(int32_t) * made * kernel.taps)
+    for value in range(made):
+        centre = (value + 0.5) * scale
+        start = kernel.firsts[value]
+        stop = min(<Py_ssize_t>(centre + reach + 0.5), given)
+        first = min(start, given - kernel.taps)
+        kernel.firsts[value] = <int32_t>first
+        total = 0
+        for at in range(start, stop):
+            total += triangle(at, centre, narrowing)
+        for at in range(start, stop):
+            share = triangle(at, centre, narrowing) / total
+            kernel.weights[(at - first) * made + value] = <int32_t>(0.5 + share * (1 << IDX_POINT))
+    return kernel
+
+
+cdef class Resize(OnBytes):
+    """Pillow's bilinear resizing: one pass for each axis, with bytes in between.
+
+    `either_order` is for the releases of Pillow that begin with the height where that is less work.
+    """
+
+    cdef bint either_order
+    cdef uint8_t[::1] kernel_memory
+    cdef Kernel down, across  # For the whole image.
+    # Where the parts of the scratch memory start. First comes a copy of the plane.
+    cdef Py_ssize_t between_at, sums_at, down_at, across_at
+
+    def __cinit__(self, shape, dtype, size, bint either_order, *arguments):
+        self.declare(shape, dtype, (shape[0], *size))
+        check_shape((1, max(shape[1], size[0]), max(shape[2], size[1])))
+        self.either_order = either_order
+        cdef Py_ssize_t height = self.given.height, width = self.given.width
+        cdef Py_ssize_t down_bytes = kernel_bytes(height, self.made.height)
+        cdef Py_ssize_t across_bytes = kernel_bytes(width, self.made.width)
+        cdef Py_ssize_t between = max(height * self.made.width, self.made.height * width)
+        self.kernel_memory = np.empty(down_bytes + across_bytes, np.uint8)
+        self.down = make_kernel(height, self.made.height, &self.kernel_memory[0])
+        self.across = make_kernel(width, self.made.width, &self.kernel_memory[down_bytes])
+        self.between_at = whole_lines(height * width + OVERREAD)
+        self.sums_at = self.between_at + whole_lines(between + OVERREAD)
+        self.down_at = self.sums_at + whole_lines(sizeof(uint32_t) * max(width, self.made.width))
+        self.across_at = self.down_at + down_bytes
+        self.scratch_bytes = self.across_at + across_bytes
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        if self.given.height == self.made.height and self.given.width == self.made.width:
+            return False
+        self.resize(source, self.given.height, self.given.width, target, scratch)
+        return True
+
+    cdef void resize(
+        self,
+        const uint8_t *corner,
+        Py_ssize_t height,
+        Py_ssize_t width,
+        uint8_t *target,
+        uint8_t *scratch,
+    ) noexcept nogil:
+        """Resize the part of the image that starts at `corner`."""
+        cdef Kernel down = self.down, across = self.across
+        cdef Py_ssize_t _, stride = self.given.width, lost_rows = height - down.made
+        cdef uint8_t *between = scratch + self.between_at
+        cdef uint32_t *sums = <uint32_t *>(scratch + self.sums_at)
+        cdef bint vector = convert.vector
+        if height != self.given.height:
+            down = make_kernel(height, down.made, scratch + self.down_at)
+        if width != self.given.width:
+            across = make_kernel(width, across.made, scratch + self.across_at)
+        for _ in range(self.given.channels):
+            if self.either_order and lost_rows > 0 and lost_rows > 2 * (width - across.made):
+                idx_resize_down(vector, corner, stride, width, down, sums, between)
+                idx_resize_across(vector, between, width, down.made, across, target)
+            else:
+                memcpy(scratch, corner, (height - 1) * stride + width)  # It may be overread here.
+                idx_resize_across(vector, scratch, stride, height, across, between)
+                idx_resize_down(vector, between, across.made, across.made, down, sums, target)
+            corner += self.given.height * stride
+            target += down.made * across.made
+
+
+cdef inline bint near_tie(double side) noexcept:
+    """Whether an error of a few bits of a float32 could change how this rounds."""
+    return fabs(side - floor(side) - 0.5) < side * 1e-6
+
+
+cdef class ResizedCrop(Resize):
+    """Resizes a part with a drawn share of the area, and a drawn ratio of width to height.
+
+    `fallback` is the (top, left, height, width) for when no attempt fits. `torch_exp` is torch's
+    exponential, whose last bit is its own. It is slow, and so is asked only where that bit counts.
+    """
+
+    cdef float[2] shares, log_ratios
+    cdef double[4] fallback
+    cdef object torch_exp
+
+    def __cinit__(self, shape, dtype, size, either_order, shares, log_ratios, fallback, torch_exp):
+        top, left, height, width = fallback
+        if not (0 <= top < top + height <= shape[1] and 0 <= left < left + width <= shape[2]):
+            raise ValueError("a ratio that leaves nothing of the image")
+        self.shares = shares
+        self.log_ratios = log_ratios
+        self.fallback = fallback
+        self.torch_exp = torch_exp
+        self.least_words = self.choice_count = 4
+
+    cdef int choose(self, Words words, double *choices) except -1:
+        cdef double area, log_ratio, ratio, height, width
+        cdef int attempt
+        for attempt in range(CROP_ATTEMPTS):
+            area = words.uniform(self.shares[0], self.shares[1])
+            area *= self.given.height * self.given.width
+            log_ratio = words.uniform(self.log_ratios[0], self.log_ratios[1])
+            ratio = exp(log_ratio)
+            if near_tie(sqrt(area * ratio)) or near_tie(sqrt(area / ratio)):
+                ratio = self.torch_exp(log_ratio)
+            width = rint(sqrt(area * ratio))
+            height = rint(sqrt(area / ratio))
+            if 0 < width <= self.given.width and 0 < height <= self.given.height:
+                choices[0] = words.below(self.given.height - <int64_t>height + 1)
+                choices[1] = words.below(self.given.width - <int64_t>width + 1)
+                choices[2] = height
+                choices[3] = width
+                return 0
+            # Four words follow, whether the next attempt fits or two more fail. Two were expected.
+            if attempt + 2 < CROP_ATTEMPTS:
+                words.expect(2)
+        memcpy(choices, self.fallback, sizeof(self.fallback))
+        return 0
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        cdef const double *part = draw.choices
+        source += <Py_ssize_t>part[0] * self.given.width + <Py_ssize_t>part[1]
+        self.resize(source, <Py_ssize_t>part[2], <Py_ssize_t>part[3], target, scratch)
+        return True
+
+
+cdef inline uint32_t fixed_point(double value) noexcept nogil:
+    return <uint32_t><int64_t>floor(value * 65536 + 0.5)
+
+
+cdef class Warp(OnBytes):
+    """Pillow's affine transform. The choices are the 2 x 3 matrix from the result to the image."""
+
+    cdef bint nearest
+    cdef double centre_x, centre_y
+    cdef const int32_t[::1] xs, ys  # Of each pixel.
+    cdef Py_ssize_t plane_room
+
+    def __cinit__(self, shape, dtype, bint nearest, centre, bytes fill, *arguments):
+        self.declare(shape, dtype)
+        self.set_fill(fill)
+        self.nearest = nearest
+        self.centre_x, self.centre_y = centre
+        self.ys, self.xs = np.indices(shape[1:], np.int32).reshape(2, -1)
+        self.choice_count = 6
+        # A plane with a border, and then either its cells or its pairs.
+        self.plane_room = whole_lines((self.given.height + 2) * (self.given.width + 2))
+        self.scratch_bytes = self.plane_room * (1 + sizeof(uint32_t))
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        cdef Py_ssize_t channel, area = self.given.height * self.given.width
+        cdef uint32_t *cells = <uint32_t *>(scratch + self.plane_room)
+        if self.nearest:
+            self.find_cells(draw.choices, cells)
+        for channel in range(self.given.channels):
+            if self.nearest:
+                memcpy(scratch, source, area)
+                scratch[area] = self.fill[channel]
+                pick(scratch, cells, target, area, 1)
+            else:
+                self.blend(source, draw.choices, self.fill[channel], target, scratch)
+            source += area
+            target += area
+        return True
+
+    cdef bint uses_fixed_point(self, const double *m) noexcept nogil:
+        """Pillow does, unless the axes stay as they are or a corner lands too far away."""
+        cdef int corner
+        cdef double x, y
+        for corner in range(4):
+            x = corner % 2 * self.given.width
+            y = corner // 2 * self.given.height
+            if not max(fabs(x * m[0] + y * m[1] + m[2]), fabs(x * m[3] + y * m[4] + m[5])) < 32768:
+                return False
+        return m[1] != 0 or m[3] != 0
+
+    cdef void find_cells(self, const double *m, uint32_t *cells) noexcept nogil:
+        """Find the pixel that each one shows. The one after the last stands for the fill."""
+        cdef uint32_t height = <uint32_t>self.given.height, width = <uint32_t>self.given.width
+        cdef uint32_t row, column
+        cdef uint32_t[6] fixed
+        cdef double x, y, row_x, row_y
+        if self.uses_fixed_point(m):
+            for row in range(0, 6, 3):
+                fixed[row] = fixed_point(m[row])
+                fixed[row + 1] = fixed_point(m[row + 1])
+                fixed[row + 2] = fixed_point(m[row + 2] + m[row] * 0.5 + m[row + 1] * 0.5)
+            idx_cells(convert.vector, &self.xs[0], &self.ys[0], fixed, height, width, cells)
+            return
+        # The errors of adding step by step are Pillow's too.
+        row_x = m[2] + m[1] * 0.5 + m[0] * 0.5
+        row_y = m[5] + m[4] * 0.5 + m[3] * 0.5
+        for row in range(height):
+            x = row_x
+            y = row_y
+            for column in range(width):
+                if 0 <= x < width and 0 <= y < height:
+                    cells[column] = <uint32_t>y * width + <uint32_t>x
+                else:
+                    cells[column] = height * width
+                x += m[0]
+                y += m[3]
+            cells += width
+            row_x += m[1]
+            row_y += m[4]
+
+    cdef void blend(
+        self,
+        const uint8_t *plane,
+        const double *matrix,
+        uint8_t fill,
+        uint8_t *target,
+        uint8_t *scratch,
+    ) noexcept nogil:
+        cdef int32_t height = <int32_t>self.given.height, width = <int32_t>self.given.width
+        cdef Py_ssize_t row, stride = width + 2
+        cdef uint8_t *pairs = scratch + self.plane_room
+        cdef const uint8_t *line
+        for row in range(height + 2):  # The border repeats the edges.
+            line = plane + min(max(row - 1, 0), height - 1) * width
+            scratch[row * stride] = line[0]
+            copy_row(scratch + row * stride + 1, line, width)
+            scratch[row * stride + width + 1] = line[width - 1]
+        idx_pair(convert.vector, scratch, scratch + stride, pairs, (height + 1) * stride)
+        idx_bilinear(
+            convert.vector, pairs, &self.xs[0], &self.ys[0], matrix, height, width, fill, target
+        )
+
+
+cdef inline double radians(double degrees) noexcept:
+    return degrees * (M_PI / 180)
+
+
+cdef double to_15_places(double value) noexcept:
+    """Python's `round(value, 15)`, for a value from -1 to 1."""
+    cdef double scaled = value * 1e15
+    cdef double error = fma(value, 1e15, -scaled)
+    if scaled - floor(scaled) == 0.5 and error != 0:  # Only the product's rounding made it a tie.
+        return (floor(scaled) + (error > 0)) / 1e15
+    return rint(scaled) / 1e15
+
+
+cdef class Rotation(Warp):
+    """Rounding makes the matrix of a right angle exact, so Pillow's shortcuts need no code."""
+
+    cdef float[2] degrees
+
+    def __cinit__(self, shape, dtype, nearest, centre, fill, degrees):
+        self.degrees = degrees
+        self.least_words = 1
+
+    cdef int choose(self, Words words, double *m) except -1:
+        cdef double angle = fmod(words.uniform(self.degrees[0], self.degrees[1]), 360)
+        if angle < 0:
+            angle += 360
+        angle = -radians(angle)
+        m[0] = m[4] = to_15_places(cos(angle))
+        m[1] = to_15_places(sin(angle))
+        m[3] = -m[1]
+        m[2] = m[0] * -self.centre_x + m[1] * -self.centre_y + self.centre_x
+        m[5] = m[3] * -self.centre_x + m[4] * -self.centre_y + self.centre_y
+        return 0
+
+
+cdef class Affine(Warp):
+    """`ranges` are for the angle, the shifts in x and y, the scale, and the shears in x and y.
+
+    None stands for one that is not drawn. torchvision's second version rounds differently.
+    """
+
+    cdef bint[6] drawn
+    cdef float[6] lows, highs
+    cdef bint second_version
+
+    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, bint second_version):
+        self.second_version = second_version
+        for at in range(6):
+            if ranges[at] is not None:
+                self.drawn[at] = True
+                self.lows[at], self.highs[at] = ranges[at]
+                self.least_words += 1
+
+    cdef double amount(self, Words words, int which, double otherwise) except? -1:
+        if self.drawn[which]:
+            return words.uniform(self.lows[which], self.highs[which])
+        return otherwise
+
+    cdef int choose(self, Words words, double *m) except -1:
+        cdef double angle = radians(self.amount(words, 0, 0))
+        cdef double moved_x = self.centre_x + rint(self.amount(words, 1, 0))
+        cdef double moved_y = self.centre_y + rint(self.amount(words, 2, 0))
+        cdef double scale = self.amount(words, 3, 1)
+        cdef double slant = tan(radians(self.amount(words, 4, 0)))
+        cdef double shear_y = radians(self.amount(words, 5, 0))
+        cdef double along = cos(angle - shear_y), aside = sin(angle - shear_y)
+        cdef double stretch = cos(shear_y)
+        m[3] = -(aside / stretch) / scale
+        m[4] = along / stretch / scale
+        if self.second_version:
+            m[0] = (cos(angle) - aside / stretch * slant) / scale
+            m[1] = (along / stretch * slant + sin(angle)) / scale
+            m[2] = self.centre_x - m[0] * moved_x - m[1] * moved_y
+            m[5] = self.centre_y - m[3] * moved_x - m[4] * moved_y
+        else:
+            m[0] = (cos(angle) - aside * slant / stretch) / scale
+            m[1] = (along * slant / stretch + sin(angle)) / scale
+            m[2] = self.centre_x - (m[0] * moved_x + m[1] * moved_y)
+            m[5] = self.centre_y - (m[3] * moved_x + m[4] * moved_y)
+        return 0

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+
+from idxmap._types import Array
+
+class Words:
+    def __init__(
+        self,
+        take_pairs: Callable[[int], Array],
+        take_one: Callable[[int], int],
+        fused: bool,
+        wraps: bool,
+    ) -> None: ...

@@ -1,0 +1,52 @@
+"""Reads the 32-bit words of torch's generator as its `randint` and `uniform_` do."""
+
+from libc.math cimport fmaf
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+
+cdef class Words:
+    """Takes words in bulk, yet never one that goes unused, since none can be put back.
+
+    `take_pairs(n)` gives n int64 values of two words each, the earlier in the high half.
+    `take_one(n)` gives one word modulo n. `fused` says that this build of torch scales a uniform
+    number with one rounding, and `wraps` that it replaces the upper end by the lower.
+    """
+
+    def __cinit__(self, take_pairs, take_one, bint fused, bint wraps):
+        self.take_pairs = take_pairs
+        self.take_one = take_one
+        self.fused = fused
+        self.wraps = wraps
+
+    cdef void expect(self, Py_ssize_t count) noexcept:
+        """Promise that `count` more words will be read."""
+        self.due += count
+
+    cdef int64_t below(self, int64_t count) except -1:
+        """`torch.randint(count)`, for a count under 2**28."""
+        cdef uint64_t pair
+        if self.used == self.held:
+            if self.due < 2:
+                self.due -= 1
+                return self.take_one(count)
+            self.pairs = self.take_pairs(self.due // 2)
+            self.held = 2 * self.pairs.shape[0]
+            self.used = 0
+            self.due -= self.held
+        pair = self.pairs[self.used // 2]
+        if self.used % 2 == 0:
+            pair >>= 32
+        self.used += 1
+        return <uint32_t>pair % <uint32_t>count
+
+    cdef double uniform(self, float low, float high) except? -1:
+        """`torch.empty(1).uniform_(low, high)`."""
+        cdef float share = <float>self.below(1 << 24) / <float>(1 << 24)
+        cdef float span = high - low
+        cdef float value = share * span
+        value += low
+        if self.fused:
+            value = fmaf(share, span, low)
+        if self.wraps and value == high:
+            return low
+        return value

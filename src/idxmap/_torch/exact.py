@@ -1,0 +1,321 @@
+"""Reads torchvision's transforms of a Pillow image as native steps with the same bits and draws.
+
+An argument that is not plainly valid is left to torchvision, which then raises or warns as ever.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from idxmap._batch.steps import Step
+from idxmap._native import exact as native
+from idxmap._native.operation import MAX_SIDE, Operation
+from idxmap._torch.transforms import Unfusable
+from idxmap._types import Array, DType, Shape
+
+_LARGEST = 1e9  # Of an angle or a factor, so that nothing made from them overflows a float32.
+
+
+@dataclass(frozen=True)
+class ExactStep(Step):
+    """A native operation, with its arguments after the shape and the type."""
+
+    kind: Callable[..., Operation]
+    arguments: tuple[Any, ...]
+    is_random: bool = False
+
+    def _operation(self, shape: Shape, dtype: DType) -> Operation:
+        return self.kind(shape, dtype, *self.arguments)
+
+
+def _is_second_version(transform: Any) -> bool:
+    return ".v2." in type(transform).__module__
+
+
+def _require(condition: object, transform: Any, name: str) -> None:
+    if not condition:
+        raise Unfusable(f"{name}={getattr(transform, name)!r}")
+
+
+def _numbers(
+    transform: Any,
+    name: str,
+    lengths: tuple[int, ...],
+    low: float = -_LARGEST,
+    high: float = _LARGEST,
+    *,
+    whole: bool = False,
+) -> list[Any]:
+    """Return an attribute as a list. A bare number counts as a list of one."""
+    values = getattr(transform, name)
+    if not isinstance(values, list | tuple):
+        values = [values]
+    _require(len(values) in lengths, transform, name)
+    for value in values:
+        _require(isinstance(value, int if whole else int | float), transform, name)
+        _require(low <= value <= high, transform, name)
+    return list(values)
+
+
+def _range(transform: Any, name: str, low: float = -_LARGEST) -> list[float]:
+    ends = _numbers(transform, name, (2,), low)
+    _require(ends[0] <= ends[1], transform, name)
+    return ends
+
+
+def _size(transform: Any, lengths: tuple[int, ...] = (2,)) -> list[int]:
+    return _numbers(transform, "size", lengths, 1, MAX_SIDE, whole=True)
+
+
+def _fill(transform: Any, shape: Shape) -> bytes:
+    """Return a byte for each channel."""
+    fill = transform.fill
+    if _is_second_version(transform):  # It reads this copy.
+        _require(transform._fill.keys() == {"others"}, transform, "fill")
+        fill = transform._fill["others"]
+    if fill is None:
+        fill = 0
+    if not isinstance(fill, list | tuple):
+        fill = [fill]
+    if len(fill) == 1:
+        fill = list(fill) * shape[0]
+    are_bytes = all(isinstance(value, int | float) and 0 <= value <= 255 for value in fill)
+    _require(are_bytes and len(fill) == shape[0], transform, "fill")
+    return bytes(int(value) for value in fill)
+
+
+def _interpolation(transform: Any, *known: str) -> str:
+    mode = getattr(transform.interpolation, "value", transform.interpolation)
+    mode = {Image.Resampling.NEAREST: "nearest", Image.Resampling.BILINEAR: "bilinear"}.get(
+        mode, mode
+    )
+    if mode not in known:
+        raise Unfusable(f"interpolation={mode}")
+    return str(mode)
+
+
+def _grayscale(transform: Any, shape: Shape) -> ExactStep:
+    _require(transform.num_output_channels in (1, 3), transform, "num_output_channels")
+    return ExactStep(native.Recolour, (int(transform.num_output_channels), True))
+
+
+def _rgb(transform: Any, shape: Shape) -> ExactStep:
+    return ExactStep(native.Recolour, (3, False))
+
+
+def _flip(transform: Any, shape: Shape) -> ExactStep:
+    (chance,) = _numbers(transform, "p", (1,))
+    vertical = type(transform).__name__ == "RandomVerticalFlip"
+    return ExactStep(native.Flip, (chance, vertical))
+
+
+def _padding(transform: Any) -> list[int]:
+    sides = _numbers(transform, "padding", (1, 2, 4), -MAX_SIDE, MAX_SIDE, whole=True)
+    return sides * (4 // len(sides))
+
+
+def _padded(places: Array, before: int, after: int, mode: Any) -> Array:
+    """Pad the numbers of the rows, or of the columns, as the image would be. The fill is -1."""
+    if mode not in ("constant", "edge", "reflect", "symmetric"):
+        raise Unfusable(f"padding_mode={mode!r}")
+    kept = places[max(-before, 0) : max(len(places) + min(after, 0), 0)]
+    if not len(kept):
+        raise Unfusable("a padding that cuts off the whole image")
+    widths = max(before, 0), max(after, 0)
+    if mode == "constant":
+        return np.pad(kept, widths, constant_values=-1)
+    padded: Array = np.pad(kept, widths, mode)
+    return padded
+
+
+def _pad(transform: Any, shape: Shape) -> ExactStep:
+    left, top, right, bottom = _padding(transform)
+    rows = _padded(np.arange(shape[1]), top, bottom, transform.padding_mode)
+    columns = _padded(np.arange(shape[2]), left, right, transform.padding_mode)
+    size = len(rows), len(columns)
+    return ExactStep(native.Frame, (size, rows, columns, (False, False), _fill(transform, shape)))
+
+
+def _middle(side: int, size: int) -> Array:
+    lacking = max(size - side, 0)
+    places = _padded(np.arange(side), lacking // 2, (lacking + 1) // 2, "constant")
+    start = round((len(places) - size) / 2)
+    return places[start : start + size]
+
+
+def _center_crop(transform: Any, shape: Shape) -> ExactStep:
+    size = _size(transform)
+    rows = _middle(shape[1], size[0])
+    columns = _middle(shape[2], size[1])
+    return ExactStep(native.Frame, (size, rows, columns, (False, False), bytes(shape[0])))
+
+
+def _padded_for_crop(transform: Any, side: int, before: int, after: int, size: int) -> Array:
+    mode = transform.padding_mode
+    lacking = 0
+    if transform.pad_if_needed:
+        lacking = max(size - (before + side + after), 0)
+    if _is_second_version(transform):
+        return _padded(np.arange(side), before + lacking, after + lacking, mode)
+    return _padded(_padded(np.arange(side), before, after, mode), lacking, lacking, mode)
+
+
+def _random_crop(transform: Any, shape: Shape) -> ExactStep:
+    size = _size(transform)
+    if transform.padding is None:
+        left = top = right = bottom = 0
+    elif _is_second_version(transform):
+        left, right, top, bottom = _padding(transform)
+    else:
+        left, top, right, bottom = _padding(transform)
+    rows = _padded_for_crop(transform, shape[1], top, bottom, size[0])
+    columns = _padded_for_crop(transform, shape[2], left, right, size[1])
+    drawn = len(rows) > size[0], len(columns) > size[1]
+    if any(drawn) and not _is_second_version(transform):  # The first draws for both or for neither.
+        drawn = True, True
+    return ExactStep(native.Frame, (size, rows, columns, drawn, _fill(transform, shape)))
+
+
+@cache
+def _resizes_in_either_order() -> bool:
+    """Whether this Pillow begins with the height where that is less work. Older ones never do."""
+    image = Image.frombytes("L", (8, 32), bytes(pow(3, at, 257) - 1 for at in range(256)))
+    bilinear = Image.Resampling.BILINEAR
+    width_first = image.resize((11, 32), bilinear).resize((11, 13), bilinear)
+    return image.resize((11, 13), bilinear).tobytes() != width_first.tobytes()
+
+
+def _check_resizing(transform: Any) -> None:
+    _interpolation(transform, "bilinear")
+    _require(transform.antialias is not False, transform, "antialias")  # torchvision warns.
+
+
+def _resized(transform: Any, height: int, width: int) -> list[int]:
+    """Return the height and the width that `Resize` gives."""
+    short, long = sorted((height, width))
+    limit = None
+    if transform.max_size is not None:
+        (limit,) = _numbers(transform, "max_size", (1,), 1, MAX_SIDE, whole=True)
+    if transform.size is None and limit is not None:
+        sides = [limit * short // long, limit]
+    else:
+        size = _size(transform, (1, 2))
+        _require(limit is None or (len(size) == 1 and limit > size[0]), transform, "max_size")
+        if len(size) == 2:
+            return size
+        sides = [size[0], size[0] * long // short]
+        if limit is not None and sides[1] > limit:
+            sides = [limit * sides[0] // sides[1], limit]
+    if width <= height:
+        sides.reverse()
+    return sides
+
+
+def _resize(transform: Any, shape: Shape) -> ExactStep:
+    _check_resizing(transform)
+    size = _resized(transform, shape[1], shape[2])
+    return ExactStep(native.Resize, (size, _resizes_in_either_order()))
+
+
+def _torch_exp(value: float) -> float:
+    return torch.tensor([value], dtype=torch.float32, device="cpu").exp().item()
+
+
+def _fallback_crop(height: int, width: int, ratios: list[float]) -> tuple[int, int, int, int]:
+    """Return the top, left, height and width of the largest middle part with an allowed ratio."""
+    rows = height
+    columns = width
+    if width / height < ratios[0]:
+        rows = round(width / ratios[0])
+    elif width / height > ratios[1]:
+        columns = round(height * ratios[1])
+    return (height - rows) // 2, (width - columns) // 2, rows, columns
+
+
+def _resized_crop(transform: Any, shape: Shape) -> ExactStep:
+    _check_resizing(transform)
+    shares = _range(transform, "scale", 0)
+    ratios = _range(transform, "ratio", 1 / _LARGEST)
+    if _is_second_version(transform):
+        log_ratios = transform._log_ratio
+    else:
+        log_ratios = torch.tensor(transform.ratio).log()
+    _require(log_ratios.dtype == torch.float32, transform, "ratio")
+    fallback = _fallback_crop(shape[1], shape[2], ratios)
+    resizing = _size(transform), _resizes_in_either_order()
+    cropping = shares, log_ratios.tolist(), fallback, _torch_exp
+    return ExactStep(native.ResizedCrop, (*resizing, *cropping))
+
+
+def _warping(transform: Any, shape: Shape) -> tuple[bool, list[float], bytes]:
+    """Return the arguments that a rotation and an affine transform share."""
+    nearest = _interpolation(transform, "nearest", "bilinear") == "nearest"
+    centre = [shape[2] / 2, shape[1] / 2]
+    if transform.center is not None:
+        centre = _numbers(transform, "center", (2,))
+    return nearest, centre, _fill(transform, shape)
+
+
+def _rotation(transform: Any, shape: Shape) -> ExactStep:
+    _require(not transform.expand, transform, "expand")
+    return ExactStep(native.Rotation, (*_warping(transform, shape), _range(transform, "degrees")))
+
+
+def _affine(transform: Any, shape: Shape) -> ExactStep:
+    shift_x = shift_y = scale = shear_x = shear_y = None
+    if transform.translate is not None:
+        across, down = _numbers(transform, "translate", (2,), 0, 1)
+        shift_x = -across * shape[2], across * shape[2]
+        shift_y = -down * shape[1], down * shape[1]
+    if transform.scale is not None:
+        scale = _range(transform, "scale", 1 / _LARGEST)
+    if transform.shear is not None:
+        shear = _numbers(transform, "shear", (2, 4))
+        shear_x = shear[:2]
+        shear_y = shear[2:] or None
+        _require(shear_x == sorted(shear_x) and shear[2:] == sorted(shear[2:]), transform, "shear")
+    ranges = _range(transform, "degrees"), shift_x, shift_y, scale, shear_x, shear_y
+    arguments = *_warping(transform, shape), ranges, _is_second_version(transform)
+    return ExactStep(native.Affine, arguments)
+
+
+# For each transform, what reads it, and all the attributes that its result depends on.
+_READERS: dict[str, tuple[Callable[[Any, Shape], ExactStep], str]] = {
+    "Grayscale": (_grayscale, "num_output_channels"),
+    "RGB": (_rgb, ""),
+    "RandomHorizontalFlip": (_flip, "p"),
+    "RandomVerticalFlip": (_flip, "p"),
+    "Pad": (_pad, "padding padding_mode fill _fill"),
+    "CenterCrop": (_center_crop, "size"),
+    "RandomCrop": (_random_crop, "size padding pad_if_needed padding_mode fill _fill"),
+    "Resize": (_resize, "size max_size interpolation antialias"),
+    "RandomResizedCrop": (_resized_crop, "size scale ratio _log_ratio interpolation antialias"),
+    "RandomRotation": (_rotation, "degrees expand interpolation center fill _fill"),
+    "RandomAffine": (_affine, "degrees translate scale shear interpolation center fill _fill"),
+}
+ATTRIBUTES = {name: tuple(attributes.split()) for name, (_, attributes) in _READERS.items()}
+
+
+def exact_step(transform: Any, shape: Shape) -> ExactStep:
+    """Return the step for a transform in `ATTRIBUTES`, for an image of mode L or RGB.
+
+    `shape` is (channels, height, width). Unfusable names the argument that is not supported.
+    """
+    read, _ = _READERS[type(transform).__name__]
+    step = read(transform, shape)
+    try:
+        operation = step._operation(shape, np.dtype(np.uint8))
+    except ValueError as error:
+        raise Unfusable(str(error)) from None
+    if not operation.least_words:
+        return step
+    # torchvision draws with tensors of the default kind.
+    default = torch.empty(0)
+    if default.dtype != torch.float32 or not default.is_cpu:
+        raise Unfusable(f"{default.dtype} on {default.device} as torch's default")
+    return replace(step, is_random=True)
