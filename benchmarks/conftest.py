@@ -63,7 +63,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    if report.RESULTS or report.FIGURES:
+    if report.RESULTS or report.FIGURES or report.PROGRAMS:
         terminalreporter.section("idxmap against its peers")
         terminalreporter.write_line(report.markdown())
         if _is_quick(config):
@@ -111,17 +111,19 @@ def race(benchmark, corpus, pytestconfig):
 
     A shared machine changes speed from second to second, so only neighbouring runs compare.
     `prepare` and `prepare_ours` do the untimed work of a round, and return what to time.
+    `seconds` shortens the race. With `record=False`, the caller puts the result in a table.
     """
 
-    def race(job, name, prepare, prepare_ours):
+    def race(job, name, prepare, prepare_ours, *, seconds=None, record=True):
         benchmark.group = f"{job} ({corpus.title})"
         if benchmark.disabled:
             prepare_ours()()
             benchmark(prepare())
-            return
+            return None
         our_once, our_calls = _warm_up(prepare_ours)
         once, calls = _warm_up(prepare)
-        seconds, most = _QUICK if _is_quick(pytestconfig) else _FULL
+        usual_seconds, most = _QUICK if _is_quick(pytestconfig) else _FULL
+        seconds = seconds or usual_seconds
         rounds = max(3, min(most, int(seconds / (once + our_once))))
         ours = []
         run = prepare()
@@ -134,6 +136,8 @@ def race(benchmark, corpus, pytestconfig):
         benchmark.pedantic(lambda: run(), teardown=between_rounds, rounds=rounds, iterations=calls)
         result = report.compare(benchmark.stats.stats.data, ours[:rounds])  # It may run one more.
         benchmark.extra_info.update(idxmap_seconds=result.our_seconds, idxmap_speed=result.speed)
-        report.RESULTS[corpus.title][job][name] = result
+        if record:
+            report.RESULTS[corpus.title][job][name] = result
+        return result
 
     return race

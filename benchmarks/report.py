@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 RESULTS = defaultdict(lambda: defaultdict(dict))  # Corpus, job, peer: Result.
 FIGURES = defaultdict(lambda: defaultdict(dict))  # Table, row, column: text.
+PROGRAMS = defaultdict(dict)  # Corpus, program: Result against torchvision.
 _PACKAGES = "numpy zlib-ng isal deflate idx2numpy python-mnist mlxtend torch torchvision mlx-data"
 _PACKAGES += " kornia opencv-python-headless pandas pillow"
 # How the name of a job or a table starts, and its marker in performance.md. The rest are "results".
@@ -83,15 +84,30 @@ def _table(header, rows):
     return "\n".join(lines)
 
 
+def _speed(result):
+    return f"{_rounded(result.speed)}x ({_rounded(result.low)}-{_rounded(result.high)})"
+
+
 def _race_table(title, jobs):
     rows = []
     for job, peers in jobs.items():
         heading = f"**{job}**"
         for peer, result in peers.items():
-            speed = f"{_rounded(result.speed)}x ({_rounded(result.low)}-{_rounded(result.high)})"
-            rows.append([heading, peer, _duration(result.our_seconds), speed])
+            rows.append([heading, peer, _duration(result.our_seconds), _speed(result)])
             heading = ""
     return _table([title, "against", "idxmap's time", "speed (spread)"], rows)
+
+
+def _program_table(title, programs):
+    rows = []
+    for name, result in programs.items():
+        rows.append([name, _duration(result.our_seconds), _speed(result)])
+    speeds = [result.speed for result in programs.values()]
+    mean = _rounded(statistics.geometric_mean(speeds))
+    extremes = f"{_rounded(min(speeds))}x to {_rounded(max(speeds))}x"
+    rows.append([f"**geometric mean of {len(speeds)}**", "", f"**{mean}x**"])
+    rows.append(["**range**", "", f"**{extremes}**"])
+    return _table([f"an epoch of {title}", "idxmap's time", "speed (spread)"], rows)
 
 
 def _figure_table(title, figures):
@@ -108,7 +124,8 @@ def markdown():
     """All that this run has measured."""
     races = [_race_table(title, jobs) for title, jobs in RESULTS.items()]
     figures = [_figure_table(title, rows) for title, rows in FIGURES.items()]
-    return "\n\n".join([_machine(), *races, *figures])
+    programs = [_program_table(title, results) for title, results in PROGRAMS.items()]
+    return "\n\n".join([_machine(), *races, *programs, *figures])
 
 
 def _section(name):
@@ -135,6 +152,8 @@ def _tables_by_section():
             tables[section].append(_race_table(title, shown))
     for title, rows in FIGURES.items():
         tables[_section(title)].append(_figure_table(title, rows))
+    for title, results in PROGRAMS.items():
+        tables["programs"].append(_program_table(title, results))
     tables.pop(None, None)
     return tables
 

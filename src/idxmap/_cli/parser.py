@@ -3,17 +3,19 @@
 import glob
 import os
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from idxmap._advice import Caller
-from idxmap._cli import cache, convert, datasets, demo, exchange, files, show
+from idxmap._cli import cache, convert, datasets, demo, exchange, files, run, show
 from idxmap._cli.augment import parse_steps
 from idxmap._version import __version__
 
 _EXAMPLES = """examples:
+  idxmap run train.py --epochs 3
   idxmap demo
   idxmap info train-images-idx3-ubyte.gz --hex
   idxmap download mnist
@@ -84,6 +86,13 @@ def _add_dataset_options(parser: ArgumentParser) -> None:
     help = "the cache folder, or 'off' to decode into memory"
     parser.add_argument("--cache", type=_folder_or_off, default=True, metavar="FOLDER", help=help)
     _add_strict(parser)
+
+
+def _add_run(commands: Any) -> None:
+    examples = ["train.py --epochs 3", "-m package.module --epochs 3"]
+    parser = _add_command(commands, "run", run.run, examples)
+    help = "what you would write after `python`: a script or -m MODULE, and its arguments"
+    parser.add_argument("words", nargs="+", metavar="PROGRAM", help=help)
 
 
 def _add_demo(commands: Any) -> None:
@@ -206,8 +215,8 @@ def _add_cache(commands: Any) -> None:
     _add_cache_folder(parser)
     _add_strict(parser)
 
-    for run in cache.verify, cache.prune, cache.clear:
-        parser = _add_command(actions, run.__name__, run, [""])
+    for action in cache.verify, cache.prune, cache.clear:
+        parser = _add_command(actions, action.__name__, action, [""])
         _add_cache_folder(parser)
 
 
@@ -220,6 +229,7 @@ def _build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"idxmap {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_run(commands)
     _add_demo(commands)
     _add_info(commands)
     _add_show(commands)
@@ -252,6 +262,12 @@ def as_caller(options: Namespace) -> Caller:
 
 
 def parse(arguments: Sequence[str] | None) -> Namespace:
+    if arguments is None:
+        arguments = sys.argv[1:]
+    match arguments:
+        case ["run", first, *others] if first not in ("-h", "--help"):
+            # These are the program's. argparse would take some for options, and drop a `--`.
+            return Namespace(run=run.run, words=[first, *others])
     parser = _build_parser()
     options, rest = parser.parse_known_args(arguments)
     # argparse leaves over the values that follow an option, as in `show mnist --split test 5`.

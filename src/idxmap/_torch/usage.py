@@ -7,21 +7,26 @@ nothing to send, and what it counted stays however it ends.
 import json
 import mmap
 import os
+import shutil
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from idxmap._errors import printable
 
 Way = Literal["batch", "single", "torchvision"]
 
-FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"
+FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"  # sitecustomize.py spells it out too.
 _COUNT_BYTES = 8  # A counter's file has the count, and then JSON that says what is counted.
 _WORDS = {"batch": "in native batches", "single": "singly", "torchvision": "by torchvision"}
 
 
-class Usage(NamedTuple):
+@dataclass(frozen=True)
+class Usage:
     """The counts of one dataset. Objects with the same title count together."""
 
     folder: str
@@ -29,7 +34,7 @@ class Usage(NamedTuple):
 
     def count(self, way: Way, samples: int, blame: str = "") -> None:
         """Note that samples were served. `blame` says what kept them from a faster way."""
-        _counter(self, way, blame, os.getpid())[0] += samples
+        _counter(self.folder, self.title, way, blame)[0] += samples
 
 
 def usage_of(dataset: object) -> Usage | None:
@@ -56,11 +61,12 @@ def _title(dataset: object) -> str:
 
 
 @cache
-def _counter(usage: Usage, way: Way, blame: str, process: int) -> memoryview:
+def _counter(folder: str, title: str, way: Way, blame: str) -> memoryview:
     """One integer. Each process has its own, so none needs a lock."""
-    subject = json.dumps([usage.title, way, blame]).encode()
+    _forget_counters_at_fork()
+    subject = json.dumps([title, way, blame]).encode()
     try:
-        descriptor, _ = tempfile.mkstemp(prefix=f"{process}-", dir=usage.folder)
+        descriptor, _ = tempfile.mkstemp(dir=folder)
         with open(descriptor, "r+b") as file:
             file.write(bytes(_COUNT_BYTES) + subject)
             file.flush()
@@ -69,8 +75,23 @@ def _counter(usage: Usage, way: Way, blame: str, process: int) -> memoryview:
         return memoryview(bytearray(_COUNT_BYTES)).cast("q")
 
 
-def summarize(folder: str) -> list[str]:
-    """Return a line for each dataset that served samples."""
+@cache
+def _forget_counters_at_fork() -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=_counter.cache_clear)
+
+
+def print_and_remove(folder: str) -> None:
+    """End a run: print a line for each dataset that served samples, and remove the counters."""
+    lines = _summarize(folder)
+    _counter.cache_clear()  # Windows cannot remove a mapped file.
+    shutil.rmtree(folder, ignore_errors=True)
+    if sys.stderr is not None:
+        for line in lines:
+            print(f"idxmap: {printable(line)}", file=sys.stderr)
+
+
+def _summarize(folder: str) -> list[str]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     blames: dict[str, set[str]] = defaultdict(set)
     for path in Path(folder).iterdir():

@@ -1,0 +1,231 @@
+"""An epoch of each kind of pipeline that MNIST programs have, with and without `patch`."""
+
+import random
+from collections import deque
+
+import numpy as np
+import pytest
+import report
+
+import idxmap
+
+torch = pytest.importorskip("torch")
+vision = pytest.importorskip("torchvision")
+adapter = pytest.importorskip("idxmap.torch")
+v2 = pytest.importorskip("torchvision.transforms.v2")
+pytestmark = pytest.mark.filterwarnings("ignore:.*but is opened as mnist")  # As any corpus is.
+T = vision.transforms
+data = torch.utils.data
+
+IMAGES = 4000
+IMAGES_FOR_WORKERS = 20_000  # On fewer, starting the processes would be most of the epoch.
+PROGRAMS = {}  # Name: (a function from the root to the batches, the number of images).
+
+
+def program(name, images=IMAGES):
+    def register(function):
+        PROGRAMS[name] = function, images
+        return function
+
+    return register
+
+
+def mnist(root, *steps, **options):
+    transform = T.Compose(steps) if steps else None
+    return vision.datasets.MNIST(root, transform=transform, **options)
+
+
+def standardized():
+    return T.Compose([T.ToTensor(), T.Normalize([0.286], [0.353])])
+
+
+def shuffled(dataset, batch_size=64, **options):
+    return data.DataLoader(dataset, batch_size, shuffle=True, **options)
+
+
+# Nothing but conversion.
+
+
+@program("ToTensor, batch 128")
+def _to_tensor(root):
+    return shuffled(mnist(root, T.ToTensor()), 128)
+
+
+@program("ToTensor and Normalize, random_split")
+def _split(root):
+    training, _ = data.random_split(mnist(root, standardized()), [0.9, 0.1])
+    return shuffled(training)
+
+
+@program("evaluation in order, batch 1,000")
+def _evaluation(root):
+    return data.DataLoader(mnist(root, standardized()), 1000)
+
+
+@program("weighted sampler, batch 32")
+def _weighted(root):
+    dataset = mnist(root, T.ToTensor())
+    sampler = data.WeightedRandomSampler(1.0 + dataset.targets, len(dataset))
+    return data.DataLoader(dataset, 32, sampler=sampler)
+
+
+@program("v2: ToImage, ToDtype and Normalize")
+def _v2_plain(root):
+    steps = v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5], [0.5])
+    return shuffled(mnist(root, v2.Compose(steps)))
+
+
+# Geometry.
+
+
+@program("Resize to 32")
+def _resize(root):
+    return shuffled(mnist(root, T.Resize((32, 32)), standardized()))
+
+
+@program("Resize to 64, three channels")
+def _three_channels(root):
+    return shuffled(mnist(root, T.Resize(64), T.Grayscale(3), T.ToTensor()))
+
+
+@program("RandomCrop and a flip")
+def _crop(root):
+    steps = T.RandomCrop(28, padding=4), T.RandomHorizontalFlip(), standardized()
+    return shuffled(mnist(root, *steps), 128)
+
+
+@program("RandomRotation")
+def _rotation(root):
+    return shuffled(mnist(root, T.RandomRotation(10), standardized()))
+
+
+@program("RandomAffine, bilinear")
+def _affine(root):
+    bilinear = T.InterpolationMode.BILINEAR
+    warp = T.RandomAffine(12, (0.08, 0.08), (0.9, 1.1), interpolation=bilinear)
+    return shuffled(mnist(root, warp, T.ToTensor()))
+
+
+@program("v2: RandomResizedCrop")
+def _v2_crop(root):
+    steps = v2.RandomResizedCrop(28, (0.6, 1)), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)
+    return shuffled(mnist(root, v2.Compose(steps)))
+
+
+# Steps that are not native.
+
+
+@program("Lambda that flattens")
+def _flatten(root):
+    return shuffled(mnist(root, T.ToTensor(), T.Lambda(torch.flatten)), 100)
+
+
+@program("a function that draws: binarizing")
+def _binarize(root):
+    return shuffled(mnist(root, T.ToTensor(), torch.bernoulli), 100)
+
+
+@program("ColorJitter before ToTensor")
+def _jitter(root):
+    return shuffled(mnist(root, T.ColorJitter(0.2, 0.2), T.ToTensor()))
+
+
+@program("target_transform")
+def _parity(root):
+    return shuffled(mnist(root, T.ToTensor(), target_transform=lambda label: label % 2))
+
+
+# Samples one at a time.
+
+
+class Numbered(data.Dataset):
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __len__(self):
+        return len(self.dataset)
+
+    def __getitem__(self, index):
+        image, label = self.dataset[index]
+        return {"image": image, "label": label, "index": index}
+
+
+@program("a wrapper dataset")
+def _wrapper(root):
+    return shuffled(Numbered(mnist(root, standardized())))
+
+
+@program("ConcatDataset")
+def _joined(root):
+    halves = data.random_split(mnist(root, standardized()), [0.5, 0.5])
+    return shuffled(data.ConcatDataset(halves))
+
+
+@program("a loop over the dataset")
+def _by_hand(root):
+    return mnist(root, T.ToTensor())
+
+
+@program("batches of one")
+def _batches_of_one(root):
+    return data.DataLoader(mnist(root, standardized()))
+
+
+@program("two workers", IMAGES_FOR_WORKERS)
+def _workers(root):
+    return shuffled(mnist(root, standardized()), num_workers=2)
+
+
+def write_root(corpus, root, count):
+    for prefix in "train", "t10k":
+        stem = root / "MNIST" / "raw" / prefix
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        idxmap.save(f"{stem}-images-idx3-ubyte", corpus.pixels[:count])
+        idxmap.save(f"{stem}-labels-idx1-ubyte", corpus.labels[:count].astype("u1"))
+
+
+def comparable(value):
+    """The types, shapes and bytes of a batch."""
+    if isinstance(value, dict):
+        return {key: comparable(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value), [comparable(part) for part in value]
+    array = np.asarray(value)
+    return type(value), array.dtype, array.shape, array.tobytes()
+
+
+def first_epoch(make, root):
+    """Return the batches, and all that an epoch of them gives and leaves in the generators."""
+    torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+    batches = make(root)
+    seen = [comparable(batch) for batch in batches]
+    seen.append(comparable([torch.get_rng_state(), np.random.random(), random.random()]))
+    return batches, seen
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program(race, corpus, tmp_path, name):
+    if corpus.shape[1:] != (28, 28) or corpus.labels.max() > 9:
+        pytest.skip("needs images of 28 x 28 in ten classes")
+    make, images = PROGRAMS[name]
+    write_root(corpus, tmp_path, images)
+    theirs, expected = first_epoch(make, tmp_path)
+    adapter.patch()
+    try:
+        ours, seen = first_epoch(make, tmp_path)
+    finally:
+        adapter.unpatch()
+    is_same = seen == expected  # Apart from the assert, or pytest would compare megabytes of text.
+    assert is_same
+    result = race(
+        name,
+        "torchvision",
+        lambda: lambda: deque(theirs, 1),
+        lambda: lambda: deque(ours, 1),
+        seconds=2,
+        record=False,
+    )
+    if result:
+        report.PROGRAMS[corpus.name][name] = result
