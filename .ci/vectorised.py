@@ -18,6 +18,10 @@ LOOPS = {
     "noise": "(counter ^ counter >> 16)",
     "round to bytes": "(values[at] + 0.5f)",
     "pair rows": "pairs[2 * at] = upper[at]",
+    "Pillow's filter": "sums[at] += line[at] * weight",
+    "Pillow's filter, to bytes": "target[at] = idx_sum_to_byte(sums[at])",
+    "grey": "red[at] * 19595",
+    "cells in fixed point": "m[0] * xs[at] + m[1] * ys[at] + m[2]",
 }
 
 

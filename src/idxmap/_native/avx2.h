@@ -235,19 +235,48 @@ IDX_AVX2 void idx_store_sums(__m256i sums, uint8_t *target) {
     _mm_storel_epi64((__m128i *)target, _mm_packus_epi16(halves, halves));
 }
 
-/* One row, eight columns at a time; the last eight overlap. */
+/* 32 columns of one row. Sum k has every fourth of them, so that no value leaves its lane. */
+IDX_AVX2 void idx_resize_32(const uint8_t *line, ptrdiff_t stride, const int32_t *weights,
+                            ptrdiff_t made, const ptrdiff_t taps, uint8_t *target) {
+    const __m256i byte = _mm256_set1_epi32(255);
+    __m256i sums[4];
+    for (int k = 0; k < 4; k++) sums[k] = _mm256_set1_epi32(1 << (IDX_POINT - 1));
+    for (ptrdiff_t tap = 0; tap < taps; tap++) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(line + tap * stride));
+        __m256i weight = _mm256_set1_epi32(weights[tap * made]);
+        for (int k = 0; k < 4; k++) {
+            __m256i values = _mm256_and_si256(_mm256_srli_epi32(bytes, 8 * k), byte);
+            sums[k] = _mm256_add_epi32(sums[k], _mm256_mullo_epi32(values, weight));
+        }
+    }
+    __m256i bytes = _mm256_setzero_si256();
+    for (int k = 0; k < 4; k++) {
+        __m256i values = _mm256_min_epu32(_mm256_srli_epi32(sums[k], IDX_POINT), byte);
+        bytes = _mm256_or_si256(bytes, _mm256_slli_epi32(values, 8 * k));
+    }
+    _mm256_storeu_si256((__m256i *)target, bytes);
+}
+
+IDX_AVX2 void idx_resize_8(const uint8_t *line, ptrdiff_t stride, const int32_t *weights,
+                           ptrdiff_t made, const ptrdiff_t taps, uint8_t *target) {
+    __m256i sums = _mm256_set1_epi32(1 << (IDX_POINT - 1));
+    for (ptrdiff_t tap = 0; tap < taps; tap++) {
+        __m256i values = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(line + tap * stride)));
+        sums = _mm256_add_epi32(sums, _mm256_mullo_epi32(values, _mm256_set1_epi32(weights[tap * made])));
+    }
+    idx_store_sums(sums, target);
+}
+
+/* One row of at least eight columns. The last group overlaps the one before. */
 IDX_AVX2 void idx_resize_row(const uint8_t *line, ptrdiff_t stride, ptrdiff_t width,
                              const int32_t *weights, ptrdiff_t made, const ptrdiff_t taps,
                              uint8_t *target) {
-    for (ptrdiff_t column = 0; column < width; column += 8) {
-        ptrdiff_t left = column < width - 8 ? column : width - 8;
-        __m256i sums = _mm256_set1_epi32(1 << (IDX_POINT - 1));
-        for (ptrdiff_t tap = 0; tap < taps; tap++) {
-            __m128i bytes = _mm_loadl_epi64((const __m128i *)(line + tap * stride + left));
-            __m256i weight = _mm256_set1_epi32(weights[tap * made]);
-            sums = _mm256_add_epi32(sums, _mm256_mullo_epi32(_mm256_cvtepu8_epi32(bytes), weight));
-        }
-        idx_store_sums(sums, target + left);
+    ptrdiff_t left = 0;
+    for (; left + 32 <= width; left += 32)
+        idx_resize_32(line + left, stride, weights, made, taps, target + left);
+    for (; left < width; left += 8) {
+        if (left > width - 8) left = width - 8;
+        idx_resize_8(line + left, stride, weights, made, taps, target + left);
     }
 }
 
@@ -301,6 +330,10 @@ IDX_CALL int idx_resize_across_vector(const uint8_t *source, ptrdiff_t stride, p
     return 1;
 }
 
+IDX_AVX2 __m256d idx_centres4(const int32_t *pixels) {
+    return _mm256_add_pd(_mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)pixels)), _mm256_set1_pd(0.5));
+}
+
 IDX_AVX2 __m256d idx_map4(__m256d xs, __m256d ys, const __m256d *m) {
     return _mm256_add_pd(_mm256_add_pd(_mm256_mul_pd(m[0], xs), _mm256_mul_pd(m[1], ys)), m[2]);
 }
@@ -326,24 +359,39 @@ IDX_CALL ptrdiff_t idx_bilinear_vector(const uint8_t *pairs, const int32_t *xs, 
     const __m256d right = _mm256_set1_pd(width), bottom = _mm256_set1_pd(height);
     __m256d m[6];
     for (int k = 0; k < 6; k++) m[k] = _mm256_set1_pd(matrix[k]);
-    ptrdiff_t at = 0;
-    for (; at + 4 <= (ptrdiff_t)height * width; at += 4) {
-        __m256d across = _mm256_add_pd(_mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)(xs + at))), half);
-        __m256d down = _mm256_add_pd(_mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)(ys + at))), half);
-        __m256d x = idx_map4(across, down, m), y = idx_map4(across, down, m + 3);
-        __m256d inside = _mm256_and_pd(idx_inside4(x, right), idx_inside4(y, bottom));
-        x = _mm256_sub_pd(x, half);
-        y = _mm256_sub_pd(y, half);
-        __m256d left = _mm256_floor_pd(x), top = _mm256_floor_pd(y);
-        __m256d cells = _mm256_and_pd(_mm256_fmadd_pd(top, stride, _mm256_add_pd(left, origin)), inside);
-        __m128i squares = _mm_i32gather_epi32((const int *)pairs, _mm256_cvttpd_epi32(cells), 2);
-        x = _mm256_sub_pd(x, left);
-        __m256d upper = idx_between4(idx_corner4(squares, 0), idx_corner4(squares, 2), x);
-        __m256d lower = idx_between4(idx_corner4(squares, 1), idx_corner4(squares, 3), x);
-        __m256d values = idx_between4(upper, lower, _mm256_sub_pd(y, top));
-        __m128i whole = _mm256_cvttpd_epi32(_mm256_blendv_pd(beyond, values, inside));
-        int32_t bytes = _mm_cvtsi128_si32(_mm_shuffle_epi8(whole, _mm_set1_epi32(0x0C080400)));
-        memcpy(target + at, &bytes, 4);
+    enum { BLOCK = 64 }; /* Three short loops over a block keep more in flight than one long one. */
+    double rights[BLOCK], downs[BLOCK], insides[BLOCK];
+    int32_t squares[BLOCK];
+    const ptrdiff_t count = (ptrdiff_t)height * width / 4 * 4;
+    for (ptrdiff_t start = 0; start < count; start += BLOCK) {
+        const ptrdiff_t groups = (count - start < BLOCK ? count - start : BLOCK) / 4;
+        for (ptrdiff_t k = 0; k < groups; k++) {
+            __m256d across = idx_centres4(xs + start + 4 * k), down = idx_centres4(ys + start + 4 * k);
+            __m256d x = idx_map4(across, down, m), y = idx_map4(across, down, m + 3);
+            __m256d inside = _mm256_and_pd(idx_inside4(x, right), idx_inside4(y, bottom));
+            _mm256_storeu_pd(insides + 4 * k, inside);
+            x = _mm256_sub_pd(x, half);
+            y = _mm256_sub_pd(y, half);
+            __m256d left = _mm256_floor_pd(x), top = _mm256_floor_pd(y);
+            _mm256_storeu_pd(rights + 4 * k, _mm256_sub_pd(x, left));
+            _mm256_storeu_pd(downs + 4 * k, _mm256_sub_pd(y, top));
+            __m256d cells = _mm256_fmadd_pd(top, stride, _mm256_add_pd(left, origin));
+            cells = _mm256_and_pd(cells, inside);
+            _mm_storeu_si128((__m128i *)(squares + 4 * k), _mm256_cvttpd_epi32(cells));
+        }
+        for (ptrdiff_t k = 0; k < 4 * groups; k++) /* Each cell gives way to its square. */
+            memcpy(squares + k, pairs + 2 * (ptrdiff_t)squares[k], 4);
+        for (ptrdiff_t k = 0; k < groups; k++) {
+            __m128i four = _mm_loadu_si128((const __m128i *)(squares + 4 * k));
+            __m256d share = _mm256_loadu_pd(rights + 4 * k);
+            __m256d upper = idx_between4(idx_corner4(four, 0), idx_corner4(four, 2), share);
+            __m256d lower = idx_between4(idx_corner4(four, 1), idx_corner4(four, 3), share);
+            __m256d values = idx_between4(upper, lower, _mm256_loadu_pd(downs + 4 * k));
+            values = _mm256_blendv_pd(beyond, values, _mm256_loadu_pd(insides + 4 * k));
+            __m128i packed = _mm_shuffle_epi8(_mm256_cvttpd_epi32(values), _mm_set1_epi32(0x0C080400));
+            int32_t bytes = _mm_cvtsi128_si32(packed);
+            memcpy(target + start + 4 * k, &bytes, 4);
+        }
     }
-    return at;
+    return count;
 }

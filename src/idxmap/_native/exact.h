@@ -3,8 +3,6 @@
 #ifndef IDXMAP_EXACT_H
 #define IDXMAP_EXACT_H
 
-#include <math.h>
-
 #include "interpolate.h"
 
 static inline uint8_t idx_sum_to_byte(uint32_t sum) {
@@ -12,17 +10,27 @@ static inline uint8_t idx_sum_to_byte(uint32_t sum) {
     return (uint8_t)(sum < 255 ? sum : 255);
 }
 
+static inline void idx_resize_column(const uint8_t *line, ptrdiff_t stride, ptrdiff_t height,
+                                     const int32_t *weights, ptrdiff_t made, const ptrdiff_t taps,
+                                     uint8_t *__restrict target) {
+    for (ptrdiff_t row = 0; row < height; row++, line += stride) {
+        uint32_t sum = 0;
+        for (ptrdiff_t tap = 0; tap < taps; tap++) sum += line[tap] * (uint32_t)weights[tap * made];
+        target[row * made] = idx_sum_to_byte(sum);
+    }
+}
+
 /* Changes the width. 15 bytes after the source must be readable. */
 static inline void idx_resize_across(int vector, const uint8_t *source, ptrdiff_t stride,
                                      ptrdiff_t height, idx_kernel kernel, uint8_t *target) {
     if (vector && idx_resize_across_vector(source, stride, height, kernel, target)) return;
-    for (ptrdiff_t row = 0; row < height; row++, source += stride)
-        for (ptrdiff_t at = 0; at < kernel.made; at++) {
-            uint32_t sum = 0;
-            for (ptrdiff_t tap = 0; tap < kernel.taps; tap++)
-                sum += source[kernel.firsts[at] + tap] * (uint32_t)kernel.weights[tap * kernel.made + at];
-            *target++ = idx_sum_to_byte(sum);
-        }
+    const ptrdiff_t made = kernel.made, taps = kernel.taps;
+    for (ptrdiff_t at = 0; at < made; at++) {
+        const uint8_t *line = source + kernel.firsts[at];
+        /* Enlarging has two taps, and a constant unrolls their loop. */
+        if (taps == 2) idx_resize_column(line, stride, height, kernel.weights + at, made, 2, target + at);
+        else idx_resize_column(line, stride, height, kernel.weights + at, made, taps, target + at);
+    }
 }
 
 /* Changes the height. `sums` has room for one row. */

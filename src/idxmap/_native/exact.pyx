@@ -383,7 +383,7 @@ cdef class Warp(OnBytes):
         self.centre_x, self.centre_y = centre
         self.ys, self.xs = np.indices(shape[1:], np.int32).reshape(2, -1)
         self.choice_count = 6
-        # A plane with a border, and then either its cells or its pairs.
+        # A plane with a border, and then either its pairs, or its cells and one more row.
         self.plane_room = whole_lines((self.given.height + 2) * (self.given.width + 2))
         self.scratch_bytes = self.plane_room * (1 + sizeof(uint32_t))
 
@@ -405,34 +405,60 @@ cdef class Warp(OnBytes):
             target += area
         return True
 
-    cdef bint uses_fixed_point(self, const double *m) noexcept nogil:
-        """Pillow does, unless the axes stay as they are or a corner lands too far away."""
+    cdef void find_cells(self, const double *m, uint32_t *cells) noexcept nogil:
+        """Find the pixel that each one shows. The one after the last stands for the fill.
+
+        Pillow has three ways to do that, and each rounds differently.
+        """
+        if m[1] == 0 and m[3] == 0:
+            self.find_by_axis(m, cells)
+        elif self.fits_fixed_point(m):
+            self.find_in_fixed_point(m, cells)
+        else:
+            self.find_step_by_step(m, cells)
+
+    cdef void find_by_axis(self, const double *m, uint32_t *cells) noexcept nogil:
+        cdef uint32_t height = <uint32_t>self.given.height, width = <uint32_t>self.given.width
+        cdef uint32_t start, area = height * width
+        cdef uint32_t *columns = cells + area
+        cdef Py_ssize_t _, column
+        cdef double x = m[2] + m[0] * 0.5, y = m[5] + m[4] * 0.5
+        for column in range(width):
+            columns[column] = <uint32_t>x if 0 <= x < width else area
+            x += m[0]
+        for _ in range(height):
+            start = <uint32_t>y * width if 0 <= y < height else area
+            for column in range(width):
+                cells[column] = min(start + columns[column], area)
+            cells += width
+            y += m[4]
+
+    cdef bint fits_fixed_point(self, const double *m) noexcept nogil:
         cdef int corner
         cdef double x, y
         for corner in range(4):
             x = corner % 2 * self.given.width
             y = corner // 2 * self.given.height
-            if not max(fabs(x * m[0] + y * m[1] + m[2]), fabs(x * m[3] + y * m[4] + m[5])) < 32768:
+            if max(fabs(x * m[0] + y * m[1] + m[2]), fabs(x * m[3] + y * m[4] + m[5])) >= 32768:
                 return False
-        return m[1] != 0 or m[3] != 0
+        return True
 
-    cdef void find_cells(self, const double *m, uint32_t *cells) noexcept nogil:
-        """Find the pixel that each one shows. The one after the last stands for the fill."""
+    cdef void find_in_fixed_point(self, const double *m, uint32_t *cells) noexcept nogil:
         cdef uint32_t height = <uint32_t>self.given.height, width = <uint32_t>self.given.width
-        cdef uint32_t row, column
         cdef uint32_t[6] fixed
-        cdef double x, y, row_x, row_y
-        if self.uses_fixed_point(m):
-            for row in range(0, 6, 3):
-                fixed[row] = fixed_point(m[row])
-                fixed[row + 1] = fixed_point(m[row + 1])
-                fixed[row + 2] = fixed_point(m[row + 2] + m[row] * 0.5 + m[row + 1] * 0.5)
-            idx_cells(convert.vector, &self.xs[0], &self.ys[0], fixed, height, width, cells)
-            return
-        # The errors of adding step by step are Pillow's too.
-        row_x = m[2] + m[1] * 0.5 + m[0] * 0.5
-        row_y = m[5] + m[4] * 0.5 + m[3] * 0.5
-        for row in range(height):
+        cdef int at
+        for at in range(0, 6, 3):
+            fixed[at] = fixed_point(m[at])
+            fixed[at + 1] = fixed_point(m[at + 1])
+            fixed[at + 2] = fixed_point(m[at + 2] + m[at] * 0.5 + m[at + 1] * 0.5)
+        idx_cells(convert.vector, &self.xs[0], &self.ys[0], fixed, height, width, cells)
+
+    cdef void find_step_by_step(self, const double *m, uint32_t *cells) noexcept nogil:
+        cdef uint32_t height = <uint32_t>self.given.height, width = <uint32_t>self.given.width
+        cdef Py_ssize_t _, column
+        cdef double x, row_x = m[2] + m[1] * 0.5 + m[0] * 0.5
+        cdef double y, row_y = m[5] + m[4] * 0.5 + m[3] * 0.5
+        for _ in range(height):
             x = row_x
             y = row_y
             for column in range(width):

@@ -105,6 +105,7 @@ cdef class Gather:
     cdef void **chain  # The operations again, where they can be reached without the GIL.
     cdef Py_ssize_t chain_length
     cdef Converter converter
+    cdef bint writes_directly  # Whether the last operation makes the batch's very values.
     cdef const uint8_t[::1] mean, std
     cdef Py_ssize_t given_values, given_bytes, made_values
     cdef Py_ssize_t image_room, scratch_bytes
@@ -190,6 +191,7 @@ cdef class Gather:
         if item != self.converter.source_size or self.converter.swap:
             raise ValueError("the converter is for another type")
         self.made_values = size // item
+        self.writes_directly = self.converter.same_type and not self.converter.scale
         return 0
 
     def choose(self, Words words not None, double[:, ::1] choices not None):
@@ -283,8 +285,9 @@ cdef class Gather:
             if image == NULL:
                 return at
             if self.image_room:
-                image = self.operate(row, job, at)
-            self.converter.run(image, pixels, count)
+                image = self.operate(row, job, at, pixels)
+            if image != pixels:
+                self.converter.run(image, pixels, count)
             if self.mean.shape[0]:
                 self.converter.standardize(pixels, &self.mean[0], &self.std[0], count)
             job.labels[done] = self.labels[row.position]
@@ -327,8 +330,13 @@ cdef class Gather:
         row.address = <const uint8_t *>row.segment.images.buf + number
         return row
 
-    cdef const uint8_t *operate(self, Row row, const Job *job, Py_ssize_t sample) noexcept nogil:
-        """Pass an image through the operations, to and fro between two buffers."""
+    cdef const uint8_t *operate(
+        self, Row row, const Job *job, Py_ssize_t sample, uint8_t *pixels
+    ) noexcept nogil:
+        """Pass an image through the operations, to and fro between two buffers.
+
+        Return where it ends up, which may already be its place in the batch, `pixels`.
+        """
         cdef const uint8_t *image = row.address
         cdef uint8_t *target
         cdef uint8_t *scratch = job.scratch + 2 * self.image_room
@@ -340,6 +348,8 @@ cdef class Gather:
             image = job.scratch
         for at in range(self.chain_length):
             target = job.scratch + self.image_room * (image == job.scratch)
+            if self.writes_directly and at == self.chain_length - 1:
+                target = pixels
             draw.stream = branch(stream, at)
             if (<Operation>self.chain[at]).apply(image, target, scratch, draw):
                 image = target

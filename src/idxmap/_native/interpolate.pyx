@@ -230,7 +230,7 @@ cdef inline double bordered_at(double x, double y, const double *row, double siz
 
 
 cdef class Warp(Operation):
-    """Reads each pixel from the point that `draw` gives; beyond the image there is the fill."""
+    """Reads each pixel from the point that `place` gives; beyond the image there is the fill."""
 
     cdef bint nearest
     cdef Converter widen
@@ -256,7 +256,7 @@ cdef class Warp(Operation):
         self.scratch_bytes = 4 * self.map_room + self.bordered_room + work
         return 0
 
-    cdef void draw(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
+    cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
         """Move the points, which are each pixel's own.
 
         `work` has room for four floats a pixel, of which the first two are left alone afterwards.
@@ -273,7 +273,7 @@ cdef class Warp(Operation):
         cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
         cdef Py_ssize_t channel, row, stride = width + 2
         points.xs, points.ys, points.matrix = self.columns, self.rows, [1, 0, 0, 0, 1, 0]
-        self.draw(&points, scratch, draw.stream)
+        self.place(&points, scratch, draw.stream)
         if self.nearest or is_bytes(self.given):
             idx_find(
                 convert.vector, points.xs, points.ys, points.matrix, height, width, self.nearest,
@@ -326,7 +326,7 @@ cdef class AffineWarp(Warp):
         self.prepare(shape, dtype, nearest, fill)
         self.ranges = ranges
 
-    cdef void draw(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
+    cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
         cdef double angle = between(stream, 0, self.ranges[0]) * (M_PI / 180)
         cdef double centre_x = (self.given.width - 1) / 2.0
         cdef double centre_y = (self.given.height - 1) / 2.0
@@ -357,7 +357,7 @@ cdef class ElasticWarp(Warp):
             if each is None or not each.given == each.made == size:
                 raise ValueError("the filters are for another size")
 
-    cdef void draw(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
+    cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
         cdef float *xs = <float *>work
         cdef float *ys = <float *>(work + self.map_room)
         cdef float *noise = <float *>(work + 2 * self.map_room)  # Taken as transposed.
