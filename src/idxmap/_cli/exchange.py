@@ -5,9 +5,6 @@ from argparse import ArgumentTypeError, Namespace
 
 from idxmap._cli.output import print_written
 from idxmap._cli.source import open_images
-from idxmap._errors import printable
-from idxmap._format.header import describe_array
-from idxmap._format.read import peek_header
 
 
 def parse_sizes(text: str) -> tuple[int, ...]:
@@ -21,26 +18,16 @@ def parse_column(text: str) -> int | str:
 
 
 def import_(options: Namespace) -> None:
-    """Make an IDX dataset from pictures, CSV or NumPy arrays."""
-    from idxmap._exchange.importing import import_dataset
+    """Make an IDX dataset from pictures, tables or NumPy arrays."""
+    from idxmap._exchange.importing import run_import
+    from idxmap._exchange.options import ImportOptions
 
-    source = options.source
-    if options.labels:
-        source = (options.source, options.labels)
-    paths = import_dataset(
-        source,
-        options.folder,
-        options.split,
-        size=options.size,
-        color=options.color,
-        label_column=options.label_column,
-        shape=options.shape,
-        force=options.force,
+    checked = ImportOptions.checked(
+        options.split, options.size, options.color, options.label_column, options.shape
     )
-    for path in paths:
-        header = peek_header(path)
-        if header:  # The notes have none.
-            print(f"{printable(str(path))}: {describe_array(header.dtype, header.shape)}")
+    source = (options.source, options.labels)
+    _, summary = run_import(source, options.folder, checked, options.force)
+    print("\n".join(summary))
 
 
 def export(options: Namespace) -> None:

@@ -159,21 +159,21 @@ def _add_convert(commands: Any) -> None:
 
 
 def _add_import(commands: Any) -> None:
-    examples = ["pictures data --size 28 --gray", "test.csv data --split test", "mnist.npz data"]
+    examples = ["pictures data --size 28 --gray", "x.csv data --labels y.csv", "mnist.npz data"]
     parser = _add_command(commands, "import", exchange.import_, examples)
-    parser.add_argument("source", metavar="SOURCE", help="a folder of pictures, CSV, .npz or .npy")
+    parser.add_argument("source", metavar="SOURCE", help="pictures, CSV, Parquet, .npz or .npy")
     parser.add_argument("folder", metavar="FOLDER", help="where the IDX files go")
-    parser.add_argument("--split", default="train", help="for a source of one (default: train)")
+    parser.add_argument("--split", help="the only one to write (default: as the source says)")
     help = "resize the pictures"
     parser.add_argument("--size", type=exchange.parse_sizes, metavar="HxW", help=help)
     color = parser.add_mutually_exclusive_group()
     color.add_argument("--color", action="store_const", const=True, help="RGB for all pictures")
     color.add_argument("--gray", dest="color", action="store_const", const=False, help="or grey")
-    help = "in CSV: a name, a number from 0, first, last or none"
+    help = "in a table: a name, a number from 0, first, last or none"
     parser.add_argument("--label-column", type=exchange.parse_column, metavar="COLUMN", help=help)
-    help = "of one image in CSV or an array"
+    help = "of one image in a table or an array"
     parser.add_argument("--shape", type=exchange.parse_sizes, metavar="HxW[xC]", help=help)
-    parser.add_argument("--labels", metavar="FILE", help="a .npy file, for the images in another")
+    parser.add_argument("--labels", metavar="FILE", help="a table or an array with the labels")
     parser.add_argument("--force", action="store_true", help="overwrite the splits in FOLDER")
 
 

@@ -1,23 +1,37 @@
-"""Makes an IDX dataset from pictures, CSV or arrays."""
+"""Makes an IDX dataset: reads all of a source, decides on splits and classes, and writes."""
 
 from __future__ import annotations
 
+import math
 import os
-import stat
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from idxmap._advice import either, in_python
-from idxmap._dataset.saving import SplitFiles
-from idxmap._errors import FormatError
-from idxmap._exchange.arrays import import_npz, import_pair, is_npz
-from idxmap._exchange.csv_file import import_csv
-from idxmap._exchange.options import ImportOptions
-from idxmap._format.npy import NPY_MAGIC
-from idxmap._format.read import peek_header
+import numpy as np
+
+from idxmap._advice import spelled
+from idxmap._dataset.classes import Classes
+from idxmap._dataset.notes import labels_checksum
+from idxmap._dataset.samples import has_channels_first
+from idxmap._dataset.saving import SplitFiles, idx_type
+from idxmap._dataset.segment import UNLABELLED
+from idxmap._errors import DatasetError, printable
+from idxmap._exchange.labels import (
+    folder_notes,
+    joint_classes,
+    numbered,
+    refuse_other_case,
+    relabelled,
+)
+from idxmap._exchange.options import ImportOptions, shape_example
+from idxmap._exchange.records import Job, Part, Stored, listed, split_in
+from idxmap._exchange.sources import add_labels, read_images
+from idxmap._io.progress import progress_bar
 from idxmap._io.staging import Stage, staged
-from idxmap._types import StrPath
+from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -25,35 +39,166 @@ if TYPE_CHECKING:
     Pair: TypeAlias = tuple[StrPath | ArrayLike, StrPath | ArrayLike | None]
 
 
-def _import(source: StrPath | Pair, stage: Stage, options: ImportOptions) -> list[SplitFiles]:
-    if not isinstance(source, str | os.PathLike):
-        if not isinstance(source, tuple | list) or len(source) != 2:
-            raise TypeError("expected a path, or a pair such as (images, labels) or (images, None)")
-        return import_pair(source[0], source[1], stage, options)
-    mode = os.stat(path := os.path.expanduser(source)).st_mode
-    if stat.S_ISDIR(mode):
-        from idxmap._exchange.pictures import import_pictures
+class _Split(NamedTuple):
+    name: str | None
+    images: Stored
+    labels: Array
+    classes: Classes
+    channels_first: bool
 
-        return import_pictures(path, stage, options)
-    if not stat.S_ISREG(mode):
-        cause = "is a pipe or a device, but may have to be read twice. Save it as a file first."
-        raise FormatError._about(path, cause)
-    with open(path, "rb") as file:
-        is_npy = file.read(len(NPY_MAGIC)) == NPY_MAGIC
-    if is_npy:
-        return import_pair(path, None, stage, options)
-    if is_npz(path):
-        return import_npz(path, stage, options)
-    if peek_header(path):
-        advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
-        raise FormatError._about(path, f"is an IDX file already. {advice}")
-    return import_csv(path, stage, options)
+
+def _shaped(images: Stored, shape: tuple[int, ...] | None) -> Stored:
+    if shape is None:
+        return images
+    count = math.prod(images.shape[1:])
+    if math.prod(shape) != count:
+        cause = f"an image of shape {shape} has {math.prod(shape)} values, but these have {count}."
+        raise DatasetError._about(images.name, f"{cause} Try {shape_example(count)}.")
+    old = [size for size in images.shape[1:] if size != 1]
+    new = [size for size in shape if size != 1]
+    if old != new and sorted(old) == sorted(new):
+        cause = f"the shape {shape} would scramble images of {images.shape[1:]}."
+        raise DatasetError._about(images.name, f"{cause} Move their axes with np.transpose first.")
+    return images._replace(shape=(images.shape[0], *shape))
+
+
+def _labels_of(job: Job, part: Part) -> tuple[Array, Classes]:
+    count = part.images.shape[0]
+    labels = part.labels
+    if labels is None:
+        return np.full(count, UNLABELLED), Classes(0)
+    if len(labels.values) != count:
+        cause = f"expected a label for each of {count} images, found {len(labels.values)}."
+        raise DatasetError._about(labels.name, cause)
+    if part.notes and labels.classes is None:
+        numbers, _ = numbered(labels._replace(classes=Classes(part.notes.classes.number)))
+        if labels_checksum(numbers) == part.notes.labels_checksum:
+            labels = labels._replace(classes=part.notes.classes)
+        else:
+            job.leave_out("class names that were noted for other labels", [part.notes.source])
+    numbers, classes = numbered(labels)
+    if classes.number:
+        job.remarks.append(f"labels from {printable(labels.origin)}")
+    return numbers, classes
+
+
+def _splits_of(job: Job, part: Part) -> Iterator[_Split]:
+    images = _shaped(part.images, job.options.shape)
+    labels, classes = _labels_of(job, part)
+    channels_first = has_channels_first(images.shape[1:], None)
+    if part.notes and (part.notes.shape == images.shape[1:] or part.files):
+        channels_first = part.notes.channels_first and len(images.shape) > 3
+        if part.notes.dtype.kind == "b" and part.files:
+            pieces = images.pieces
+            images = images._replace(dtype=np.dtype(bool), pieces=lambda: (p > 0 for p in pieces()))
+    if part.row_splits is None:
+        yield _Split(part.split, images, labels, classes, channels_first)
+        return
+    for name in dict.fromkeys(part.row_splits.tolist()):
+        rows = part.row_splits == name
+        yield _Split(name, images.rows(rows), labels[rows], classes, channels_first)
+
+
+def _chosen(job: Job, name: str, splits: list[_Split], fallback: str) -> dict[str, _Split]:
+    """Return the splits to write, by their names."""
+    given = job.options.split
+    if len(splits) == 1:
+        return {given or splits[0].name or fallback: splits[0]}
+    found = {split.name: split for split in splits if split.name}
+    if len(found) < len(splits):
+        cause = "has parts whose names do not tell their splits apart. Import each by itself."
+        raise DatasetError._about(name, cause)
+    if given is None:
+        return found
+    own = given if given in found else split_in(given)
+    if own not in found:
+        cause = f"has splits of its own ({listed(list(found))})."
+        raise DatasetError._about(
+            name, f"{cause} Name one, or leave out {spelled('split', given)}."
+        )
+    job.leave_out("splits", [other for other in found if other != own])
+    return {given: found[own]}
+
+
+def _write(split: _Split, labels: Array, classes: Classes, output: SplitFiles) -> str:
+    """Write a split, and return its line of the summary."""
+    images = split.images
+    dtype = images.dtype
+    if dtype.kind != "b":
+        dtype = idx_type(images.name, dtype, images.pieces())
+
+    def pieces() -> Iterator[Array]:
+        yield np.empty((0, *images.shape[1:]), dtype)
+        done = 0
+        with progress_bar(str(output.paths[0]), None, " images") as report:
+            for piece in images.pieces():
+                yield piece.astype(dtype, copy=False).reshape(len(piece), *images.shape[1:])
+                done += len(piece)
+                report(done, images.shape[0])
+
+    output.write_images(pieces())
+    output.write_labels(labels, classes, split.channels_first)
+    line = f"{printable(str(output.paths[0]))}: {images._replace(dtype=dtype)}"
+    unlabelled = np.count_nonzero(labels == UNLABELLED)
+    if unlabelled == len(labels):
+        return f"{line}, no labels"
+    line += f", {len(np.unique(labels[labels != UNLABELLED]))} of {classes.number} classes"
+    return f"{line}, {unlabelled} without a label (-1)" if unlabelled else line
+
+
+def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[list[Path], list[str]]:
+    parts = read_images(job, images)
+    if labels is not None:
+        add_labels(job, parts, labels)
+    name = images if isinstance(images, str) else "images"
+    splits = [split for part in parts for split in _splits_of(job, part)]
+    notes = parts[0].notes
+    named_split = split_in(os.path.basename(os.path.normpath(name)))
+    chosen = _chosen(job, name, splits, named_split or (notes and notes.split) or "train")
+    outputs = {key: SplitFiles(stage, key) for key in chosen}
+    paths = [path for output in outputs.values() for path in output.paths]
+
+    own = [(split.labels, split.classes) for split in splits]
+    if notes is None:
+        refuse_other_case(name, own)
+    older = folder_notes(stage.folder, [path.name for path in paths])
+    classes = older.classes if older else joint_classes(name, own)
+    summary = []
+    for key, split in chosen.items():
+        numbers = relabelled(name, split.labels, split.classes, classes)
+        summary.append(f"{key}: {_write(split, numbers, classes, outputs[key])}")
+    if classes.number:
+        summary.append(
+            f"classes, as the folder has them: {classes}" if older else f"classes: {classes}"
+        )
+    return paths, [*summary, *dict.fromkeys(job.remarks)]
+
+
+def _expanded(source: object) -> object:
+    return os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
+
+
+def run_import(
+    source: StrPath | Pair, folder: StrPath, options: ImportOptions, force: bool
+) -> tuple[list[Path], list[str]]:
+    """Return the files that were written, and a summary of what was decided."""
+    if isinstance(source, str | os.PathLike):
+        source = (source, None)
+    if not isinstance(source, tuple | list) or len(source) != 2:
+        raise TypeError("expected a path, or a pair such as (images, labels) or (images, None)")
+    images, labels = source
+    with staged(folder, force) as stage, ExitStack() as cleanup:
+        if options.split is not None:
+            SplitFiles(stage, options.split)  # It may refuse, so ask before the long read.
+        spool = cleanup.enter_context(tempfile.TemporaryFile(dir=stage.new))
+        job = Job(options, spool, cleanup, has_second_file=labels is not None)
+        return _import(job, stage, _expanded(images), _expanded(labels))
 
 
 def import_dataset(
     source: StrPath | Pair,
     folder: StrPath,
-    split: str = "train",
+    split: str | None = None,
     *,
     size: int | Sequence[int] | None = None,
     color: bool | None = None,
@@ -64,14 +209,15 @@ def import_dataset(
     """Make IDX files under MNIST's names, which `open_dataset(folder)` then opens.
 
     Args:
-        source: A folder of pictures; a CSV, .npz or .npy file; or a pair `(images, labels)`, each
-            an array or the path of a .npy file.
-        folder: Where the files go. It is made if need be.
-        split: The name of the split, unless the source has several of its own.
-        size: For pictures: resize each to this height and width, or to a square.
+        source: A folder of pictures or of Parquet shards; a CSV, Parquet, .npz or .npy file; or a
+            pair `(images, labels)`, each an array or the path of such a source.
+        folder: Where the files go. It is made if need be. If it has classes, they are used.
+        split: The only split to write. None takes the source's splits, or the one in its name,
+            or else "train".
+        size: For pictures: stretch each to this height and width, or to a square.
         color: For pictures: True for RGB, False for grey. None is RGB if any has colour.
-        label_column: For CSV: a name, a number from 0, "first", "last" or "none".
-        shape: For CSV and arrays: the shape of one image. CSV is square by default.
+        label_column: For tables: a name, a number from 0, "first", "last" or "none".
+        shape: For tables and arrays: the shape of one image. In a table it is square by default.
         force: Overwrite the splits that the folder has.
 
     Returns:
@@ -79,7 +225,7 @@ def import_dataset(
 
     Raises:
         IdxError: The source is broken or ambiguous, or a file exists. Nothing is left behind.
-        ImportError: The source is a folder of pictures, and Pillow is not installed.
+        ImportError: The extra `png` is missing for pictures, or `tables` for a table.
 
     Examples:
         >>> source = np.zeros((3, 784), np.uint8), ["dog", "cat", "dog"]
@@ -91,5 +237,5 @@ def import_dataset(
         (['cat', 'dog'], [1, 0, 1])
     """
     options = ImportOptions.checked(split, size, color, label_column, shape)
-    with staged(folder, force) as stage:
-        return [path for files in _import(source, stage, options) for path in files.paths]
+    paths, _ = run_import(source, folder, options, force)
+    return paths

@@ -20,7 +20,7 @@ def _sizes(name: str, value: int | Sequence[int]) -> tuple[int, ...]:
 
 
 class ImportOptions(NamedTuple):
-    split: str
+    split: str | None
     size: tuple[int, int] | None
     color: bool | None
     label_column: int | str | None
@@ -29,7 +29,7 @@ class ImportOptions(NamedTuple):
     @classmethod
     def checked(
         cls,
-        split: str,
+        split: str | None,
         size: int | Sequence[int] | None,
         color: bool | None,
         label_column: int | str | None,
@@ -55,15 +55,6 @@ class ImportOptions(NamedTuple):
                 flag = flag.replace("--color", "--color or --gray")
                 raise DatasetError._about(name, f"is {kind}, to which {flag} does not apply.")
 
-    def split_names(self, name: str, own: Sequence[str | None]) -> list[str]:
-        """What to call each part of a source. None stands for one without a name of its own."""
-        if len(own) == 1:
-            return [own[0] if own[0] and self.split == "train" else self.split]
-        if self.split != "train":
-            cause = f"has splits of its own ({', '.join(map(str, own))})."
-            raise DatasetError._about(name, f"{cause} Leave out {spelled('split', self.split)}.")
-        return [*map(str, own)]
-
 
 def is_square(count: int) -> bool:
     return count > 0 and math.isqrt(count) ** 2 == count
@@ -76,9 +67,3 @@ def shape_example(count: int) -> str:
         return f"{spelled('shape', (side, side, 3))} or {spelled('shape', (3, side, side))}"
     height = max(side for side in range(1, math.isqrt(count) + 1) if count % side == 0)
     return spelled("shape", (height, count // height))
-
-
-def require_fit(name: str, shape: tuple[int, ...], count: int) -> None:
-    if math.prod(shape) != count:
-        cause = f"an image of shape {shape} has {math.prod(shape)} values, but these have {count}."
-        raise DatasetError._about(name, cause + (count > 0) * f" Try {shape_example(count or 1)}.")

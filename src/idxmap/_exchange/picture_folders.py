@@ -1,16 +1,20 @@
 """Finds the splits, the classes and the pictures under a folder."""
 
 import os
+import re
 import unicodedata
 from typing import NamedTuple
 
+from idxmap._advice import caller, spelled
 from idxmap._discover import is_clutter, parse_name
-from idxmap._errors import DatasetError, printable, warn
+from idxmap._errors import DatasetError, printable
+from idxmap._exchange.export_notes import NOTES_NAME
 from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.picture import is_picture
+from idxmap._exchange.records import Job, listed, split_in
 
-NOTES_NAME = "classes.idxmap.json"
 _BY_SYSTEMS = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
+_TABLE = re.compile(r".*\.(csv|tsv|parquet)(\.gz)?|.*labels?\.(txt|npy)", re.IGNORECASE)
 
 
 class Group(NamedTuple):
@@ -28,94 +32,106 @@ def is_by_system(name: str) -> bool:
 
 
 class Finder:
-    """Remembers what it passes over, to say so once. The folder `target` is no class."""
+    """Remembers what it passes over, for the summary."""
 
-    def __init__(self, target: str) -> None:
-        self._target = os.path.realpath(target)
-        self._first_stranger, self._strangers = "", 0
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._strangers: list[str] = []
 
     def _listing(self, folder: str, prefix: str = "") -> tuple[list[bytes], list[str]]:
-        """Keys for its pictures, and the names of its folders."""
-        keys, folders = [], []
+        """Return keys for its pictures, and the names of its folders."""
+        keys = []
+        folders = []
         with os.scandir(folder) as entries:
             for entry in entries:
-                name = entry.name
-                if is_by_system(name) or name == NOTES_NAME:
+                if is_by_system(entry.name) or entry.name == NOTES_NAME:
                     continue
                 if entry.is_dir():
-                    if not self._is_only_target(entry.path):
-                        folders.append(name)
+                    folders.append(entry.name)
                 elif (entry.is_file() or not os.path.exists(entry)) and is_picture(entry.path):
-                    keys.append(sort_key(prefix + name))
+                    keys.append(sort_key(prefix + entry.name))
                 else:
-                    self._first_stranger = min(self._first_stranger or entry.path, entry.path)
-                    self._strangers += 1
+                    self._strangers.append(entry.path)
         return keys, sorted(folders, key=sort_key)
 
-    def _is_only_target(self, folder: str) -> bool:
-        is_target = os.path.realpath(folder) == self._target
-        return is_target and not any(Finder(folder)._listing(folder))
-
-    def _all_under(self, folder: str, prefix: str = "", way: tuple[str, ...] = ()) -> list[bytes]:
-        if (real := os.path.realpath(folder)) in way:
+    def _all_under(self, folder: str, prefix: str, way: tuple[str, ...]) -> list[bytes]:
+        real = os.path.realpath(folder)
+        if real in way:
             raise DatasetError._about(folder, "is a link to a folder that holds it. Remove it.")
         keys, folders = self._listing(folder, prefix)
         for name in folders:
             keys += self._all_under(os.path.join(folder, name), f"{prefix}{name}/", (*way, real))
-        return keys
+        return sorted(keys)
 
-    def _groups(self, folder: str, loose: list[bytes], folders: list[str]) -> list[Group]:
-        groups = []
-        for name in folders:
+    def _groups(self, folder: str) -> list[Group]:
+        """Return the folder's own pictures, and those of each folder in it that has any."""
+        loose, names = self._listing(folder)
+        groups = [Group(None, folder, sorted(loose))]
+        way = (os.path.realpath(folder),)
+        for name in names:
             path = os.path.join(folder, name)
-            keys = self._all_under(path, way=(os.path.realpath(folder),))
+            keys = self._all_under(path, "", way)
             groups.append(Group(unicodedata.normalize("NFC", name), path, keys))
-        if not (filled := [group for group in groups if group.keys]) and not loose:
-            raise DatasetError._about(folder, "holds no picture that Pillow can read.")
-        if loose and filled:
+        self._job.leave_out(
+            "folders without pictures", [g.folder for g in groups[1:] if not g.keys]
+        )
+        return [group for group in groups if group.keys]
+
+    def _require_classes(self, groups: list[Group]) -> None:
+        if groups[0].name is None and len(groups) > 1:
             cause = (
-                f"has pictures of its own, and others in {printable(filled[0].folder)}. Move each "
+                f"has pictures of its own, and others in {printable(groups[1].folder)}. Move each "
                 "into the folder of its class, or import one of the folders."
             )
-            raise DatasetError._about(folder, cause)
-        if len(filled) == 1 and all("/" in name_in(key) for key in filled[0].keys):
+            raise DatasetError._about(groups[0].folder, cause)
+        if len(groups) == 1 and _has_only_folders(groups[0]):
             cause = "has only folders, which would all be one class. Import this folder itself."
-            raise DatasetError._about(filled[0].folder, cause)
-        for group in (groups := groups if filled else [Group(None, folder, loose)]):
-            group.keys.sort()
-        return groups
+            raise DatasetError._about(groups[0].folder, cause)
+
+    def _refuse_table_of_labels(self, top: str) -> None:
+        for path in sorted(filter(_TABLE.fullmatch, self._strangers)):
+            option = spelled("labels", path) if caller().is_command else repr((top, path))
+            cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
+            raise DatasetError._about(path, f"{cause}. If not, move it away.")
 
     def splits(self, top: str, only_classes: bool) -> dict[str | None, list[Group]]:
-        """The groups of each split. A folder without splits gives the one key None."""
-        loose, folders = self._listing(top)
-        named = {} if only_classes else _splits_among(folders)
-        paths = {folder: os.path.join(top, folder) for folder in named}
-        if len(named) < len(folders) or loose:
-            # "train" may be a class, beside "car"; but not beside "test", or with folders in it.
-            for folder, path in paths.items():
-                if len({*named.values()}) > 1 or Finder(self._target)._listing(path)[1]:
-                    cause = f"{folder!r} looks like a split, but not all beside it does."
+        """Return the groups of each split. A folder without splits gives the one key None."""
+        groups = self._groups(top)
+        if not groups:
+            raise DatasetError._about(top, "holds no picture that Pillow can read.")
+        named = {} if only_classes else _splits_among(groups)
+        found: dict[str | None, list[Group]] = {None: groups}
+        if len(named) == len(groups):
+            if len(set(named.values())) < len(named):
+                cause = f"two of its folders ({listed(list(named))}) name the same split."
+                raise DatasetError._about(top, f"{cause} Import each by itself.")
+            found = {split: self._groups(folder) for folder, split in named.items()}
+        else:  # "train" may be a class, beside "car"; but not beside "test", or with folders in it.
+            for group in groups:
+                if group.folder in named and (len(named) > 1 or _has_only_folders(group)):
+                    cause = f"{group.name!r} looks like a split, but not all beside it does."
                     raise DatasetError._about(top, f"{cause} Import each split's folder by itself.")
-            named = {}
-        if len({*named.values()}) < len(named):
-            cause = f"two of its folders ({printable(', '.join(named))}) name the same split."
-            raise DatasetError._about(top, f"{cause} Import each by itself.")
-        found: dict[str | None, list[Group]] = {
-            split: self._groups(paths[folder], *self._listing(paths[folder]))
-            for folder, split in named.items()
-        } or {None: self._groups(top, loose, folders)}
-        if self._strangers:
-            others = f", like {self._strangers - 1} more" * (self._strangers > 1)
-            warn(self._first_stranger, f"is no picture that Pillow knows, and is left out{others}.")
+        if not self._job.has_second_file:
+            if all(len(own) == 1 for own in found.values()):
+                self._refuse_table_of_labels(top)
+            for own in found.values():
+                self._require_classes(own)
+        self._job.leave_out("files that are no pictures", sorted(set(self._strangers)))
         return found
 
 
-def _splits_among(folders: list[str]) -> dict[str, str]:
-    """The split in names such as "Testing", "test_images", or "seg_test" beside "seg_train"."""
-    names = {folder: name for folder in folders if len((name := parse_name(folder)).splits) == 1}
+def _has_only_folders(group: Group) -> bool:
+    return all("/" in name_in(key) for key in group.keys)
+
+
+def _splits_among(groups: list[Group]) -> dict[str, str]:
+    """Return the split of folders such as "Testing", or "seg_test" beside "seg_train"."""
+    names = {g.folder: parse_name(g.name) for g in groups if g.name and split_in(g.name)}
+    splits_by_prefix: dict[tuple[str, ...], set[str]] = {}
+    for _, splits, prefix in names.values():
+        splits_by_prefix.setdefault(prefix, set()).update(splits)
     return {
-        folder: next(iter(splits))
+        folder: min(splits)
         for folder, (_, splits, prefix) in names.items()
-        if prefix in ((), ("set",))
-        or any(other.prefix == prefix and other.splits != splits for other in names.values())
+        if prefix in ((), ("set",)) or len(splits_by_prefix[prefix]) > 1
     }

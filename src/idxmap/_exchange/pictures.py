@@ -1,142 +1,129 @@
-"""Imports and exports folders of pictures."""
+"""Reads the pictures of a source, giving them one size and one number of channels."""
 
 import heapq
 import itertools
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import TypeAlias
 
 import numpy as np
 
 from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes, read_notes
-from idxmap._dataset.saving import SplitFiles, rows_at_once
+from idxmap._dataset.notes import Notes
+from idxmap._dataset.saving import rows_at_once
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, printable, warn
+from idxmap._errors import DatasetError, printable
+from idxmap._exchange.export_notes import notes_for_export
 from idxmap._exchange.names import name_in, sort_key
-from idxmap._exchange.options import ImportOptions
-from idxmap._exchange.picture import read_picture
-from idxmap._exchange.picture_folders import NOTES_NAME, Finder, Group
+from idxmap._exchange.picture import PictureFile, Rendering, decide_rendering, read_picture
+from idxmap._exchange.picture_folders import Finder, Group
+from idxmap._exchange.records import Job, Labels, Part, Stored
 from idxmap._io.progress import progress_bar
-from idxmap._io.staging import Stage
 from idxmap._types import Array
 
+_Files: TypeAlias = tuple[str, int, Callable[[], Iterable[tuple[PictureFile, str]]]]
+"""A name, a count, and a function that gives each picture with its own name."""
+
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # By the number of channels.
-_UNLABELLED_FOLDER = "_unlabelled"  # No class's folder begins so.
-_EXPORTED = re.compile(r"\d+\.png")
+_MUCH_STRETCHED = 1.25
 
 
-class _FoundColor(Exception):
-    """A picture in colour, after grey ones."""
+def _pictures(job: Job, groups: Sequence[_Files], mode: str | None) -> Iterator[Array]:
+    @cache
+    def rendering() -> Rendering:
+        found = decide_rendering(itertools.chain.from_iterable(files() for _, _, files in groups))
+        job.remarks.append(f"bits in use: {found.bits}; background: {found.background}")
+        return found
+
+    size = job.options.size
+    first = None
+    stretched = 0
+    for file, name in itertools.chain.from_iterable(files() for _, _, files in groups):
+        pixels, (height, width) = read_picture(file, name, size, mode, rendering)
+        first = first or (name, pixels.shape[:2])
+        if pixels.shape[:2] != first[1]:
+            other = "{} is {} high and {} wide".format(printable(first[0]), *first[1])
+            advice = f"To resize them all, use {spelled('size', first[1])}."
+            raise DatasetError._about(
+                name, f"is {height} high and {width} wide, but {other}. {advice}"
+            )
+        change = (height / width) / (pixels.shape[0] / pixels.shape[1])
+        stretched += max(change, 1 / change) > _MUCH_STRETCHED
+        yield np.atleast_3d(pixels)
+    if stretched:
+        job.remarks.append(f"resizing changed the proportions of {stretched} pictures by over 25%")
 
 
-def _channels(notes: Notes) -> int:
-    return notes.shape[0 if notes.channels_first else -1] if len(notes.shape) == 3 else 1
-
-
-class _Decoder:
-    """Gives all pictures of an import one size and one number of channels."""
-
-    def __init__(self, options: ImportOptions, notes: Notes | None) -> None:
-        self._size, self._first = options.size, ""
-        self._wanted = options.size
-        as_exported = notes if options.color is None else None
-        self._watch_color = options.color is None
-        self.channels = _channels(as_exported) if as_exported else 3 if options.color else 1
-        self.channels_first = bool(as_exported and as_exported.channels_first)
-        self._has_axis = bool(as_exported and len(as_exported.shape) == 3)
-        self._told: set[str] = set()
-
-    def _tell_once(self, path: str, doubt: str) -> None:
-        if doubt not in self._told:
-            self._told.add(doubt)
-            warn(path, f"{doubt} Others like it are not named.")
-
-    def _pixels(self, path: str) -> bytes:
-        mode = None if self._watch_color and self.channels == 1 else _MODES[self.channels]
-        pixels, size = read_picture(path, path, self._wanted, mode)
-        if mode is None and pixels.ndim == 3:
-            raise _FoundColor
-        if not self._wanted and size != self._size:
-            if self._size:
-                sizes = ["{} high and {} wide".format(*each) for each in (size, self._size)]
-                cause = f"is {sizes[0]}, but {printable(self._first)} is {sizes[1]}."
-                advice = f"To resize them all, use {spelled('size', self._size)}."
-                raise DatasetError._about(path, f"{cause} {advice}")
-            self._size, self._first = size, path
-        return pixels.tobytes()
-
-    def pieces(self, paths: Iterator[str], count: int, title: str) -> Iterator[Array]:
+def decode(job: Job, groups: Sequence[_Files], notes: Notes | None = None) -> list[Stored]:
+    """Return the images of each group. If one picture has colour, all get it."""
+    job.options.allow_only(groups[0][0], "made of pictures", "size", "color", "label_column")
+    mode = {None: None, True: "RGB", False: "L"}[job.options.color]
+    if notes and len(notes.shape) == 3 and mode is None:
+        mode = _MODES.get(notes.shape[0 if notes.channels_first else -1])
+    else:
+        notes = None
+    pictures = _pictures(job, groups, mode)
+    places: list[list[int]] = []
+    item = (0, 0, 0)
+    for name, count, _ in groups:
+        places.append([])
         done = 0
-        with progress_bar(title, None, " images") as report:
-            for path in paths:
-                rows = [self._pixels(path)]
-                more = rows_at_once((len(rows[0]),), np.dtype("u1")) - 1
-                for other in itertools.islice(paths, more):
-                    rows.append(self._pixels(other))
-                    report(done + len(rows), count)
-                report(done := done + len(rows), count)
-                assert self._size
-                axis = [self.channels] * (self.channels > 1 or self._has_axis)
-                piece = np.frombuffer(b"".join(rows), "u1").reshape(-1, *self._size, *axis)
-                yield np.moveaxis(piece, 3, 1) if self.channels_first else piece
+        with progress_bar(name, None, " images") as report:
+            while done < count:
+                rows = [next(pictures)]
+                step = min(rows_at_once(rows[0].shape, rows[0].dtype), count - done)
+                rows += itertools.islice(pictures, step - 1)
+                piece = np.stack(np.broadcast_arrays(*rows))
+                places[-1].append(job.keep(piece))
+                item = max(item, piece.shape[1:])
+                done += len(rows)
+                report(done, count)
+    next(pictures, None)  # It has a last remark.
+    channels_first = notes is not None and notes.channels_first
+    shape = item if notes or item[2] > 1 else item[:2]
+    if channels_first:
+        shape = (item[2], *item[:2])
 
+    def pieces(own: list[int]) -> Iterator[Array]:
+        for piece in job.kept(own):
+            piece = np.broadcast_to(piece, (len(piece), *item))
+            yield np.moveaxis(piece, 3, 1) if channels_first else piece
 
-def _in_order(groups: list[Group], by_name: bool) -> Iterator[tuple[bytes, int]]:
-    """Each picture's key and group. An export has kept its order in the files' names."""
-    each = (zip(group.keys, itertools.repeat(number)) for number, group in enumerate(groups))
-    return heapq.merge(*each) if by_name else itertools.chain(*each)
+    return [
+        Stored(name, np.dtype("u1"), (count, *shape), partial(pieces, own))
+        for (name, count, _), own in zip(groups, places, strict=True)
+    ]
 
 
 def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[str, int]]:
-    """The classes, and the label of each folder."""
+    """Return the classes, and the label of each folder."""
     names = sorted({group.name for group in groups if group.name is not None}, key=sort_key)
-    if notes:
-        if not (unknown := [name for name in names if name not in notes.folders]):
-            return notes.classes, notes.folders
-        cause = f"does not know the folder {unknown[0]!r}. Delete it to name classes by folder."
-        raise DatasetError._about(notes.source, cause)
+    if notes is None:
+        return Classes(len(names), tuple(names) or None), {n: at for at, n in enumerate(names)}
     for name in names:
-        if not any(group.keys for group in groups if group.name == name):
-            folder = next(group.folder for group in groups if group.name == name)
-            warn(folder, "holds no picture, but counts as a class. Remove it if it is none.")
-    labels = {name: label for label, name in enumerate(names)}
-    return Classes(len(names), tuple(names) or None), labels
+        if name not in notes.folders:
+            cause = f"does not know the folder {name!r}. Delete it to name classes by folder."
+            raise DatasetError._about(notes.source, cause)
+    return notes.classes, notes.folders
 
 
-def _warn_of_untrained(splits: dict[str | None, list[Group]]) -> None:
-    """Such as "test/unknown", or "test/cat" beside "train/Cat", which shift the other labels."""
-    if trained := {group.name for group in splits.get("train", [])} - {None}:
-        for group in itertools.chain(*splits.values()):
-            if group.keys and group.name is not None and group.name not in trained:
-                cause = "counts as a class, though the training split has none of that name."
-                warn(group.folder, f"{cause} If it is none, rename it or move its pictures up.")
-                return
-
-
-def import_pictures(top: str, stage: Stage, options: ImportOptions) -> list[SplitFiles]:
-    options.allow_only(top, "a folder of pictures", "size", "color")
-    notes = read_notes(os.path.join(top, NOTES_NAME))
-    splits = Finder(stage.folder).splits(top, only_classes=notes is not None)
-    outputs = [SplitFiles(stage, name) for name in options.split_names(top, [*splits])]
-    classes, label_of = _classes([group for part in splits.values() for group in part], notes)
-    _warn_of_untrained(splits)
-    decoder = _Decoder(options, notes)
-
-    def write(groups: list[Group], output: SplitFiles) -> None:
-        count = sum(len(group.keys) for group in groups)
-        folders = [os.path.join(group.folder, "") for group in groups]
-        paths = (folders[at] + name_in(key) for key, at in _in_order(groups, bool(notes)))
-        output.write_images(decoder.pieces(paths, count, str(output.paths[0])))
-        own = [UNLABELLED if group.name is None else label_of[group.name] for group in groups]
-        labels = np.fromiter((own[at] for _, at in _in_order(groups, bool(notes))), "i8", count)
-        output.write_labels(labels, classes, decoder.channels_first)
-
-    while True:
-        try:
-            for groups, output in zip(splits.values(), outputs, strict=True):
-                write(groups, output)
-            return outputs
-        except _FoundColor:
-            decoder.channels += 2
+def read_folder(job: Job, top: str) -> list[Part]:
+    notes = notes_for_export(top)
+    splits = Finder(job).splits(top, only_classes=notes is not None)
+    classes, label_of = _classes(list(itertools.chain(*splits.values())), notes)
+    files = []
+    labels = []
+    for groups in splits.values():
+        each = [zip(group.keys, itertools.repeat(group)) for group in groups]
+        # An export has kept its order in the files' names.
+        found = list(heapq.merge(*each) if notes else itertools.chain(*each))
+        files.append([os.path.join(group.folder, name_in(key)) for key, group in found])
+        numbers = np.array([label_of.get(group.name or "", UNLABELLED) for _, group in found])
+        labels.append(Labels(top, "the names of the folders", numbers, classes))
+    decoded = decode(job, [(top, len(own), partial(zip, own, own)) for own in files], notes)
+    return [
+        Part(split, images, own_labels, notes, own_files)
+        for split, images, own_labels, own_files in zip(splits, decoded, labels, files, strict=True)
+    ]

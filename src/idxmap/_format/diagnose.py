@@ -30,7 +30,7 @@ _SIGNATURES = [
     (rb"\x89PNG", "a PNG picture", _PICTURES),
     (rb"\xff\xd8\xff", "a JPEG picture", _PICTURES),
     (rb"\x89HDF", "an HDF5 file", "Open it with h5py."),
-    (rb"PAR1", "a Parquet file", "Open it with pyarrow or pandas."),
+    (rb"PAR1", "a Parquet file", "Run `idxmap import` on the unpacked file."),
     (rb"MATLAB \d", "a MATLAB file", "Open it with scipy.io.loadmat."),
     (
         rb"\x80([\x02\x03][]}(cBCKMJTUX\x8a]|[\x04\x05][]}(\x95])",

@@ -1,0 +1,232 @@
+"""Decides from all rows of a table which columns are pixels, labels, splits, or none of these."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from idxmap._advice import spelled
+from idxmap._dataset.classes import Classes
+from idxmap._errors import DatasetError, IdxError
+from idxmap._exchange.labels import distinct, is_one_hot
+from idxmap._exchange.names import sort_key
+from idxmap._exchange.options import is_square, shape_example
+from idxmap._exchange.records import Job, Labels, Part, listed, split_in
+from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels, pattern_of
+from idxmap._types import Array
+
+_MAX_GUESSED_LABEL = 99
+_MIN_GUESSED_ROWS = 20  # In fewer, a corner pixel looks like a label now and then.
+
+
+class Columns:
+    """Sorts a table's columns. Those in `others` are not accounted for yet."""
+
+    def __init__(self, job: Job, table: Table, wanted: int | str | None) -> None:
+        self._job = job
+        self._table = table
+        self._wanted = wanted
+        self._label: list[int] = []  # One column, or several that are one-hot.
+        self._pixels: list[int] = []
+        is_empty = table.empty_cells == max(table.count, 1)
+        self.others = [at for at in range(table.width) if table.heading(at) or not is_empty[at]]
+
+    def _unclear(self, finding: str, choices: Sequence[int | str]) -> IdxError:
+        options = " or ".join(spelled("label_column", choice) for choice in choices[:6])
+        return DatasetError._about(self._table.name, f"{finding} Say which with {options}.")
+
+    def _choice(self, column: int) -> int | str:
+        """Return the value of `label_column` that stands for this column."""
+        name = self._table.heading(column)
+        return name if name.isidentifier() and self._table.header.count(name) == 1 else column
+
+    def _never_repeats(self, column: int) -> bool:
+        table = self._table
+        if not table.word_cells[column] and (table.numbers([column]) % 1).any():
+            return False
+        return len(set(table.cells(column).tolist())) == table.count
+
+    def _is_index(self, column: int) -> bool:
+        """Whether it only counts or names the rows."""
+        name = self._table.heading(column)
+        if self._table.is_text(column) or not name or INDEX_NAME.fullmatch(name):
+            return self._never_repeats(column)
+        values = self._table.numbers([column])[:, 0]
+        return len(values) > 1 and bool((np.diff(values) == 1).all())
+
+    def _surplus(self, count: int) -> int:
+        shape = self._job.options.shape
+        return count - (math.prod(shape) if shape else math.isqrt(count) ** 2)
+
+    def _named_label(self) -> list[int]:
+        table = self._table
+        wanted = self._wanted
+        if wanted is None:
+            found = [at for at in self.others if LABEL_NAME.fullmatch(table.heading(at))]
+            found = found or list(table.classes)
+            if len(found) > 1:
+                choices = [self._choice(at) for at in found]
+                raise self._unclear("several columns are named like labels.", choices)
+            return found
+        if isinstance(wanted, int):
+            if -len(self.others) <= wanted < table.width:
+                return [wanted if wanted >= 0 else self.others[wanted]]
+        elif table.header.count(wanted) == 1:
+            return [table.header.index(wanted)]
+        elif wanted == "none":
+            return []
+        elif wanted in ("first", "last"):
+            ends = [at for at in self.others if not INDEX_NAME.fullmatch(table.heading(at))]
+            ends = [at for at in ends if not table.empty_cells[at]] or self.others
+            has_index = self._surplus(len(ends)) > 1 and not table.heading(ends[0])
+            if has_index and self._is_index(ends[0]) and not table.is_text(ends[-1]):
+                del ends[0]
+            return [ends[0] if wanted == "first" else ends[-1]]
+        names = f", its name ({listed(table.header)})" if table.header else ""
+        cause = f"has no one column {wanted!r}. Give first, last, none{names} or its number"
+        raise DatasetError._about(table.name, f"{cause}, from 0 to {table.width - 1}.")
+
+    def _take_label(self, columns: list[int]) -> None:
+        self._label = columns
+        self._pixels = [at for at in self._pixels if at not in columns]
+        self.others = [at for at in self.others if at not in columns]
+
+    def _label_at_an_end(self) -> int:
+        """Return the end that holds a few small numbers, unlike its neighbour and the other end."""
+        table = self._table
+        ends = [*self._pixels[:2], *self._pixels[-2:]]
+        values = table.numbers(ends).T
+        finding = f"one of its {len(self._pixels)} columns is no pixel, and the values do not show"
+        choices = [self._choice(ends[0]), self._choice(ends[-1])]
+        if not self.others:
+            choices = ["first", "last"]
+        if self._never_repeats(ends[0]):
+            raise self._unclear(f"{finding} if it is a label or an index.", [*choices, "none"])
+        like = [_looks_like_labels(column) for column in values]
+        for end, beside, other, beside_other in (0, 1, 3, 2), (3, 2, 0, 1):
+            if table.word_cells[ends[end]] > 1:
+                return ends[end]
+            # A column of one value, unlike the pixel beside it, may be the label of a single class.
+            is_one_class = not np.ptp(values[other]) and values[other, 0] != 0
+            is_one_class = is_one_class and (values[other] != values[beside_other]).any()
+            if like[end] and not (like[beside] or like[other] or is_one_class):
+                return ends[end]
+        raise self._unclear(f"{finding} which.", choices)
+
+    def _trim_pixels(self) -> None:
+        """Take an index and the labels off the ends, if there are more columns than pixels."""
+        table = self._table
+        has_words = any(table.is_text(at) and not table.empty_cells[at] for at in self.others)
+        is_open = not self._label and self._wanted is None
+        surplus = self._surplus(len(self._pixels))
+        if surplus > (is_open and not has_words) and self._never_repeats(self._pixels[0]):
+            self._job.leave_out("an index", [f"the column {table.title(self._pixels.pop(0))}"])
+            surplus -= 1
+        if surplus == 1 and is_open:
+            self._take_label([self._label_at_an_end()])
+        elif 1 < surplus < len(self._pixels) and is_open:
+            for columns in self._pixels[-surplus:], self._pixels[:surplus]:
+                if not self._label and is_one_hot(table.numbers(columns)):
+                    self._take_label(columns)
+        count = len(self._pixels)
+        if self._surplus(count) or not count:
+            cause = f"its {count} columns of pixels are no image of the shape given, or no square."
+            if count > 1:
+                cause += f" Say what they are, as in {shape_example(count)}."
+            if count > 2 and not self._label:
+                first = spelled("label_column", "first")
+                cause += f" If one is the label, try {shape_example(count - 1)} with {first}."
+            raise DatasetError._about(table.name, cause)
+
+    def _row_splits(self) -> Array | None:
+        """Take the column in which every value names a split, if there is one."""
+        for column in filter(self._table.is_text, self.others):
+            texts, codes = distinct(self._table.cells(column).tolist())
+            splits = [split_in(text) for text in texts[:9]]
+            if all(splits) and len(texts) < 9 and not any("." in text for text in texts):
+                self.others.remove(column)
+                self._job.remarks.append(f"splits from the column {self._table.title(column)}")
+                pairs = zip(splits, texts, strict=True)  # "PublicTest" is not "PrivateTest".
+                return np.array([s if splits.count(s) == 1 else t.lower() for s, t in pairs])[codes]
+        return None
+
+    def _settle_others(self, takes_lone_column: bool, allows_numbers: bool) -> None:
+        """Find the labels among the other columns, or make sure that none of them is lost."""
+        table = self._table
+        full = [at for at in self.others if 2 * table.empty_cells[at] < table.count]
+        doubtful = [at for at in full if not self._is_index(at)]
+        if self._wanted is None and not self._label:
+            if takes_lone_column and not doubtful:
+                doubtful = [at for at in full if not INDEX_NAME.fullmatch(table.heading(at))][-1:]
+            if (len(doubtful) == 1 and takes_lone_column) or (
+                len(doubtful) > 1 and is_one_hot(table.numbers(doubtful))
+            ):
+                self._take_label(doubtful)
+            elif doubtful:
+                titles = listed([table.title(at) for at in doubtful])
+                finding = f"no column is named as the label, but these may hold it: {titles}."
+                raise self._unclear(finding, [*map(self._choice, doubtful[:5]), "none"])
+        elif self._wanted is None and not allows_numbers:
+            for at in doubtful:
+                if not table.is_text(at) and not INDEX_NAME.fullmatch(table.heading(at)):
+                    finding = f"the column {table.title(at)} is no pixel, and may hold the labels."
+                    raise self._unclear(finding, [self._choice(self._label[0]), self._choice(at)])
+        self._job.leave_out("columns", [table.title(at) for at in self.others])
+
+    def _labels(self) -> Labels | None:
+        table = self._table
+        if len(self._label) == 1:
+            column = self._label[0]
+            origin = f"the column {table.title(column)}"
+            classes = table.classes.get(column)
+            return Labels(table.name, origin, table.cells(column), classes, table.lines())
+        if not self._label:
+            return None
+        names = tuple(table.heading(at) for at in self._label)
+        has_names = len(set(map(pattern_of, names))) > 1
+        classes = Classes(len(names), names if has_names else None)
+        origin = f"{len(names)} one-hot columns"
+        return Labels(table.name, origin, table.numbers(self._label).argmax(axis=1), classes)
+
+    def only_labels(self) -> tuple[Labels | None, Array | None]:
+        """Return the labels and the splits in a table that has no images."""
+        self._take_label(self._named_label())
+        row_splits = self._row_splits() if len(self.others) + len(self._label) > 1 else None
+        self._settle_others(takes_lone_column=True, allows_numbers=True)
+        return self._labels(), row_splits
+
+    def part(self, split: str | None) -> Part:
+        """Return the images of the table, with their labels."""
+        table = self._table
+        self._take_label(self._named_label())
+        if table.packed is None:
+            pixels = set(named_like_pixels(table.header))
+            if not pixels:
+                pixels = {at for at in self.others if not table.is_text(at)}
+                pixels -= {at for at in pixels if INDEX_NAME.fullmatch(table.heading(at))}
+            self._pixels = [at for at in self.others if at in pixels]
+            self.others = [at for at in self.others if at not in pixels]
+        row_splits = self._row_splits()
+        if table.packed is None:
+            self._trim_pixels()
+        self._settle_others(takes_lone_column=not table.header, allows_numbers=False)
+        patterns = {pattern_of(table.heading(at)) for at in self._pixels}
+        if len(patterns) == 1 and min(patterns).count("0") == 1:  # "p10" may stand before "p2".
+            self._pixels.sort(key=lambda at: sort_key(table.heading(at)))
+        images = table.packed or table.images(self._pixels)
+        if len(images.shape) == 2 and not self._job.options.shape:
+            count = images.shape[1]
+            if not is_square(count):
+                cause = f"its rows of {count} pixels are no square. Give {shape_example(count)}."
+                raise DatasetError._about(table.name, cause)
+            images = images._replace(shape=(table.count, math.isqrt(count), math.isqrt(count)))
+        return Part(split, images, self._labels(), row_splits=row_splits)
+
+
+def _looks_like_labels(values: Array) -> bool:
+    seen, counts = np.unique(values, return_counts=True)
+    if len(values) < _MIN_GUESSED_ROWS or not np.isfinite(seen).all() or (seen % 1).any():
+        return False
+    is_small = -1 <= seen[0] <= seen[-1] <= _MAX_GUESSED_LABEL
+    is_dense = 2 * len(seen) > seen[-1] - seen[0]
+    return bool(is_small and is_dense and counts.max() < 0.9 * len(values))

@@ -1,0 +1,159 @@
+"""A table of any format, taken in block by block, with what is known of each column."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from idxmap._dataset.classes import Classes
+from idxmap._errors import FormatError, IdxError
+from idxmap._exchange.labels import as_number, distinct
+from idxmap._exchange.records import Job, Stored, place_of
+from idxmap._types import Array, DType
+
+LABEL_NAME = re.compile(r"labels?|class|target|y|digit|category", re.IGNORECASE)
+INDEX_NAME = re.compile(
+    r"unnamed: 0(\.\d)?|index|idx|(image_?)?id|row|#|(__index_)?level_0_*|file_?(name)?|image|path",
+    re.IGNORECASE,
+)
+_TYPES = [np.dtype(name) for name in ("u1", "i2", "i4", "f4", "f8")]
+_MIN_FAMILY = 4
+
+
+def pattern_of(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
+
+
+def named_like_pixels(header: Sequence[str]) -> list[int]:
+    """Return the columns whose names differ from several others only in their numbers."""
+    patterns = [pattern_of(name) for name in header]
+    counts = Counter(patterns)
+    return [at for at, each in enumerate(patterns) if "0" in each and counts[each] >= _MIN_FAMILY]
+
+
+def _cast(values: Array, dtype: DType) -> Array:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return values.astype(dtype, copy=False)
+
+
+def _holds(dtype: DType, values: Array) -> bool:
+    if np.can_cast(values.dtype, dtype):
+        return True
+    return bool(((_cast(values, dtype) == values) | (np.isnan(values) & (dtype.kind == "f"))).all())
+
+
+class Table:
+    """The numbers wait in the job's spool. The columns `as_text` are also kept as written."""
+
+    def __init__(
+        self, job: Job, name: str, header: list[str], width: int, as_text: Collection[int] = ()
+    ) -> None:
+        self.name = name
+        self.header = header
+        self.width = width
+        self.count = 0
+        self.empty_cells = np.zeros(width, np.int64)
+        self.word_cells = np.zeros(width, np.int64)
+        self.dtype: DType | None = None
+        """The type of the pixels, if the source declares one."""
+        self.classes: dict[int, Classes] = {}
+        """For each column whose classes the source lists."""
+        self.packed: Stored | None = None
+        """The images, if each is in one cell. That column counts as empty and has no name."""
+        self.has_pictures = False
+        self._job = job
+        self._places: list[int] = []
+        self._lines: list[Array] = []
+        self._texts: dict[int, list[Array]] = {column: [] for column in as_text}
+        self._first_words: dict[int, tuple[int, str]] = {}  # A row and its cell, for each column.
+
+    def add(self, numbers: Array, texts: dict[int, list[str]], lines: Sequence[int] = ()) -> None:
+        """Take some rows. The cells of the columns in `texts` go into `numbers`, if they can."""
+        for column, cells in texts.items():
+            spellings, codes = distinct(cells)
+            values = [as_number(text) for text in spellings]
+            is_number = np.array([value is not None for value in values], bool)[codes]
+            is_empty = np.array([not text for text in spellings], bool)[codes]
+            numbers[:, column] = np.array([value or 0 for value in values])[codes]
+            self.empty_cells[column] += is_empty.sum()
+            self.word_cells[column] += (~is_number & ~is_empty).sum()
+            if not is_number.all():
+                row = int(is_number.argmin())
+                self._first_words.setdefault(column, (self.count + row, cells[row]))
+            if column in self._texts:
+                self._texts[column].append(np.array(spellings, object)[codes])
+        narrowest = next(dtype for dtype in _TYPES if _holds(dtype, numbers[:1]))
+        if _holds(narrowest, numbers):
+            numbers = _cast(numbers, narrowest)
+        self._places.append(self._job.keep(np.ascontiguousarray(numbers)))
+        if lines:
+            self._lines.append(np.array(lines))
+        self.count += len(numbers)
+
+    def lines(self) -> Array | None:
+        return np.concatenate(self._lines) if self._lines else None
+
+    def heading(self, column: int) -> str:
+        return self.header[column] if column < len(self.header) else ""
+
+    def title(self, column: int) -> str:
+        """Return what to call a column in a message."""
+        return repr(self.heading(column)) if self.heading(column) else f"number {column}"
+
+    def is_text(self, column: int) -> bool:
+        return bool(2 * self.word_cells[column] > self.count - self.empty_cells[column])
+
+    def cells(self, column: int) -> Array:
+        if column in self._texts:
+            return np.concatenate([np.empty(0, object), *self._texts[column]])
+        self._require_numbers([column])
+        return self.numbers([column])[:, 0]
+
+    def numbers(self, columns: list[int]) -> Array:
+        """Return a few columns, with 0 for each cell that is no number."""
+        return np.concatenate([np.empty((0, len(columns))), *self._pieces(columns)])
+
+    def _pieces(self, columns: list[int]) -> Iterator[Array]:
+        is_run = columns == list(range(columns[0], columns[-1] + 1))
+        wanted = slice(columns[0], columns[-1] + 1) if is_run else columns
+        for block in self._job.kept(self._places):
+            yield block[:, wanted].copy() if len(columns) < _MIN_FAMILY else block[:, wanted]
+
+    def _no_number(self, row: int, column: int, cell: str) -> IdxError:
+        found = repr(cell[:40]) if cell else "nothing"
+        cause = f"expected a number in the column {self.title(column)}, found {found}."
+        place = place_of(row, self.lines())
+        return FormatError._about(self.name, f"{place}: {cause} Mend or remove that row.")
+
+    def _require_numbers(self, columns: list[int]) -> None:
+        faults = [(self._first_words[at], at) for at in columns if at in self._first_words]
+        if faults:
+            (row, cell), column = min(faults)
+            raise self._no_number(row, column, cell)
+
+    def _keeps_declared_type(self, piece: Array) -> bool:
+        if self.dtype == np.float32:  # It was written with nine digits.
+            return np.allclose(_cast(piece, np.dtype("f4")), piece, 5.1e-9, 0, equal_nan=True)
+        return self.dtype is not None and _holds(self.dtype, piece)
+
+    def images(self, columns: list[int]) -> Stored:
+        """Return these columns in the declared type, or else in the first that holds them."""
+        self._require_numbers(columns)
+        types = _TYPES
+        declared = self.dtype
+        start = 0
+        for piece in self._pieces(columns):
+            if self.dtype is None and piece.dtype.kind == "f" and not np.isfinite(piece).all():
+                row, at = np.argwhere(~np.isfinite(piece))[0]
+                raise self._no_number(start + row, columns[at], str(piece[row, at]))
+            types = [dtype for dtype in types if _holds(dtype, piece)]
+            if not self._keeps_declared_type(piece):
+                declared = None
+            start += len(piece)
+        dtype = types[0] if declared is None else declared
+
+        def pieces() -> Iterator[Array]:
+            return (_cast(piece, dtype) for piece in self._pieces(columns))
+
+        return Stored(self.name, dtype, (self.count, len(columns)), pieces)
