@@ -195,7 +195,7 @@ def test_keras_layout(tmp_path, save):
     assert_same(test.images, big[:2])
     assert (train.labels[:4].tolist(), train.num_classes) == ([0, 1, 2, 0], 6)
     with pytest.raises(DatasetError, match="splits of its own"):
-        import_dataset(tmp_path / "a.npz", tmp_path / "other", "test")
+        import_dataset(tmp_path / "a.npz", tmp_path / "other", "extra")
 
 
 @pytest.mark.parametrize(
@@ -267,12 +267,6 @@ def test_a_damaged_npz_gives_no_value(tmp_path):
     assert_equal(open_dataset(tmp_path / "out"), DATASETS["plain"])
 
 
-def test_arrays_that_are_left_out_are_named(tmp_path):
-    np.savez(tmp_path / "a.npz", train_images=IMAGES, train_labels=LABELS, writers=LABELS)
-    with pytest.warns(idxmap.IdxWarning, match="left out: writers"):
-        import_dataset(tmp_path / "a.npz", tmp_path / "out")
-
-
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -291,6 +285,7 @@ def test_bad_options(tmp_path, options, cause):
 
 
 def test_the_commands(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pandas")
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", IMAGES.reshape(12, 16))
     np.save("y.npy", LABELS)
@@ -303,7 +298,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     ]:
         assert run_command(*command.split()) == 0
     assert "images-idx3-ubyte.gz: 12 x 4 x 4 uint8" in capsys.readouterr().out
-    assert_equal(open_dataset("c"), DATASETS["plain"])
+    assert_equal(open_dataset("c", "test"), DATASETS["plain"])
     for command, cause in [
         ("export a a.csv", "Use --force"),
         ("import a.csv b", "Use --force"),
@@ -320,6 +315,8 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("target", ["a.csv", "a.npz", "a"])
 def test_long_runs_show_progress(tmp_path, monkeypatch, capsys, target):
+    if "csv" in target:
+        pytest.importorskip("pandas")
     clock = itertools.count(time.monotonic(), 10)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

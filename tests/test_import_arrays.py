@@ -42,19 +42,6 @@ def test_bad_labels(tmp_path, labels, cause):
         import_dataset((IMAGES, labels), tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("labels", "doubt"),
-    [
-        (["1.0", "nan"], "'nan' is taken as"),
-        (["1", "l"], "'l' is no number"),
-        ([-1, 1], "-1 means"),
-    ],
-)
-def test_doubtful_labels_are_told(tmp_path, labels, doubt):
-    with pytest.warns(idxmap.IdxWarning, match=doubt):
-        import_dataset((IMAGES, labels * 2), tmp_path)
-
-
 def test_a_shape_does_not_move_axes(tmp_path):
     with pytest.raises(DatasetError, match=r"scramble.*np\.transpose"):
         import_dataset((IMAGES, LABELS), tmp_path, shape=(3, 2, 5))

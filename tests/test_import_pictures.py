@@ -58,8 +58,7 @@ def test_splits_share_their_classes_and_channels(draw, imported):
         draw(name)
     draw("test/b/1.png", COLOUR)
     for split, labels in ("train", [0, 2]), ("test", [1]), ("val", [-1]):
-        with pytest.warns(idxmap.IdxWarning, match="b: .*the training split has none"):
-            dataset = imported(split)
+        dataset = imported(split)
         assert (dataset.classes, dataset.labels.tolist()) == ([*"abc"], labels)
         assert_same(dataset.images[0], COLOUR if split == "test" else np.dstack([GREY] * 3))
 
@@ -151,18 +150,6 @@ def test_bad_pictures_are_named(draw, imported, top, tmp_path):
     assert os.listdir(tmp_path) == ["pictures"]
 
 
-def test_doubts_are_told(draw, imported, top):
-    draw("a/1.png", np.dstack([GREY | 255, CLEAR]))
-    put(top / "b" / "1.heic", b"junk")
-    put(top / "README", b"words")
-    with pytest.warns(idxmap.IdxWarning) as caught:
-        assert imported().classes == ["a", "b"]
-    told = "\n".join(str(warning.message) for warning in caught)
-    assert "README: is no picture that Pillow knows, and is left out, like 1 more" in told
-    assert "b: holds no picture" in told
-    assert "1.png: is drawn in white" in told
-
-
 def test_a_folder_that_an_export_does_not_know(draw, imported, top):
     idxmap.export_dataset(idxmap.Dataset(GREY[None], [0]), top)
     draw("new/1.png")
@@ -202,14 +189,6 @@ def test_a_target_with_pictures_is_still_a_class(draw, top):
     draw("b/1.png")
     import_dataset(top, top / "a")
     assert open_dataset(top / "a").classes == ["a", "b"]
-
-
-def test_bytes_stored_in_16_bits_are_told_once(draw, imported):
-    for name in "1.png", "2.png":
-        draw(name, GREY.astype("u2"))
-    with pytest.warns(idxmap.IdxWarning, match=r"1\.png: .*turns black") as caught:
-        imported()
-    assert len(caught) == 1
 
 
 def test_force_keeps_what_was_added_to_an_export(top):

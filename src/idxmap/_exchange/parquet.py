@@ -31,10 +31,9 @@ def _batches(paths: list[str], columns: list[str] | None) -> Iterator[tuple[str,
     for path in paths:
         try:
             with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                names = names or file.schema_arrow
-                if not names.equals(file.schema_arrow) or _classes(names) != _classes(
-                    file.schema_arrow
-                ):
+                schema = file.schema_arrow
+                first = first or schema
+                if not schema.equals(first) or _classes(schema) != _classes(first):
                     cause = f"has other columns or classes than {paths[0]}. Import it by itself."
                     raise DatasetError._about(path, cause)
                 yield path, schema.empty_table()
