@@ -84,6 +84,27 @@ def export_pictures(request, tmp_path):
     return export
 
 
+@pytest.mark.parametrize("target", ["a.csv", "a.npz", "a"])
+@pytest.mark.parametrize("split", ["test", "val", "extra"])
+def test_the_split_keeps_its_name(tmp_path, split, target):
+    DATASETS["plain"].save(tmp_path / "saved", split)
+    export_dataset(open_dataset(tmp_path / "saved", split), tmp_path / target)
+    assert imported(tmp_path / target, split).split_name == split
+    assert not list(tmp_path.glob("back/train*"))
+    if target.endswith(".npz"):
+        with np.load(tmp_path / target) as arrays:
+            assert_same(arrays[f"x_{split}"], IMAGES)
+            assert_same(arrays[f"y_{split}"], LABELS.astype("i8"))
+
+
+@pytest.mark.parametrize("target", ["out.csv", "out.npz", "out"])
+def test_booleans_stay_booleans(tmp_path, target):
+    export_dataset(Dataset(IMAGES > 127, LABELS), tmp_path / target)
+    back = imported(tmp_path / target)
+    assert_same(back.images, IMAGES > 127)
+    assert back.arrays()[0].max() == 1
+
+
 @pytest.mark.parametrize("names", [["a.csv", "a.csv.gz"], ["a.csv.gz", "a.csv"]])
 def test_two_tables_have_their_own_notes(tmp_path, names):
     datasets = [Dataset(IMAGES, LABELS, classes=classes) for classes in ("abcd", "wxyz")]

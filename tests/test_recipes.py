@@ -1,5 +1,6 @@
 """The code of the tutorial and of the recipes runs as written, and does what the pages say."""
 
+import io
 import itertools
 import multiprocessing
 import os
@@ -341,6 +342,54 @@ def test_own_pictures(code):
     for x, y in batches:
         wanted = np.array([[1, -1, -1], [-1, 1, 1]])[y]
         np.testing.assert_allclose(x[:, 16, 16], wanted, atol=0.1)
+
+
+@recipe("Import from Hugging Face")
+@needs("datasets")
+def test_hugging_face(code, monkeypatch):
+    import datasets
+
+    images = pixels(60, 28, 28)
+    features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=[*"cab"]))
+    columns = {"image": [*map(Image.fromarray, images)], "label": [0, 1, 2] * 20}
+    whole = datasets.Dataset.from_dict(columns, features)
+    splits = datasets.DatasetDict(train=whole.select(range(50)), test=whole.select(range(50, 60)))
+    monkeypatch.setattr(datasets, "load_dataset", lambda name: splits)
+    names = run(code)
+    assert rows(names["train"], names["validation"]) == list(range(50))
+    assert_same(names["test"].images, images[50:])
+    assert names["test"].labels.tolist() == columns["label"][50:]
+    assert names["test"].classes == [*"cab"]
+
+
+def openml_arrays(images, labels):
+    """What scikit-learn's own parser makes of a file in the form of mnist_784."""
+    from sklearn.datasets._arff_parser import load_arff_from_gzip_file
+
+    names = [f"pixel{at}" for at in range(1, 785)]
+    columns = {name: {"index": at} for at, name in enumerate([*names, "class"])}
+    lines = ["@relation digits", *(f"@attribute {name} real" for name in names)]
+    lines += ["@attribute class {0,1,2,3,4,5,6,7,8,9}", "@data"]
+    lines += [",".join(map(str, row)) for row in np.c_[images.reshape(-1, 784), labels]]
+    file = io.BytesIO("\n".join(lines).encode())
+    shape = (len(labels), len(columns))
+    return load_arff_from_gzip_file(file, "liac-arff", "numpy", columns, names, ["class"], shape)[
+        :2
+    ]
+
+
+@recipe("Import from OpenML")
+@needs("sklearn")
+def test_openml(code, monkeypatch):
+    images = pixels(50, 28, 28)
+    labels = np.arange(50) * 7 % 10
+    x, y = openml_arrays(images, labels)
+    chosen = np.arange(10_050) % 50
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda *_, **__: (x[chosen], y[chosen]))
+    names = run(code)
+    assert rows(names["train"], names["validation"]) == list(range(50))
+    assert_same(names["test"].images, images[chosen[50:]])
+    assert names["test"].labels.tolist() == labels[chosen[50:]].tolist()
 
 
 def test_every_recipe_has_a_test():

@@ -3,8 +3,12 @@
 import io
 import math
 import os
+import re
+import struct
 import warnings
+import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from typing import IO, NamedTuple, TypeAlias
 
@@ -22,6 +26,12 @@ _MAX_PIXELS = 150_000_000
 # Pillow knows these, but has no decoder for them or would run another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 _ORIENTATION_KEYS = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
+_BARE_PNG = re.compile(
+    rb"\x89PNG\r\n\x1a\n\0\0\0\r(?P<header>IHDR(?P<size>.{8})\x08(?P<kind>[\x00\x02])\0\0\0)"
+    rb"(?P<checksum>.{4})(?P<length>.{4})IDAT",
+    re.DOTALL,
+)
+_SMALL_BYTES = 4096
 _PHOTOMETRIC_TAG = 262
 _ORIENTATION_TAG = 274
 _TURNS = {
@@ -117,10 +127,35 @@ def _load_whole(image: Image.Image, file: IO[bytes]) -> bool:
     return True
 
 
-def _decode(file: PictureFile, name: str) -> _Decoded:
-    if isinstance(file, str):
-        with io.FileIO(file) as opened:
-            file = io.BytesIO(opened.readall())
+def _small_bare_png(content: bytes) -> Image.Image | None:
+    """Decode a sound PNG of nothing but 8-bit pixels, in half the time that Image.open needs."""
+    match = _BARE_PNG.match(content)
+    if not match or zlib.crc32(match["header"]) != int.from_bytes(match["checksum"]):
+        return None
+    end = match.end() + int.from_bytes(match["length"])
+    if end > _SMALL_BYTES or content[end + 8 : end + 12] != b"IEND":
+        return None
+    data = content[match.end() : end]
+    width, height = struct.unpack(">II", match["size"])
+    mode = "L" if match["kind"] == b"\0" else "RGB"
+    with suppress(zlib.error, ValueError):
+        is_small = 0 < width * height <= _SMALL_BYTES  # It is inflated twice.
+        if is_small and len(zlib.decompress(data)) == height * (1 + width * len(mode)):
+            return Image.frombytes(mode, (width, height), data, "zip", mode)
+    return None
+
+
+def _decode(source: PictureFile, name: str) -> _Decoded:
+    if isinstance(source, str):
+        with io.FileIO(source) as opened:
+            content = opened.readall()
+    else:
+        source.seek(0)
+        content = source.read()
+    image = _small_bare_png(content)
+    if image is not None:
+        return _Decoded(image, white_is_zero=False, lost_low_bytes=False)
+    file = io.BytesIO(content)
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's are about size and EXIF.
             image = Image.open(file, formats=_formats())
