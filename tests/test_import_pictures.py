@@ -247,3 +247,10 @@ def test_force_replaces_an_unlabelled_export(imported, top):
     for count in 3, 1:
         idxmap.export_dataset(idxmap.Dataset(pixels(count, 6, 5)), top, force=True)
     assert len(imported()) == 1
+
+
+def test_a_folder_that_only_wraps_a_splits_pictures(draw, imported):
+    for name in "train/n1/images/1.png", "train/n2/images/1.png", "val/images/1.png":
+        draw(name)
+    with pytest.raises(DatasetError, match=r"val.images: would become a class"):
+        imported()

@@ -136,7 +136,9 @@ def npz_parts(job: Job, name: str, members: dict[str, Stored]) -> list[Part]:
     ranks = [_rank(member) for member in by_rank]
     has_images = bool(found) and all("images" in roles for roles in found.values())
     if not has_images and ranks[1:] in ([], [1]) and ranks and ranks[0] > 1:
-        return [array_part(job, None, *by_rank)]
+        found = {None: dict(zip(("images", "labels"), by_rank, strict=False))}
+        others = []
+        has_images = True
     has_other_labels = any(parse_name(key).role == "labels" or "class" in key for key in others)
     lacks_labels = has_other_labels and not any("labels" in roles for roles in found.values())
     if not has_images or lacks_labels or (None in found and len(found) > 1):

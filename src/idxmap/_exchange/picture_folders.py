@@ -14,6 +14,7 @@ from idxmap._exchange.picture import is_picture
 from idxmap._exchange.records import Job, listed, split_in
 
 _BY_SYSTEMS = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
+_WRAPPER = re.compile(r"images?|imgs?|data|test|unknown|unlabell?ed", re.IGNORECASE)
 _TABLE = re.compile(r".*\.(csv|tsv|parquet)(\.gz)?|.*labels?\.(txt|npy)", re.IGNORECASE)
 
 
@@ -116,8 +117,22 @@ class Finder:
                 self._refuse_table_of_labels(top)
             for own in found.values():
                 self._require_classes(own)
+            _refuse_wrappers(list(found.values()))
         self._job.leave_out("files that are no pictures", sorted(set(self._strangers)))
         return found
+
+
+def _refuse_wrappers(splits: list[list[Group]]) -> None:
+    """Refuse a split's only folder if it just wraps the pictures, as "val/images" does."""
+    classes = {group.name for groups in splits if len(groups) > 1 for group in groups}
+    for first, *others in splits:
+        is_wrapper = not others and _WRAPPER.fullmatch(first.name or "")
+        if is_wrapper and classes and first.name not in classes:
+            cause = (
+                "would become a class that the other splits lack. Import each split by itself: "
+                "this folder as it is, or with its table of labels."
+            )
+            raise DatasetError._about(first.folder, cause)
 
 
 def _has_only_folders(group: Group) -> bool:
