@@ -22,6 +22,7 @@ from idxmap._io.staging import Stage, staged
 from idxmap._types import StrPath
 
 _CSV_SUFFIXES = tuple(f".csv{suffix}" for suffix in ("", *SUFFIXES))
+_MINUS_ZERO = re.compile(r",-0(?=[,\n])")  # Read as a whole number, it would lose its sign.
 _FLOAT_FORMATS = {"float32": "%.9g", "float64": "%r"}  # Enough digits to give the same value.
 
 
@@ -42,7 +43,8 @@ def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
         file.write(table_header(width))
         for piece in image_pieces(samples, name):
             rows = piece.reshape(len(piece), width)
-            file.write("".join(line % (next(labels), *row.tolist()) for row in rows).encode())
+            text = "".join(line % (next(labels), *row.tolist()) for row in rows)
+            file.write(_MINUS_ZERO.sub(",-0.0", text).encode())
 
 
 def _new_member(archive: zipfile.ZipFile, key: str) -> IO[bytes]:
