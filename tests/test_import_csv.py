@@ -122,13 +122,14 @@ def test_names_as_labels(imported, header):
         ([[*NAMES, "Ziffer"], *LAST], "'Ziffer' or", {"label_column": "Ziffer"}, LABELS),
         (behind(["fold", *LABELS % 3], KAGGLE), "'label' or", {"label_column": "label"}, LABELS),
         (behind(["", *LABELS], [NAMES, *BARE]), "=0 or", {"label_column": 0}, LABELS),
+        ([[*row, ""] for row in BARE], "'none'", {"label_column": "none"}, [-1] * 30),
         (CORNERS, "'first'", {"label_column": "first"}, [5] * 10),
         ([[0, *r[1:-1], 0] for r in FIRST], "'last'", {"label_column": -1}, [0] * 30),
         ([[*r[:-2], r[-2] % 2, r[-1] % 2] for r in FIRST], "'first'", {"label_column": 0}, LABELS),
         ([r[:13] for r in KAGGLE], r"shape=\(2, 2, 3\)", {"shape": (2, 2, 3)}, LABELS),
         ([r[:15] for r in FIRST], r"shape=\(2, 7\)", {"shape": (2, 7)}, LABELS),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_is_ambiguous_names_the_option_that_settles_it(
     imported, rows, advice, options, labels

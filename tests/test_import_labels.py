@@ -30,8 +30,8 @@ def test_a_later_split_uses_the_folders_classes():
 
 def test_signs_are_two_classes():
     import_dataset((IMAGES, [-1, 1, 1, -1]), "out")
-    import_dataset((IMAGES[:1], [-1]), "out", "test")
-    assert (labels(), labels("test")) == ([0, 1, 1, 0], [0])
+    import_dataset((IMAGES[:1], [1]), "out", "test")
+    assert (labels(), labels("test")) == ([0, 1, 1, 0], [1])
 
 
 @pytest.mark.parametrize(

@@ -119,9 +119,13 @@ class Columns:
         has_words = any(table.is_text(at) and not table.empty_cells[at] for at in self.others)
         is_open = not self._label and self._wanted is None
         surplus = self._surplus(len(self._pixels))
-        if surplus > (is_open and not has_words) and self._never_repeats(self._pixels[0]):
+        needs_label = is_open and not has_words
+        if needs_label < surplus <= 2 and self._never_repeats(self._pixels[0]):
             self._job.leave_out("an index", [f"the column {table.title(self._pixels.pop(0))}"])
             surplus -= 1
+        if needs_label and not (surplus or table.header) and table.empty_cells[-1] == table.count:
+            finding = "its last column is empty, so it may lack either a pixel or the labels."
+            raise self._unclear(finding, ["none"])
         if surplus == 1 and is_open:
             self._take_label([self._label_at_an_end()])
         elif 1 < surplus < len(self._pixels) and is_open:

@@ -108,7 +108,7 @@ def _parse(
             sep=separator,
             decimal=decimal,
             header=None,
-            dtype=dict.fromkeys(as_text, object),
+            converters=dict.fromkeys(as_text, str),  # `dtype` is slow in wide tables.
             na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,

@@ -21,7 +21,7 @@ from idxmap._format.read import peek_header
 from idxmap._format.write import checked_array
 from idxmap._types import Array
 
-_START_BYTES = 1 << 20
+_START_BYTES = 1 << 18
 
 
 def _shards(top: str) -> list[str]:

@@ -40,7 +40,9 @@ def _cast(values: Array, dtype: DType) -> Array:
 def _holds(dtype: DType, values: Array) -> bool:
     if np.can_cast(values.dtype, dtype):
         return True
-    return bool(((_cast(values, dtype) == values) | (np.isnan(values) & (dtype.kind == "f"))).all())
+    if dtype.kind != "f" and not np.array_equal(_cast(values[:1], dtype), values[:1]):
+        return False  # Most that do not fit show it at once.
+    return np.array_equal(_cast(values, dtype), values, equal_nan=dtype.kind == "f")
 
 
 class Table:
@@ -133,7 +135,7 @@ class Table:
             raise self._no_number(row, column, cell)
 
     def _keeps_declared_type(self, piece: Array) -> bool:
-        if self.dtype == np.float32:  # It was written with nine digits.
+        if self.dtype == np.float32:  # An export has nine digits.
             return np.allclose(_cast(piece, np.dtype("f4")), piece, 5.1e-9, 0, equal_nan=True)
         return self.dtype is not None and _holds(self.dtype, piece)
 
