@@ -1,16 +1,23 @@
 """Stand-ins in a DataLoader against torchvision's own classes in the same one."""
 
+import contextlib
 import multiprocessing
+import random
 import re
+import threading
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pytest
-from helpers import pixels, put
+from helpers import pixels, posix_only, put, run_python
+
+import idxmap
 
 torch = pytest.importorskip("torch")
 vision = pytest.importorskip("torchvision")
 v2 = pytest.importorskip("torchvision.transforms.v2")
+Image = pytest.importorskip("PIL.Image")
 adapter = pytest.importorskip("idxmap.torch")
 v1, data = vision.transforms, torch.utils.data
 BILINEAR = v1.InterpolationMode.BILINEAR
@@ -40,6 +47,10 @@ def described(value):
         return type(value), value.dtype, tuple(value.shape), bits.numpy().tobytes()
     if isinstance(value, list | tuple):
         return type(value), [*map(described, value)]
+    if isinstance(value, dict):
+        return type(value), described(list(value.items()))
+    if isinstance(value, Image.Image):
+        return type(value), value.mode, value.size, value.tobytes()
     return type(value), value
 
 
@@ -47,8 +58,10 @@ def assert_no_difference(program):
     """`program(module)` gives batches, from torchvision's datasets or from ours."""
     results = []
     for module in adapter, vision.datasets:
-        torch.manual_seed(0)
-        results.append((described(list(program(module))), described(torch.get_rng_state())))
+        for seed in torch.manual_seed, np.random.seed, random.seed:
+            seed(0)
+        made = list(program(module))
+        results.append(described([made, torch.get_rng_state(), np.random.rand(), random.random()]))
     assert results[0] == results[1]
 
 
@@ -99,10 +112,11 @@ def test_single_samples_are_noticed(root, only_native):
 
 
 def test_the_default_loader_gets_the_batch_unsplit(root, monkeypatch):
-    monkeypatch.setattr(torch, "unbind_copy", lambda *_: pytest.fail("split"))
     part, _ = data.random_split(
         data.Subset(adapter.MNIST(root, transform=usual()), range(40)), [30, 10]
     )
+    part[0]  # The trial of the plan splits a batch.
+    monkeypatch.setattr(torch, "unbind_copy", lambda *_: pytest.fail("split"))
     assert sum(len(y) for _, y in data.DataLoader(part, 8)) == 30
 
 
@@ -117,29 +131,261 @@ def hooked():
     return transform
 
 
-@pytest.mark.parametrize(
-    ("steps", "reason"),
-    [
-        ([v1.RandomAffine(15), v1.ToTensor()], "RandomAffine needs fuse=True"),
-        ([v1.Resize(9), v1.ToTensor()], "Resize needs fuse=True"),
-        ([v1.ToTensor(), v1.Lambda(torch.flatten)], "Lambda is not a known step"),
-        ([v1.ToTensor(), torch.flatten], "flatten is not a known step"),
-        ([Inverted()], "Inverted is not a known step"),
-        ([v1.ToTensor(), hooked()], "Normalize is not a known step"),
-        ([v1.Pad(2, padding_mode="edge"), v1.ToTensor()], "Pad .*padding_mode=edge"),
-        ([v1.ToTensor(), v2.Normalize([0, 1, 2], [1, 1, 1])], "number of channels"),
-    ],
-    ids=range(8),
-)
-def test_other_steps_go_image_by_image(root, steps, reason):
+def on_pillow(image):
+    """Writes into the image, which only works if it is Pillow's and its own."""
+    assert type(image) is Image.Image
+    image.load()[0, 0] = image.getpixel((3, 2))
+    return image
+
+
+def noisy(x):
+    return x + torch.rand(1) + np.random.rand() + random.random()
+
+
+def layout_and_sum(x):
+    return torch.tensor([x.is_contiguous(), (x / 7).sum()])
+
+
+CROP = v1.RandomCrop(16, 2)
+FLOATS = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+COLOUR = v1.Normalize((0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
+# The steps, and what the repr says of the batches.
+PIPELINES = [
+    ([v1.Resize(9), usual()], "native$"),
+    ([v1.RandomAffine(15), v1.Compose([CROP, v1.Compose([usual()])])], "native$"),
+    ([v1.Grayscale(3), v1.RandomResizedCrop(12), v1.ToTensor(), COLOUR, v1.Pad(1, 2)], "native$"),
+    ([v2.RGB(), v2.RandomHorizontalFlip(), *FLOATS], "native$"),
+    ([v1.Pad(2, padding_mode="edge"), v1.ToTensor()], "native$"),
+    ([v1.ToTensor(), CROP, v1.RandomVerticalFlip(), v1.Normalize(1, 2)], "native$"),
+    ([v2.ToImage(), v2.RandomCrop(16, 3, padding_mode="reflect"), FLOATS[1]], "native$"),
+    ([usual(), v1.RandomHorizontalFlip(), v1.RandomCrop(9)], "native$"),
+    ([usual(), CROP], "up to Normalize, since RandomCrop .*tensor. With fuse=True"),
+    ([v1.ToTensor(), v1.Resize(9), v1.Normalize(1, 2)], "up to ToTensor, since Resize"),
+    ([v1.ToTensor(), v1.RandomErasing(value="random")], "since RandomErasing [^.]*$"),
+    ([v1.ToTensor(), v1.RandomErasing(), torch.flatten], "since RandomErasing [^.]*$"),
+    ([v1.ToTensor(), v1.Lambda(torch.flatten)], "native up to ToTensor, since Lambda is not a"),
+    ([usual(), lambda x: x.view(-1)[torch.arange(339, -1, -1)]], "native up to Normalize"),
+    ([v1.ToTensor(), torch.bernoulli], "native up to ToTensor, since bernoulli is not a"),
+    ([v1.ToTensor(), lambda x: x.gt_(0.5), v1.Normalize(1, 2)], "native up to ToTensor"),
+    ([v1.ToTensor(), lambda x: (x, {"twice": 2 * x})], "native up to ToTensor"),
+    ([*FLOATS, lambda x: (x, x.flip(1)), v2.Normalize([1], [2])], "native up to ToDtype"),
+    ([CROP, usual(), noisy], "image by image, native up to Normalize, since noisy"),
+    ([v1.Resize(20), on_pillow, usual()], "native up to Resize, since on_pillow"),
+    ([v2.RGB(), CROP, on_pillow, *FLOATS], "native up to RandomCrop, since on_pillow"),
+    ([lambda image: image.convert("RGB"), v1.ToTensor(), COLOUR], "image by image, since <lambda>"),
+    ([lambda image: image.convert("1"), usual()], "image by image, since <lambda>"),
+    ([v1.ColorJitter(0.5), CROP, *FLOATS], "image by image, since ColorJitter is not a"),
+    ([np.array, v1.ToTensor()], "image by image, since array"),
+    ([v1.ToTensor(), v1.CenterCrop(9), layout_and_sum], "native up to CenterCrop"),
+    ([v2.RGB(), *FLOATS, layout_and_sum], "native up to ToDtype"),
+    ([v1.ToTensor(), CROP, v1.RandomHorizontalFlip(), layout_and_sum], "native up to RandomCrop"),
+    ([Inverted()], "image by image, since Inverted is not a known step"),
+    ([v1.ToTensor(), hooked()], "up to ToTensor, since Normalize is not a known step"),
+    ([v1.ToTensor(), v2.Normalize([0, 1, 2], [1, 1, 1])], "number of channels"),
+]
+each_pipeline = pytest.mark.parametrize(("steps", "words"), PIPELINES, ids=range(len(PIPELINES)))
+
+
+@each_pipeline
+def test_any_pipeline_in_batches_and_singly(root, steps, words):
+    for compose in v1.Compose, v2.Compose:
+        transform = compose(steps)
+        assert re.search(f"Batches: .*{words}", repr(adapter.MNIST(root, transform=transform)))
+
+        def program(module, transform=transform):
+            dataset = module.MNIST(root, transform=transform)
+            yield from data.DataLoader(dataset, 16, True)
+            yield from data.DataLoader(dataset, 3, sampler=[4, 2, 0, 7, -1, 7], collate_fn=list)
+            yield from (dataset[index] for index in (3, -2, np.int8(5), torch.tensor(49)))
+
+        assert_no_difference(program)
+
+
+@each_pipeline
+def test_fuse_true_is_advised_only_where_it_works(root, steps, words):
     transform = v1.Compose(steps)
-    assert re.search(
-        f"image by image, since .*{reason}", repr(adapter.MNIST(root, transform=transform))
-    )
-    assert_no_difference(lambda m: data.DataLoader(m.MNIST(root, transform=transform), 16, True))
-    if "fuse" not in reason:
-        with pytest.raises(ValueError, match=f"fuse=True, but .*{reason}"):
+    said = repr(adapter.MNIST(root, transform=transform))
+    if said.endswith("Batches: native") or "fuse=True" in said:
+        fused = adapter.MNIST(root, transform=transform, fuse=True)
+        assert repr(fused).endswith("Batches: native")
+        assert sum(len(y) for _, y in data.DataLoader(fused, 16)) == 50
+    else:
+        with pytest.raises(ValueError, match=r"fuse=True, but \S+ (is not|changes)"):
             adapter.MNIST(root, transform=transform, fuse=True)
+
+
+@each_pipeline
+def test_torch_dataset_gives_a_transform_what_torchvision_does(root, steps, words):
+    options = {"transform": v1.Compose(steps), "target_transform": float}
+
+    def program(module):
+        if module is adapter:
+            dataset = adapter.TorchDataset(idxmap.open_dataset(root / "MNIST")[::-2], **options)
+        else:
+            dataset = data.Subset(module.MNIST(root, **options), range(49, -1, -2))
+        yield from data.DataLoader(dataset, 8, True)
+        yield dataset[-1]
+
+    assert_no_difference(program)
+
+
+@pytest.mark.parametrize("transform", [None, v1.Resize(9), v1.Compose([v2.RGB(), CROP])], ids=str)
+def test_pillow_images_as_samples(root, transform):
+    def program(module):
+        dataset = module.MNIST(root, transform=transform)
+        yield from dataset
+        yield from data.DataLoader(dataset, 8, collate_fn=list)
+        dataset[0][0].paste(9, (0, 0, 5, 5))
+        yield dataset.data
+
+    assert_no_difference(program)
+
+
+def test_known_steps_are_not_called_for_each_sample(root, monkeypatch):
+    """Neither those before an unknown step, nor `ToTensor` and `Normalize` after it."""
+    transform = v1.Compose([v1.Resize(20), on_pillow, usual()])
+    dataset = adapter.MNIST(root, transform=transform)
+    first = dataset[0]
+    for function in "resize", "to_tensor", "normalize":
+        monkeypatch.setattr(v1.functional, function, lambda *_: pytest.fail("called"))
+    assert described(dataset[0]) == described(first)
+    for wrapped in dataset, dataset + dataset, Forwarding(dataset):
+        assert len(list(data.DataLoader(wrapped, 10))) == len(wrapped) / 10
+
+
+@pytest.mark.parametrize("first", [v1.Resize(20), CROP], ids=["fixed", "random"])
+def test_the_programs_functions_are_called_as_torchvision_calls_them(root, first):
+    def program(module):
+        calls = []
+
+        def note(value):
+            calls.append(value if isinstance(value, int) else value.clone())
+            if len(calls) == 40:
+                raise IndexError("the program's own")
+            return noisy(value)
+
+        for tail in [note], []:
+            transform = v1.Compose([first, v1.ToTensor(), *tail])
+            dataset = module.MNIST(root, transform=transform, target_transform=note)
+            repr(dataset)
+            with contextlib.suppress(IndexError):
+                yield from data.DataLoader(dataset, 8)
+        yield calls
+
+    assert_no_difference(program)
+
+
+def test_a_patched_method_is_not_tried(root, monkeypatch):
+    calls = []
+    monkeypatch.setattr(v1.Normalize, "forward", lambda _, x: calls.append(x) or x)
+    list(data.DataLoader(adapter.MNIST(root, transform=usual()), 8))
+    assert len(calls) == 50
+
+
+def test_an_error_of_a_known_step_is_torchvisions(root):
+    transform = v1.Compose([v1.RandomHorizontalFlip(), v1.RandomCrop(30), v1.ToTensor()])
+    for module in adapter, vision.datasets:
+        with pytest.raises(ValueError, match="Required crop size"):
+            next(iter(data.DataLoader(module.MNIST(root, transform=transform), 8)))
+
+
+@pytest.mark.parametrize("fuse", [None, True])
+def test_planning_leaves_the_generator_to_other_threads(root, monkeypatch, fuse):
+    """Another thread draws while a step is on trial."""
+    drawn = []
+    normalize = v1.functional.normalize
+
+    def interrupted(*arguments):
+        thread = threading.Thread(target=lambda: drawn.append(torch.rand(1)))
+        thread.start()
+        thread.join()
+        return normalize(*arguments)
+
+    monkeypatch.setattr(v1.functional, "normalize", interrupted)
+    transform = v1.Compose([v1.RandomAffine(9), v1.RandomResizedCrop(9), usual()])
+    torch.manual_seed(0)
+    assert repr(adapter.MNIST(root, transform=transform, fuse=fuse)).endswith("native")
+    drawn.append(torch.rand(1))
+    assert len(drawn) > 1
+    torch.manual_seed(0)
+    assert drawn == [torch.rand(1) for _ in drawn]
+
+
+def test_datasets_that_share_a_transform(root):
+    def program(module):
+        transform = v1.Compose([CROP, usual()])
+        both = [module.MNIST(root, train, transform) for train in (True, False)]
+        for size in 16, 9:
+            transform.transforms[0] = v1.RandomCrop(size)
+            yield from zip(*(data.DataLoader(each, 8, True) for each in both), strict=True)
+            yield from data.DataLoader(data.StackDataset(*both), 8)
+            yield from data.DataLoader(data.ConcatDataset(both), 8, True)
+
+    assert_no_difference(program)
+
+
+def test_a_transform_that_is_replaced_for_each_sample(root):
+    def program(module):
+        dataset = module.MNIST(root)
+        for step in range(600):
+            if step < 300:
+                dataset.transform = v1.Compose([v1.RandomRotation((step, step)), v1.ToTensor()])
+            yield dataset[step % 50]
+
+    assert_no_difference(program)
+
+
+def summed(batch, collate_fn_map):
+    return sum(batch[1:], batch[0])
+
+
+@pytest.mark.parametrize(
+    "kind", [tuple, int, torch.Tensor, vision.tv_tensors.Image, (str, Sequence)], ids=str
+)
+def test_the_programs_own_rules_of_collation(root, monkeypatch, kind):
+    monkeypatch.setitem(data._utils.collate.default_collate_fn_map, kind, summed)
+    assert_no_difference(lambda m: data.DataLoader(m.MNIST(root, transform=v2.ToImage()), 8))
+
+
+def test_a_rule_of_collation_from_before_the_import(root):
+    code = """
+        import sys, torch
+        torch.utils.data._utils.collate.default_collate_fn_map[int] = lambda batch, **_: "own"
+        import idxmap, idxmap.torch
+        dataset = idxmap.torch.TorchDataset(idxmap.open_dataset(sys.argv[1]))
+        print(next(iter(torch.utils.data.DataLoader(dataset, 4)))[1])
+    """
+    assert run_python(code, root / "MNIST").strip() == "own"
+
+
+@pytest.mark.parametrize("fuse", [None, False])
+def test_indices_as_an_iterator(root, fuse):
+    def program(module):
+        options = {"fuse": fuse} if module is adapter else {}
+        dataset = module.MNIST(root, transform=v1.Compose([CROP, usual()]), **options)
+        drawing = (int(torch.randint(50, ())) for _ in range(4))
+        return data.DataLoader(dataset, batch_sampler=[iter([3, 1]), iter([2, -1]), drawing])
+
+    assert_no_difference(program)
+
+
+def test_fuse_true_draws_nothing_if_nothing_is_random(root):
+    def program(module):
+        options = {"fuse": True} if module is adapter else {}
+        resized = module.MNIST(root, transform=v1.Compose([v1.Resize(25), usual()]), **options)
+        yield from data.DataLoader(resized, 8)
+        resized.transform = v1.Compose([usual(), v1.Resize(25)])
+        yield from (x.shape for x, _ in data.DataLoader(resized, 8))
+
+    assert_no_difference(program)
+
+
+def test_fuse_true_leaves_single_samples_torchvisions_draws(root):
+    def program(module):
+        options = {"fuse": True} if module is adapter else {}
+        return module.MNIST(root, transform=v1.Compose([CROP, usual()]), **options)
+
+    assert_no_difference(program)
 
 
 def filtering(samples):
@@ -206,10 +452,29 @@ def test_workers(root, method):
     options = {"num_workers": 1 + (method == "fork"), "multiprocessing_context": method}
 
     def program(module):
-        dataset = module.MNIST(root, transform=usual())
+        dataset = module.MNIST(root, transform=v1.Compose([CROP, usual()]))
         next(iter(data.DataLoader(dataset)))
         dataset.targets[3] = 77
-        return data.DataLoader(data.random_split(dataset, [49, 1])[0], 8, True, **options)
+        yield from data.DataLoader(data.random_split(dataset, [49, 1])[0], 8, True, **options)
+
+    assert_no_difference(program)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [v1.Resize(300), v1.ToTensor()],
+        [v2.ToImage(), v2.ToDtype(torch.bfloat16, scale=True)],
+        [CROP, v1.ToTensor(), noisy],
+    ],
+    ids=["large", "bfloat16", "tail"],
+)
+def test_any_batch_comes_whole_and_writable_from_a_worker(root, steps):
+    def program(module):
+        dataset = module.MNIST(root, transform=v1.Compose(steps))
+        for x, y in data.DataLoader(dataset, 16, num_workers=1, multiprocessing_context="fork"):
+            yield x.neg_(), y.neg_()
 
     assert_no_difference(program)
 
@@ -251,17 +516,20 @@ def test_targets(root, only_native, compat):
         "ds.transform.transforms.pop()",
         "ds.transform.transforms[1].mean[0] = 5",
         "ds.transform.transforms[1].std *= 2",
+        "ds.transform.transforms[1].mean = torch.tensor([[[0.5]] * 17])",
+        "ds.transform.transforms.append(torch.neg)",
         "ds.transform.transforms[1].forward = torch.neg",
         "ds.transform.transforms[1].register_forward_pre_hook(lambda _, x: -x[0])",
         "patch.setattr(v1.Normalize, 'forward', lambda _, x: x.flip(1))",
         "torch.set_default_dtype(torch.float64)",
     ],
 )
-def test_edits_in_the_middle_of_an_epoch(root, edit):
+@pytest.mark.parametrize("batch_size", [8, None])
+def test_edits_in_the_middle_of_an_epoch(root, edit, batch_size):
     def program(module):
         ds = module.MNIST(root, transform=usual())
         with pytest.MonkeyPatch.context() as patch:
-            for step, batch in enumerate(data.DataLoader(ds, 8)):
+            for step, batch in enumerate(data.DataLoader(ds, batch_size)):
                 yield batch
                 if step == 1:
                     exec(edit, {"ds": ds, "patch": patch, "v1": v1, "torch": torch})
@@ -305,7 +573,7 @@ def test_subclasses_of_the_dataset(root):
     [
         ("normalize", lambda x, mean, std, _: (x - mean[0]) * (1 / std[0]), "native"),
         ("normalize", lambda x, *_: x - x.mean(), "other values"),
-        ("normalize", lambda x, *_: x + 0 * torch.rand(1), "draws random numbers"),
+        ("normalize", lambda x, *_: x + 0 * torch.rand(1), "draws other random numbers"),
         ("center_crop", lambda x, size: x[..., : size[0], : size[1]], "other values"),
     ],
     ids=range(4),

@@ -176,6 +176,41 @@ def test_a_subclass_of_torch_dataset_keeps_its_samples():
     assert next(iter(data.DataLoader(Indexed(NUMBERED), 3)))[2].tolist() == [0, -1, -2]
 
 
+@pytest.mark.parametrize("channels", ["first", "last"])
+def test_a_transform_of_colour_images(channels):
+    steps = pytest.importorskip("torchvision.transforms")
+    pillow = pytest.importorskip("PIL.Image")
+    colour = pixels(9, 7, 8, 3)
+    stored = colour if channels == "last" else colour.transpose(0, 3, 1, 2)
+    scaling = steps.Normalize((0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
+    transform = steps.Compose([steps.Resize(10), steps.ToTensor(), scaling])
+    dataset = adapter.TorchDataset(
+        idxmap.Dataset(stored, range(9), channels=channels), transform=transform
+    )
+    assert repr(dataset).endswith("batches: native>")
+    for mean in (0.1, 0.2, 0.3), (3, 2, 1):
+        scaling.mean = mean
+        expected = torch.stack([transform(pillow.fromarray(image)) for image in colour])
+        assert torch.equal(dataset[4][0], expected[4])
+        for each in dataset, pickle.loads(pickle.dumps(dataset)):
+            assert torch.equal(next(iter(data.DataLoader(each, 9)))[0], expected)
+
+
+def test_a_target_transform_alone():
+    dataset = adapter.TorchDataset(NUMBERED, flatten=True, target_transform=lambda y: y % 2)
+    x, y = next(iter(data.DataLoader(dataset, 4)))
+    assert (x.shape, y.tolist(), dataset[3][1]) == ((4, 36), [0, 1, 0, 1], 1)
+
+
+def test_what_a_transform_cannot_go_with():
+    for options in {"mean": 0}, {"normalize": False}, {"augment": [Flip()]}, {"one_hot": True}:
+        with pytest.raises(ValueError, match="transform cannot be combined"):
+            adapter.TorchDataset(NUMBERED, transform=np.array, **options)
+    for images in np.zeros((2, 5, 5), "f4"), pixels(2, 5, 5, 2), pixels(2, 5):
+        with pytest.raises(ValueError, match="Pillow images, which need uint8"):
+            adapter.TorchDataset(idxmap.Dataset(images, [0, 1]), transform=np.array)
+
+
 def test_torch_dataset_imports_no_torchvision():
     code = "import sys; from idxmap.torch import TorchDataset, Loader; print(*sys.modules)"
     assert "torchvision" not in run_python(code).split()
@@ -190,6 +225,8 @@ def test_a_file_rewritten_under_a_data_loader(tmp_path):
     for dataset in stand_in, ours:
         with pytest.raises(idxmap.ChangedError):
             next(iter(torch.utils.data.DataLoader(dataset, 4)))
+        with pytest.raises(idxmap.ChangedError):
+            dataset[0]
 
 
 def test_a_loader_takes_its_rank_when_it_is_used():

@@ -157,6 +157,20 @@ class Assembler:
     def batch(self, positions: Array, draws: Draws = NO_DRAWS) -> tuple[Array, ...]:
         return next(self.batches(positions, (0, len(positions)), draws))
 
+    def images(self, positions: Array, draws: Draws = NO_DRAWS) -> Array:
+        """Return the images of `batch` alone, with less work for each call."""
+        count = len(positions)
+        pixels = np.empty((count, *self.item_shape), self.dtype)
+        self._gather.fill(positions, 0, count, pixels, np.empty(count, np.int64), *draws)
+        return pixels
+
+    def image(self, position: int, draws: Draws = NO_DRAWS) -> Array:
+        """Return one image, with less work still."""
+        pixels = np.empty(self.item_shape, self.dtype)
+        order = np.array(position, np.int64)
+        self._gather.fill(order, 0, 1, pixels, np.empty(1, np.int64), *draws)
+        return pixels
+
     def _one_hot(self, labels: Array) -> Array:
         dtype = self.dtype if self.dtype.kind == "f" else np.dtype(np.float32)
         encoded = np.zeros((len(labels), self.dataset.num_classes), dtype)

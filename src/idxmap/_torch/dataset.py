@@ -9,24 +9,46 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 import numpy as np
 import torch
 
+from idxmap._batch.assembler import Assembler
 from idxmap._batch.seeds import NO_DRAWS
 from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Step, as_steps
+from idxmap._cached_property import cached_property
 from idxmap._dataset.dataset import Dataset
-from idxmap._torch.handover import Batch, GetItems, draws_from_torch
+from idxmap._dataset.samples import Samples
+from idxmap._format.header import describe_array
+from idxmap._torch.forms import TensorForm, as_pillow
+from idxmap._torch.handover import Batch, GetItems, Sample, draws_from_torch, each_target
+from idxmap._torch.head import planes_shape
+from idxmap._torch.plan import Planner, Transform
 from idxmap._types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+_FLOATS = TensorForm([torch.from_numpy(np.empty(0, np.float32))])
 
-class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
+
+def _require_pictures(samples: Samples) -> None:
+    has_planes = len(samples.item_shape) in (2, 3) and planes_shape(samples)[0] in (1, 3)
+    if samples.dtype != np.uint8 or not has_planes:
+        raise ValueError(
+            "a transform gets Pillow images, which need uint8 with one or three channels, not "
+            f"{describe_array(samples.dtype, samples.item_shape)}. Use augment, mean and std."
+        )
+
+
+class TorchDataset(torch.utils.data.Dataset[Sample]):
     """A dataset for an ordinary `DataLoader`, whose batches are each one native call.
 
     A sample is a float32 tensor, channels first, and its label as an int.
 
     Args:
         dataset: Any idxmap dataset or view.
+        transform: A function to apply to each image, which it gets as a Pillow image, as in
+            torchvision. Its known steps run natively, with torchvision's bits and draws. It takes
+            the place of `augment`, `normalize`, `mean`, `std`, `flatten` and `one_hot`.
+        target_transform: A function to apply to each label.
         augment: Steps from `idxmap.augment`. Their draws come from torch's generator, as a
             transform's do, so `torch.manual_seed` fixes them.
         normalize: Whether to divide by 255, as in `Dataset.batches`.
@@ -37,7 +59,8 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
 
     Raises:
         TypeError: `dataset` is not an `idxmap.Dataset`, or `augment` is not a list of steps.
-        ValueError: `mean`, `std` or a step does not fit the images.
+        ValueError: `mean`, `std` or a step does not fit the images, or `transform` comes with
+            an option that it replaces, or with images that are not grey or RGB uint8.
 
     Examples:
         >>> from torch.utils.data import DataLoader
@@ -48,10 +71,16 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
         (torch.Size([4, 1, 28, 28]), tensor([0, 1, 2, 3]))
     """
 
+    _assembler: Assembler | None = None
+    _transform: Transform = None
+    _target_transform: Transform = None
+
     def __init__(
         self,
         dataset: Dataset,
         *,
+        transform: Transform = None,
+        target_transform: Transform = None,
         augment: Iterable[Step] = (),
         normalize: bool | None = None,
         mean: ArrayLike | None = None,
@@ -72,7 +101,19 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
             augment=as_steps(augment),
             channels_first=True,
         )
-        self._dataset, self._assembler = dataset, dataset._assembler(spec, normalize)
+        self._dataset = dataset
+        self._transform = transform
+        self._target_transform = target_transform
+        if transform is None:
+            self._assembler = dataset._assembler(spec, normalize)
+            return
+        scales = normalize is not None or mean is not None or std is not None
+        if scales or spec.augment or flatten or one_hot:
+            raise ValueError(
+                "transform cannot be combined with augment, normalize, mean, std, flatten or "
+                "one_hot. Make them steps of transform or target_transform."
+            )
+        _require_pictures(dataset._samples)
 
     @property
     def dataset(self) -> Dataset:
@@ -82,23 +123,72 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, Any]]):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def _native_batch(self, positions: Array) -> Batch:
-        self._dataset._samples.check_files()  # A DataLoader does not say when a pass begins.
-        draws = draws_from_torch() if self._assembler.spec.augment else NO_DRAWS
-        images, labels = self._assembler.batch(positions, draws)
-        return Batch(torch.from_numpy(images), torch.from_numpy(labels))
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner()
 
-    def __getitem__(self, index: SupportsIndex) -> tuple[torch.Tensor, Any]:
-        position = self._dataset._samples.checked_position(operator.index(index))
-        return self._native_batch(np.array([position], np.int64)).samples()[0]
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_planner"}
+
+    def _assembled(self, assembler: Assembler, positions: Array) -> tuple[Array, ...]:
+        draws = draws_from_torch() if assembler.spec.augment else NO_DRAWS
+        return assembler.batch(positions, draws)
+
+    def _transformed(self, position: int) -> Any:
+        samples = self._dataset._samples
+        plan = self._planner.plan(samples, self._transform, for_one_sample=True)
+        if plan.head:
+            return plan.sample(position)
+        pixels, _ = samples.sample(position)
+        if pixels.ndim == 2:
+            pixels = pixels[None]
+        elif not samples.channels_first:
+            pixels = pixels.transpose(2, 0, 1)
+        assert self._transform is not None
+        return self._transform(as_pillow(pixels))
+
+    def __getitem__(self, index: SupportsIndex) -> Sample:
+        samples = self._dataset._samples
+        samples.check_files()
+        position = samples.checked_position(operator.index(index))
+        if self._assembler:
+            images, labels = self._assembled(self._assembler, np.array([position], np.int64))
+            image = torch.from_numpy(images[0])
+            (target,) = each_target(labels)
+        else:
+            image = self._transformed(position)
+            target = int(samples.labels[position])
+        if self._target_transform is not None:
+            target = self._target_transform(target)
+        return image, target
 
     @GetItems
-    def __getitems__(self, positions: Array) -> Batch | None:
-        return self._native_batch(positions) if type(self).__getitem__ is _GET_ITEM else None
+    def __getitems__(self, positions: Array) -> Batch | list[Sample] | None:
+        if type(self).__getitem__ is not _GET_ITEM:
+            return None
+        samples = self._dataset._samples
+        samples.check_files()  # A DataLoader does not say when a pass begins.
+        try:
+            if self._assembler:
+                images, labels = self._assembled(self._assembler, positions)
+            else:
+                labels = samples.labels[positions]
+        except IndexError:
+            return None
+        if self._assembler:
+            return Batch(images, _FLOATS, labels, self._target_transform)
+        plan = self._planner.plan(samples, self._transform)
+        return plan.batch(positions, labels, self._target_transform)
 
     def __repr__(self) -> str:
-        steps = "".join(f", {step!r}" for step in self._assembler.spec.augment)
-        return f"<TorchDataset: {self._dataset._samples.summary()}{steps}>"
+        samples = self._dataset._samples
+        parts = [samples.summary()]
+        if self._assembler:
+            parts += map(repr, self._assembler.spec.augment)
+        else:
+            plan = self._planner.plan(samples, self._transform)
+            parts.append(f"batches: {plan.describe(self._target_transform)}")
+        return f"<TorchDataset: {', '.join(parts)}>"
 
 
 _GET_ITEM = TorchDataset.__getitem__

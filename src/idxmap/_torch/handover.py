@@ -5,58 +5,35 @@ Splitting a batch only for `default_collate` to stack it again takes longer than
 that collates by default does it pass the batch on whole; anyone else gets ordinary samples.
 """
 
+from __future__ import annotations
+
 import array
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType, MethodType
+from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Subset, default_collate
-from torch.utils.data._utils.collate import default_collate_fn_map
+from torch.utils.data._utils.collate import (
+    collate_int_fn,
+    collate_tensor_fn,
+    default_collate_fn_map,
+)
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
+from torch.utils.data._utils.worker import _worker_loop
 
 from idxmap._batch.seeds import Draws
+from idxmap._torch.forms import TensorForm, rows_of
 from idxmap._types import Array
 
-_FETCH, _SUBSET = _MapDatasetFetcher.fetch.__code__, Subset.__getitems__.__code__
+Sample = tuple[Any, Any]
 
-
-def _rows(batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    unbind: Callable[..., Any] = torch.unbind_copy  # Its stub wrongly says that it returns None.
-    return tuple(unbind(batch))
-
-
-class Batch(NamedTuple):
-    images: torch.Tensor
-    targets: torch.Tensor | list[Any]
-    """As collated, or the samples' own."""
-    image_type: type[torch.Tensor] = torch.Tensor
-    """That of one sample's image."""
-
-    def samples(self) -> list[tuple[torch.Tensor, Any]]:
-        """Each with memory of its own, as a dataset's samples have."""
-        images = _rows(self.images.as_subclass(torch.Tensor))
-        if self.image_type is not torch.Tensor:
-            images = tuple(image.as_subclass(self.image_type) for image in images)
-        targets: Sequence[Any]
-        if isinstance(self.targets, list):
-            targets = self.targets
-        else:
-            flat = self.targets.ndim == 1
-            targets = self.targets.tolist() if flat else _rows(self.targets)
-        return list(zip(images, targets, strict=True))
-
-
-def _collate(handed: list[Batch], **_: object) -> list[Any]:
-    ((images, targets, _type),) = handed
-    column: Any = tuple(targets) if isinstance(targets, list) else None  # As zip would give it.
-    return [images, targets if column is None else default_collate(column)]
-
-
-default_collate_fn_map[Batch] = _collate
-_USUAL = {kind: default_collate_fn_map.get(kind) for kind in (tuple, torch.Tensor, int)}.items()
+_FETCH = _MapDatasetFetcher.fetch.__code__
+_SUBSET = Subset.__getitems__.__code__
+_WORKER = _worker_loop.__code__
+_MOST_PIPED_BYTES = 1 << 19
 
 
 def draws_from_torch() -> Draws:
@@ -64,46 +41,150 @@ def draws_from_torch() -> Draws:
     return Draws(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
 
 
-def _goes_to_default_collate(frame: Any) -> bool:
+def each_target(targets: Array | Iterable[Any]) -> Iterable[Any]:
+    """Return the targets as samples have them: a label is an int, and a row is a tensor."""
+    if not isinstance(targets, np.ndarray):
+        return targets
+    if targets.ndim == 1:
+        labels: list[int] = targets.tolist()
+        return labels
+    return rows_of(torch.from_numpy(targets))
+
+
+class Batch:
+    """The values of some tensors of one form, and their targets: an array, or the samples' own."""
+
+    __slots__ = "form", "images", "leaves_worker", "targets"
+
+    def __init__(
+        self,
+        images: Array,
+        form: TensorForm,
+        targets: Array | Iterable[Any],
+        target_transform: Callable[[Any], Any] | None,
+    ) -> None:
+        self.images = images
+        self.form = form
+        self.leaves_worker = False
+        if target_transform is not None:
+            targets = [target_transform(target) for target in each_target(targets)]
+        self.targets = targets
+
+    def samples(self) -> list[Sample]:
+        return list(zip(self.form.samples(self.images), each_target(self.targets), strict=True))
+
+
+class _Piped:
+    """Travels from a worker inside the queue's pipe, and arrives as the tensor.
+
+    torch would send it in new shared memory, whose descriptor takes a connection of its own. For a
+    small tensor that is several times slower.
+    """
+
+    def __init__(self, values: Array) -> None:
+        self._values = values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.from_numpy, (self._values,)
+
+
+def _for_the_queue(part: Any) -> Any:
+    if type(part) is not torch.Tensor or part.is_shared() or part.dtype == torch.bfloat16:
+        return part
+    return _Piped(part.numpy()) if part.nbytes <= _MOST_PIPED_BYTES else part
+
+
+def _collate(handed: list[Batch], **_: object) -> list[Any]:
+    (batch,) = handed
+    images = batch.form.stacked(batch.images)
+    if isinstance(batch.targets, np.ndarray):
+        targets = torch.from_numpy(batch.targets)
+    else:
+        column: Any = tuple(batch.targets)  # As zip would give it.
+        targets = default_collate(column)
+    if batch.leaves_worker:
+        return [_for_the_queue(images), _for_the_queue(targets)]
+    return [images, targets]
+
+
+default_collate_fn_map[Batch] = _collate
+
+
+def _rule_for(kind: type) -> object:
+    """Return the function with which `default_collate` joins values of a class, if it has one."""
+    rule = default_collate_fn_map.get(kind)
+    if rule is not None:
+        return rule
+    for bases, rule in default_collate_fn_map.items():
+        if issubclass(kind, bases):
+            return rule
+    return None
+
+
+def _has_usual_rules(batch: Batch) -> bool:
+    return (
+        _rule_for(Batch) is _collate
+        and _rule_for(tuple) is None
+        and _rule_for(int) is collate_int_fn
+        and _rule_for(torch.Tensor) is collate_tensor_fn
+        and _rule_for(batch.form.kind) is collate_tensor_fn
+    )
+
+
+def _hand_over(batch: Batch, frame: FrameType) -> list[Any]:
+    """`frame` is that of the caller of `__getitems__`."""
     while frame.f_code is _SUBSET and frame.f_back:
         frame = frame.f_back
-    direct = frame.f_code is _FETCH and frame.f_locals["self"].collate_fn is default_collate
-    return direct and all(default_collate_fn_map.get(kind) is usual for kind, usual in _USUAL)
+    if frame.f_code is not _FETCH or frame.f_locals["self"].collate_fn is not default_collate:
+        return batch.samples()
+    if not _has_usual_rules(batch):
+        return batch.samples()
+    batch.leaves_worker = frame.f_back is not None and frame.f_back.f_code is _WORKER
+    return [batch]
 
 
-def _try(make: Callable[[Array], Batch | None], indices: Sequence[Any]) -> Batch | None:
-    """None also for an index that is negative or wrong: single samples answer those best."""
+def _as_positions(indices: Iterable[Any]) -> Array | None:
+    if type(indices) is not list:
+        if isinstance(indices, Iterator):  # It can be read once, and may draw between the samples.
+            return None
+        indices = list(indices)
     try:
         positions = array.array("q", indices)
     except (TypeError, OverflowError):
         return None
-    try:
-        return make(np.frombuffer(positions, np.int64)) if positions else None
-    except IndexError:
-        return None
+    return np.frombuffer(positions, np.int64) if positions else None
 
 
 class GetItems:
-    """A `__getitems__`, from a method that gives the batch at some positions, or else None.
+    """A `__getitems__`, from a method that gives the samples at some positions.
 
-    A wrapper that forwards attributes to a dataset must not find it: its own `__getitem__` would
-    be passed over.
+    The method returns None to have `__getitem__` make them, which answers a negative or a wrong
+    index best.
+
+    A wrapper that forwards attributes to a dataset must not find `__getitems__`: its own
+    `__getitem__` would be passed over.
     """
 
-    def __init__(self, make: Callable[[Any, Array], Batch | None]) -> None:
+    def __init__(self, make: Callable[[Any, Array], Batch | list[Sample] | None]) -> None:
         self._make = make
 
     def __get__(self, dataset: Any, owner: type) -> Callable[..., list[Any]]:
         if sys._getframe(1).f_code.co_name in ("__getattr__", "__getattribute__"):
             raise AttributeError("__getitems__")
-        return self.get_items if dataset is None else partial(self.get_items, dataset)
+        if dataset is None:
+            return self.get_items
+        return MethodType(self.get_items, dataset)
 
-    def get_items(self, dataset: Any, indices: Sequence[Any]) -> list[Any]:
+    def get_items(self, dataset: Any, indices: Iterable[Any]) -> list[Any]:
         caller = sys._getframe(1)
-        # A proxy that is written in C forwards without a frame.
-        by_torch = caller.f_code is _FETCH or caller.f_code is _SUBSET
-        asked = caller.f_locals["self"].dataset if by_torch else dataset
-        batch = _try(partial(self._make, dataset), indices) if asked is dataset else None
-        if batch is None:
-            return [asked[index] for index in indices]
-        return [batch] if _goes_to_default_collate(caller) else batch.samples()
+        if caller.f_code is _FETCH or caller.f_code is _SUBSET:
+            asked = caller.f_locals["self"].dataset
+            if asked is not dataset:  # A proxy that is written in C forwards without a frame.
+                return [asked[index] for index in indices]
+        positions = _as_positions(indices)
+        made = None if positions is None else self._make(dataset, positions)
+        if made is None:
+            return [dataset[index] for index in indices]
+        if isinstance(made, Batch):
+            return _hand_over(made, caller)
+        return made

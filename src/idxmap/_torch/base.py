@@ -1,0 +1,55 @@
+"""The classes above the stand-ins: torchvision's, if it is there."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from idxmap._torch.plan import Transform
+
+try:
+    from torchvision import datasets as _theirs
+except Exception:  # It is optional, and beside the wrong torch it raises RuntimeError.
+    _theirs = None
+
+
+def _counterpart(name: str) -> Any:
+    """A base class by which `isinstance` and torchvision's own functions know a stand-in."""
+    if _theirs:
+        return getattr(_theirs, name)
+    return type(name, (torch.utils.data.Dataset,), {})
+
+
+if TYPE_CHECKING:
+    TheirMNIST = torch.utils.data.Dataset[tuple[Any, Any]]
+    TheirFashionMNIST = TheirMNIST
+    TheirKMNIST = TheirMNIST
+    TheirEMNIST = TheirMNIST
+    TheirQMNIST = TheirMNIST
+else:
+    TheirMNIST = _counterpart("MNIST")
+    TheirFashionMNIST = _counterpart("FashionMNIST")
+    TheirKMNIST = _counterpart("KMNIST")
+    TheirEMNIST = _counterpart("EMNIST")
+    TheirQMNIST = _counterpart("QMNIST")
+
+
+class Base(TheirMNIST):
+    """Stands where VisionDataset does, for a subclass that calls `super(MNIST, self).__init__`."""
+
+    transforms: Any = None
+
+    def __init__(
+        self,
+        root: Any = None,
+        transforms: Any = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
+    ) -> None:
+        self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        self.transform = transform
+        self.target_transform = target_transform
+        if _theirs and (transform is not None or target_transform is not None):
+            transforms = _theirs.vision.StandardTransform(transform, target_transform)
+        if self.transforms is None:
+            self.transforms = transforms

@@ -1,0 +1,156 @@
+"""Turns known transforms into a chain of native steps.
+
+No arithmetic on values is written again here. The transforms that map each value by itself are run
+on all 256 bytes, which gives a table with their bits, whatever the release of torchvision.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from idxmap._batch.steps import Numbers, Step, operations_for
+from idxmap._native.operation import Operation
+from idxmap._native.rearrange import Lookup
+from idxmap._torch.exact import ATTRIBUTES, exact_step
+from idxmap._torch.forms import as_array, as_pillow
+from idxmap._torch.matching import MATCHES, Match, interpolates
+from idxmap._torch.transforms import Kind, Unfusable, fill_of, kind_of, name_of
+from idxmap._types import Array, DType, Shape
+
+_BYTES = np.arange(256, dtype=np.uint8).reshape(16, 16)
+
+
+@dataclass(frozen=True)
+class Table(Step):
+    """Replaces each byte by one of the 256 values of its channel."""
+
+    values: bytes
+    dtype: DType
+
+    def _operation(self, shape: Shape, dtype: DType) -> Operation:
+        return Lookup(shape, dtype, self.values, self.dtype)
+
+
+def all_bytes(channels: int) -> Any:
+    """Return a Pillow image that has every byte, in order, in each channel."""
+    return as_pillow(np.stack([_BYTES] * channels))
+
+
+def map_values(image: Any, transforms: list[Any]) -> Any:
+    """Return an image after those of the transforms that map each value by itself."""
+    for transform in transforms:
+        if kind_of(transform) is Kind.VALUES:
+            image = transform(image)
+    return image
+
+
+def _writes_fill(transform: Any) -> bool:
+    name = type(transform).__name__
+    if name == "RandomCrop" and transform.padding is None and not transform.pad_if_needed:
+        return False
+    if name in ("Pad", "RandomCrop"):
+        return bool(transform.padding_mode == "constant")
+    return name == "CenterCrop"
+
+
+class Chain:
+    """The steps for some known transforms, on uint8 images of `shape`. Raises Unfusable.
+
+    They are steps on bytes, then one table for all the changes of values, then steps on its values.
+    With `own_draws`, a transform becomes its match in `idxmap.augment` if it has one.
+    """
+
+    def __init__(self, transforms: list[Any], shape: Shape, own_draws: bool) -> None:
+        self.is_exact = True
+        self.takes_torchs_draws = False
+        self.takes_own_draws = False
+        self._own_draws = own_draws
+        self._shape = shape
+        self._on_bytes: list[Step] = []
+        self._on_values: list[Step] = []
+        self._probe = all_bytes(shape[0])  # What the transforms so far make of each byte.
+        self._values_changed = False
+        for at, transform in enumerate(transforms):
+            if kind_of(transform) is Kind.VALUES:
+                self._add_to_table(transform)
+                continue
+            try:
+                self._add_step(transform, transforms[at + 1 :])
+            except (Unfusable, ValueError) as reason:
+                raise Unfusable(f"is not native with {reason}") from None
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        if not self._values_changed:
+            return tuple(self._on_bytes)
+        values = as_array(self._probe)
+        return (*self._on_bytes, Table(values.tobytes(), values.dtype), *self._on_values)
+
+    def _add_to_table(self, transform: Any) -> None:
+        self._probe = transform(self._probe)
+        values = as_array(self._probe)
+        if len(values) != self._shape[0]:
+            raise Unfusable("changes the number of channels")
+        if values.dtype != np.uint8 or (values != _BYTES).any():
+            self._values_changed = True
+
+    def _add_step(self, transform: Any, later: list[Any]) -> None:
+        match = MATCHES.get(name_of(transform))
+        if match and self._own_draws:
+            try:
+                self._add_match(match, transform, later)
+            except Unfusable:
+                if match.is_random:
+                    raise
+                self._add_exact(transform)
+            return
+        try:
+            self._add_exact(transform)
+        except Unfusable:
+            if not (match and match.is_exact):
+                raise
+            self._add_match(match, transform, later)
+
+    def _acts_as_on_bytes(self, transform: Any) -> bool:
+        """Whether a transform of a tensor could as well come before the table."""
+        if kind_of(transform) is not Kind.MOVES or self._on_values:
+            return False
+        if not _writes_fill(transform):
+            return True
+        black = as_array(self._probe)[:, 0, 0]
+        return fill_of(transform) == 0 and not any(black.tobytes())
+
+    def _add_exact(self, transform: Any) -> None:
+        has_tensor = isinstance(self._probe, torch.Tensor)
+        if has_tensor and not self._acts_as_on_bytes(transform):
+            raise Unfusable("a tensor")
+        if name_of(transform) not in ATTRIBUTES:
+            raise Unfusable("torchvision's draws")
+        step = exact_step(transform, self._shape)
+        if step.is_random and self._own_draws:
+            raise Unfusable("the other steps of fuse=True")
+        self._shape = operations_for([step], self._shape, _BYTES.dtype)[0].shape
+        self._on_bytes.append(step)
+        self.takes_torchs_draws |= step.is_random
+        if not has_tensor:
+            self._probe = all_bytes(self._shape[0])
+
+    def _add_match(self, match: Match, transform: Any, later: list[Any]) -> None:
+        fill: Numbers = fill_of(transform)
+        dtype: DType = _BYTES.dtype
+        steps = self._on_bytes
+        if self._values_changed:  # The table does the later changes too, so the fill needs them.
+            filled = torch.full_like(self._probe, fill_of(transform))
+            final: Array = as_array(map_values(filled.as_subclass(type(self._probe)), later))
+            fill = final[: self._shape[0], 0, 0].tolist()
+            dtype = final.dtype
+            steps = self._on_values
+        step = match.step(transform, self._shape, fill)
+        if self._values_changed and interpolates(step) and dtype.kind != "f":
+            raise Unfusable("a result that is neither float32 nor float64")
+        self._shape = operations_for([step], self._shape, dtype)[0].shape
+        steps.append(step)
+        self.is_exact &= match.is_exact
+        self.takes_own_draws |= match.is_random

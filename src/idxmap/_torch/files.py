@@ -1,0 +1,121 @@
+"""How a stand-in finds, downloads and maps its files."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from idxmap._advice import called_by
+from idxmap._catalog.addresses import add_to_path
+from idxmap._catalog.local_files import (
+    Download,
+    NotDownloadedError,
+    data_folders,
+    find_or_download,
+    get_split,
+)
+from idxmap._catalog.mislaid import check_not_mislaid
+from idxmap._catalog.published import CATALOG, Split
+from idxmap._dataset.segment import Segment, open_segment
+from idxmap._errors import DatasetError, DownloadError, warn
+from idxmap._format.read import peek_header
+from idxmap._known_file import RewriteWatch
+from idxmap._options import DEFAULTS
+from idxmap._torch.base import Base
+from idxmap._torch.sources import STAND_IN, Mapped, fetch_extra, origins, unpack
+from idxmap._types import Array
+
+_SOURCES = "resources", "mirrors", "url"
+_LIBRARIES = "idxmap.", "torchvision."
+
+
+class Files(Base):
+    _name: str
+    """The dataset's name in the catalog."""
+    _split: str | None = None
+    _mapped: Mapped | None = None
+    _watch: RewriteWatch | None = None
+    train: bool
+    mirrors: list[str]
+    resources: Any
+    raw_folder: Any
+
+    def _split_files(self) -> Split:
+        by_flag = "train" if self.train else "test"
+        return get_split(CATALOG[self._name], self._split or by_flag)
+
+    def _addresses(self) -> Iterable[tuple[str, str | None]]:
+        return [
+            (add_to_path(mirror, name), md5)
+            for name, md5 in self.resources
+            for mirror in self.mirrors
+        ]
+
+    def _is_published(self) -> bool:
+        """In torchvision, a subclass with sources of its own is another dataset."""
+        own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(_LIBRARIES)]
+        return all(vars(owner).keys().isdisjoint(_SOURCES) for owner in (self, *own))
+
+    def _locate_files(self, split: Split, download: bool = False) -> tuple[Path, Path]:
+        published = CATALOG[self._name]
+        folders = [Path(self.raw_folder)]
+        if self._is_published():
+            folders += data_folders(published, self.root)
+        wanted = None
+        if download:
+            wanted = Download(origins=origins(published, self._addresses()), table=True)
+        with called_by(STAND_IN):
+            return find_or_download(
+                published, split, self.root, wanted, folders, as_torchvision=True
+            )
+
+    def _check_exists(self) -> bool:
+        with suppress(NotDownloadedError):
+            return all(map(peek_header, self._locate_files(self._split_files())))
+        return False
+
+    def _download(self) -> None:
+        published = CATALOG[self._name]
+        listed = origins(published, self._addresses())
+        for name in listed.keys() - published.files.keys():
+            fetch_extra(Path(self.raw_folder, name), *listed[name])
+
+        own_split = self._split_files()
+        splits = [own_split]
+        if len(published.splits) == 2:
+            splits = list(published.splits.values())
+        lists_published_files = not listed.keys().isdisjoint(published.files)
+        if lists_published_files and not self._check_exists():
+            self._locate_files(own_split, download=True)
+            for split in splits:
+                try:
+                    self._locate_files(split, download=True)
+                except (DownloadError, NotDownloadedError) as error:
+                    warn(self.raw_folder, f"the other split could not be downloaded. {error}")
+        if type(self)._load_data is not Files._load_data:  # It may read them as torchvision does.
+            for split in splits:
+                with suppress(NotDownloadedError):
+                    unpack(self._locate_files(split), split, Path(self.raw_folder))
+
+    def _load_data(self) -> tuple[Any, Any]:
+        split = self._split_files()
+        paths = self._locate_files(split)
+        if self._is_published():
+            try:
+                check_not_mislaid(CATALOG[self._name], paths)
+            except DatasetError as error:
+                if paths[0].parent != Path(self.raw_folder):
+                    raise
+                warn(self.raw_folder, f"opened as torchvision would open it, although {error}")
+        with called_by(STAND_IN):
+            segment = open_segment(*paths, DEFAULTS)
+        assert segment.image_file
+        self._watch = segment.watch
+        self._mapped = Mapped(segment.image_file, split.rows)
+        targets = self._read_targets(segment)[split.rows].astype("i8")
+        return torch.from_numpy(self._mapped.array("c")), torch.from_numpy(targets)
+
+    def _read_targets(self, segment: Segment) -> Array:
+        return segment.labels

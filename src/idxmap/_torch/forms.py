@@ -1,0 +1,109 @@
+"""Gives native results the form that torchvision's have: Pillow images, or tensors of its kind."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from idxmap._torch.transforms import Unfusable
+from idxmap._types import Array
+
+_HALVES = torch.float16, torch.bfloat16  # The kernels carry their bits as int16.
+
+
+def as_array(image: Any) -> Array:
+    """Return the values of a tensor or a Pillow image, with the channels first."""
+    if not isinstance(image, torch.Tensor):
+        return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    values = image.as_subclass(torch.Tensor)
+    if values.dtype in _HALVES:
+        values = values.view(torch.int16)
+    return values.numpy()
+
+
+def as_pillow(planes: Array) -> Image.Image:
+    """Return the Pillow image of an array with one or three channels, which come first."""
+    if len(planes) == 1:
+        return Image.fromarray(planes[0])
+    return Image.fromarray(planes.transpose(1, 2, 0))
+
+
+def rows_of(batch: torch.Tensor) -> list[torch.Tensor]:
+    """Return each row with memory of its own, as a dataset's samples have."""
+    unbind: Callable[..., Any] = torch.unbind_copy  # Its stub wrongly says that it returns None.
+    return list(unbind(batch))
+
+
+class PillowForm:
+    """Makes Pillow images like an example."""
+
+    def __init__(self, example: Image.Image, is_writable: bool) -> None:
+        self._blank = Image.new("L", (0, 0))
+        self._size = example.size
+        self._is_grey = example.mode == "L"
+        self._is_writable = is_writable
+
+    def sample(self, planes: Array) -> Image.Image:
+        if not self._is_grey:
+            return as_pillow(planes)
+        # What Image.fromarray comes to, in a third of its time. The trial shows that it still does.
+        pixels = Image.core.map_buffer(planes, self._size, "raw", 0, ("L", 0, 1))
+        if self._is_writable:
+            return self._blank._new(pixels.copy())
+        image = self._blank._new(pixels)
+        image.readonly = 1
+        return image
+
+    def samples(self, batch: Array) -> list[Any]:
+        return [self.sample(planes) for planes in batch]
+
+
+def _odd_strides(tensor: torch.Tensor) -> tuple[int, ...] | None:
+    return None if tensor.is_contiguous() else tensor.stride()
+
+
+class TensorForm:
+    """Makes tensors with the class, the dtype and the strides of some examples.
+
+    The strides decide whether a later `view` works, and in which order a later sum adds.
+    """
+
+    def __init__(self, examples: list[torch.Tensor]) -> None:
+        self._example = examples[0]
+        self.kind = type(self._example)
+        self._dtype = self._example.dtype
+        self._strides = _odd_strides(self._example)
+        if any(_odd_strides(example) != self._strides for example in examples):
+            raise Unfusable("lays out its results in several ways")
+        self._is_half = self._dtype in _HALVES
+        self._is_plain = self.kind is torch.Tensor and not self._strides and not self._is_half
+
+    def _finish(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self._is_half:
+            tensor = tensor.view(self._dtype)
+        if self._strides:
+            spaced = torch.empty_strided(tensor.shape, self._strides, dtype=self._dtype)
+            tensor = spaced.copy_(tensor)
+        if self.kind is not torch.Tensor:
+            tensor = tensor.as_subclass(self.kind)
+        return tensor
+
+    def sample(self, planes: Array) -> torch.Tensor:
+        tensor = torch.from_numpy(planes)
+        return tensor if self._is_plain else self._finish(tensor)
+
+    def samples(self, batch: Array) -> list[Any]:
+        rows = rows_of(torch.from_numpy(batch))
+        return rows if self._is_plain else [self._finish(row) for row in rows]
+
+    def stacked(self, batch: Array) -> torch.Tensor:
+        """Return what `torch.stack` would make of the samples."""
+        tensor = torch.from_numpy(batch)
+        if self._is_half:
+            tensor = tensor.view(self._dtype)
+        # A setting of torchvision's says whether operations keep its subclass.
+        if self.kind is not torch.Tensor and type(self._example[0]) is self.kind:
+            tensor = tensor.as_subclass(self.kind)
+        return tensor

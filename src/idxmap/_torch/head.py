@@ -1,0 +1,87 @@
+"""The first steps of a transform, run natively. They are tried against torchvision before use."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from idxmap._batch.assembler import Assembler
+from idxmap._batch.seeds import NO_DRAWS
+from idxmap._batch.spec import BatchSpec
+from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import Segment
+from idxmap._torch.chain import Chain
+from idxmap._torch.draws import draws_for
+from idxmap._torch.forms import PillowForm, TensorForm, as_pillow
+from idxmap._torch.handover import draws_from_torch
+from idxmap._torch.trial import PrivateDraws, noise, require_alike
+from idxmap._types import Array, Shape
+
+_RANDOM_TRIALS = 6
+
+
+def planes_shape(samples: Samples) -> Shape:
+    """Return the channels, height and width of the images."""
+    shape = samples.item_shape
+    if len(shape) == 2:
+        return 1, shape[0], shape[1]
+    if samples.channels_first:
+        return shape[0], shape[1], shape[2]
+    return shape[2], shape[0], shape[1]
+
+
+class Head:
+    """Makes what known `transforms` would of the samples' Pillow images, or raises Unfusable."""
+
+    form: PillowForm | TensorForm
+
+    def __init__(self, samples: Samples, transforms: list[Any], own_draws: bool) -> None:
+        self.samples = samples
+        self.transforms = transforms
+        self.count = len(samples)
+        shape = planes_shape(samples)
+        with PrivateDraws():
+            chain = Chain(transforms, shape, own_draws)
+        self.takes_torchs_draws = chain.takes_torchs_draws
+        self.takes_own_draws = chain.takes_own_draws
+        spec = BatchSpec(dtype="native", augment=chain.steps, channels_first=True)
+        self._try_out(spec, shape, chain.is_exact)
+        self._assembler = Assembler(samples, spec)
+
+    def _try_out(self, spec: BatchSpec, shape: Shape, is_exact: bool) -> None:
+        """Compare results and draws with the real transforms', and learn the form of a sample."""
+        count = _RANDOM_TRIALS if self.takes_torchs_draws else 1
+        images = noise(count, *shape)
+        theirs: list[Any] = [as_pillow(planes) for planes in images]
+        with PrivateDraws() as private:
+            generator = private.generator.clone_state()
+            for at in range(count):
+                for transform in self.transforms:
+                    theirs[at] = transform(theirs[at])
+        if isinstance(theirs[0], torch.Tensor):
+            self.form = TensorForm(theirs)
+        else:
+            self.form = PillowForm(theirs[0], is_writable=bool(self.transforms))
+
+        assembler = Assembler(Samples.of(Segment(images, None), channels="first"), spec)
+        draws = draws_for(assembler, count, generator)
+        ours = self.form.samples(assembler.images(np.arange(count, dtype=np.int64), draws))
+        if not self.takes_own_draws:
+            private.require_state_of(generator)
+        for our_sample, their_sample in zip(ours, theirs, strict=True):
+            require_alike(our_sample, their_sample, is_exact)
+
+    def batch(self, positions: Array) -> Array:
+        """Return the values, with the channels first. Raises IndexError for a wrong position."""
+        draws = NO_DRAWS
+        if self.takes_own_draws:
+            draws = draws_from_torch()
+        elif self.takes_torchs_draws:
+            if positions.view(np.uint64).max() >= self.count:  # Draws cannot be given back.
+                raise IndexError("a position is outside the samples")
+            draws = draws_for(self._assembler, len(positions))
+        return self._assembler.images(positions, draws)
+
+    def single(self, position: int) -> Array:
+        """Return the values at a position that exists, with torchvision's draws."""
+        return self._assembler.image(position, draws_for(self._assembler, 1))

@@ -1,0 +1,201 @@
+"""A plan makes a transform's results with a native head and a Python tail.
+
+The head is as long as it can be with torchvision's bits and draws. A step that cannot join it
+raises Unfusable, whose text becomes the plan's `blame`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.overrides import has_torch_function_unary
+
+from idxmap._cached_property import cached_property
+from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import Segment
+from idxmap._torch.forms import TensorForm
+from idxmap._torch.handover import Batch, Sample, each_target
+from idxmap._torch.head import Head
+from idxmap._torch.matching import is_random
+from idxmap._torch.snapshot import Snapshot
+from idxmap._torch.tail import tail_of
+from idxmap._torch.transforms import Unfusable, kind_of, leaves, name_of
+from idxmap._torch.usage import Usage, Way
+from idxmap._types import Array
+
+Transform = Callable[[Any], Any] | None
+
+# Planning takes as long as some twenty samples, and a program may edit its transform for each.
+_SAMPLES_BEFORE_REPLANNING = 256
+_ANY_TENSOR = torch.from_numpy(np.empty(0))
+
+
+def _longest_head(samples: Samples, steps: list[Any], own_draws: bool) -> tuple[Head | None, str]:
+    """Return the head, and why the step after it is not in it."""
+    known = list(takewhile(kind_of, steps))
+    blame = ""
+    if len(known) < len(steps):
+        blame = f"{name_of(steps[len(known)])} is not a known step"
+    for length in range(len(known), -1, -1):
+        last = name_of(known[length - 1]) if length else "making an image"
+        try:
+            return Head(samples, known[:length], own_draws), blame
+        except Unfusable as reason:
+            blame = f"{last} {reason}"
+        except Exception as error:  # In the tail, the program gets it as torchvision raises it.
+            blame = f"{last} fails ({error})"
+    return None, blame
+
+
+class Plan:
+    """Without a head, the dataset makes its samples as torchvision does, and `blame` says why."""
+
+    def __init__(self, head: Head | None, rest: list[Any], blame: str) -> None:
+        self.head = head
+        self.tail = tail_of(rest)
+        self.blame = blame
+        self._rest = rest
+
+    @classmethod
+    def make(cls, samples: Samples, steps: list[Any], own_draws: bool = False) -> Plan:
+        head, blame = _longest_head(samples, steps, own_draws)
+        if head is None:
+            return cls.without_head(blame)
+        return cls(head, steps[len(head.transforms) :], blame)
+
+    @classmethod
+    def without_head(cls, blame: str) -> Plan:
+        return cls(None, [], blame)
+
+    @cached_property
+    def fused(self) -> Plan:
+        """The plan for batches under `fuse=True`. It has a tail only if no plan is all native."""
+        head = self.head
+        if head is None or not (self.tail or any(map(is_random, head.transforms))):
+            return self
+        own = Plan.make(head.samples, head.transforms + self._rest, own_draws=True)
+        return self if own.blame and not self.blame else own
+
+    def sample(self, position: int) -> Any:
+        """Return the transformed image at a position that exists."""
+        head = self.head
+        assert head
+        planes = head.single(position)
+        if not self.tail:
+            return head.form.sample(planes)
+        (image,) = head.form.samples(planes[None])
+        for step in self.tail:
+            image = step(image)
+        return image
+
+    def makes_batches(self, target_transform: Transform) -> bool:
+        """Not if the program's code may draw between the draws of one image and the next's."""
+        if self.head is None:
+            return False
+        return not (self.head.takes_torchs_draws and (self.tail or target_transform is not None))
+
+    def batch(
+        self, positions: Array, targets: Array | Iterable[Any], target_transform: Transform
+    ) -> Batch | list[Sample] | None:
+        """Return the samples, as one Batch if it can. None leaves them to be made singly."""
+        head = self.head
+        if head is None or not self.makes_batches(target_transform):
+            return None
+        try:
+            images = head.batch(positions)
+        except IndexError:
+            return None
+        if not self.tail and isinstance(head.form, TensorForm):
+            return Batch(images, head.form, targets, target_transform)
+        samples = []
+        for image, target in zip(head.form.samples(images), each_target(targets), strict=True):
+            for step in self.tail:
+                image = step(image)
+            if target_transform is not None:
+                target = target_transform(target)
+            samples.append((image, target))
+        return samples
+
+    def _way(self, in_batch: bool) -> Way:
+        if self.head is None or (self.tail and not self.head.transforms):
+            return "torchvision"
+        return "batch" if in_batch else "single"
+
+    def _full_blame(self, target_transform: Transform) -> str:
+        if self.blame or self.makes_batches(target_transform):
+            return self.blame
+        return "target_transform may draw between the random steps"
+
+    def count(
+        self, usage: Usage, samples: int, in_batch: bool, target_transform: Transform
+    ) -> None:
+        usage.count(self._way(in_batch), samples, self._full_blame(target_transform))
+
+    def describe(self, target_transform: Transform) -> str:
+        """Say how a DataLoader that asks this dataset for batches gets them."""
+        way = self._way(self.makes_batches(target_transform))
+        blame = self._full_blame(target_transform)
+        if self.head is None or way == "torchvision":
+            return f"image by image, since {blame}"
+        if not blame:
+            return "native"
+        text = "native" if way == "batch" else "image by image, native"
+        if self.tail:
+            text += f" up to {name_of(self.head.transforms[-1])}"
+        return f"{text}, since {blame}"
+
+
+_NOT_PLAIN = Plan.without_head("data is not a plain tensor, or a torch function mode is on")
+_NOT_GREY = Plan.without_head("data is not grey uint8 images in memory")
+_EDITED = Plan.without_head("the transform or the data had just been edited")
+
+
+class _Planned(NamedTuple):
+    plan: Plan
+    transform: Transform
+    snapshot: Snapshot
+    place: object
+
+
+def _plan_for(images: torch.Tensor | Samples, transform: Transform) -> Plan:
+    if isinstance(images, torch.Tensor):
+        is_grey = images.dtype == torch.uint8 and images.ndim == 3
+        if not (is_grey and images.is_cpu and images.numel()):
+            return _NOT_GREY
+        images = Samples.of(Segment(images.numpy(), None))
+    return Plan.make(images, leaves(transform))
+
+
+class Planner:
+    """Keeps a plan for as long as neither the transform nor the images' place in memory changes."""
+
+    def __init__(self) -> None:
+        self._last: _Planned | None = None
+        self._unplanned_samples = 0
+
+    def plan(self, images: Any, transform: Transform, for_one_sample: bool = False) -> Plan:
+        """`images` is a stand-in's `data`, or always the same Samples."""
+        place: object
+        if type(images) is torch.Tensor and not has_torch_function_unary(images):
+            place = images.data_ptr(), images.shape, images.stride(), images.dtype
+        elif type(images) is Samples and not has_torch_function_unary(_ANY_TENSOR):
+            place = None
+        else:
+            return _NOT_PLAIN
+        if self._last:
+            plan, last_transform, snapshot, last_place = self._last
+            if transform is last_transform and place == last_place and snapshot.holds():
+                self._unplanned_samples = 0
+                return plan
+            if for_one_sample and self._unplanned_samples < _SAMPLES_BEFORE_REPLANNING:
+                self._unplanned_samples += 1
+                return _EDITED
+        snapshot = Snapshot(transform)
+        plan = _plan_for(images, transform)
+        self._last = _Planned(plan, transform, snapshot, place)
+        self._unplanned_samples = 0
+        return plan

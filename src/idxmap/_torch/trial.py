@@ -1,0 +1,50 @@
+"""What it takes to run torchvision's transforms on trial, unnoticed by the program."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from idxmap._torch.forms import as_array
+from idxmap._torch.transforms import Unfusable
+from idxmap._types import Array
+
+_DRAWING = ("rand", "uniform", "normal", "bernoulli", "multinomial", "poisson", "exponential")
+
+
+class PrivateDraws(TorchFunctionMode):
+    """Inside it, this thread's draws come from `generator`, and the global one is left alone.
+
+    Saving and restoring the global state would make other threads repeat their draws.
+    """
+
+    def __init__(self) -> None:
+        self.generator = torch.Generator().manual_seed(0)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = dict(kwargs or {})
+        if getattr(func, "__name__", "").startswith(_DRAWING) and not kwargs.get("generator"):
+            kwargs["generator"] = self.generator
+        return func(*args, **kwargs)
+
+    def require_state_of(self, other: torch.Generator) -> None:
+        if not torch.equal(self.generator.get_state(), other.get_state()):
+            raise Unfusable("draws other random numbers in this torchvision")
+
+
+def noise(*shape: int) -> Array:
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def require_alike(ours: Any, theirs: Any, same_bits: bool = True) -> None:
+    """Raise Unfusable unless two samples have one class, shape and type, and the same bits."""
+    our_values = as_array(ours)
+    their_values = as_array(theirs)
+    alike = type(ours) is type(theirs) and our_values.dtype == their_values.dtype
+    alike = alike and our_values.shape == their_values.shape
+    if not alike or (same_bits and our_values.tobytes() != their_values.tobytes()):
+        raise Unfusable("gives other values in this torchvision")
