@@ -66,7 +66,7 @@ IDX_LOOP(idx_cells, (xs, ys, m, height, width, cells), const int32_t *__restrict
     for (ptrdiff_t at = 0; at < (ptrdiff_t)area; at++) {
         uint32_t x = (int32_t)(m[0] * xs[at] + m[1] * ys[at] + m[2]) >> 16;
         uint32_t y = (int32_t)(m[3] * xs[at] + m[4] * ys[at] + m[5]) >> 16;
-        cells[at] = (x < width) & (y < height) ? y * width + x : area;
+        cells[at] = ((x < width) & (y < height)) ? y * width + x : area;
     }
 }
 
