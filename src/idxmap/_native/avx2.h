@@ -131,10 +131,33 @@ IDX_CALL ptrdiff_t idx_find_vector(const float *xs, const float *ys, const float
     return at;
 }
 
-IDX_AVX2 __m256i idx_square(const uint8_t *pairs, uint32_t cell) {
-    int32_t square;
-    memcpy(&square, pairs + 2 * (size_t)cell, 4);
-    return _mm256_set1_epi32(square);
+IDX_AVX2 __m256i idx_spread(const uint8_t *address) {
+    int32_t value;
+    memcpy(&value, address, 4);
+    return _mm256_set1_epi32(value);
+}
+
+/* Four bytes from each of eight places. Eight loads beat AVX2's gather on AMD's Zen 3. */
+IDX_AVX2 __m256i idx_fetch8(const uint8_t *base, const uint32_t *at, const size_t size) {
+    __m256i a = _mm256_blend_epi32(idx_spread(base + size * at[0]), idx_spread(base + size * at[1]), 0x02);
+    __m256i b = _mm256_blend_epi32(idx_spread(base + size * at[2]), idx_spread(base + size * at[3]), 0x08);
+    __m256i c = _mm256_blend_epi32(idx_spread(base + size * at[4]), idx_spread(base + size * at[5]), 0x20);
+    __m256i d = _mm256_blend_epi32(idx_spread(base + size * at[6]), idx_spread(base + size * at[7]), 0x80);
+    return _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0C), _mm256_blend_epi32(c, d, 0xC0), 0xF0);
+}
+
+/* Replaces each byte by its entry in a table of 256 values of four bytes. */
+IDX_CALL ptrdiff_t idx_look_up(const uint8_t *table, const uint8_t *source, uint8_t *target,
+                               ptrdiff_t count) {
+    ptrdiff_t at = 0;
+    for (; at + 8 <= count; at += 8) {
+        uint64_t bytes;
+        uint32_t places[8];
+        memcpy(&bytes, source + at, 8);
+        for (int k = 0; k < 8; k++) places[k] = (uint8_t)(bytes >> 8 * k);
+        _mm256_storeu_si256((__m256i *)(target + 4 * at), idx_fetch8(table, places, 4));
+    }
+    return at;
 }
 
 IDX_CALL ptrdiff_t idx_blend_vector(const uint8_t *pairs, const uint32_t *cells,
@@ -142,14 +165,7 @@ IDX_CALL ptrdiff_t idx_blend_vector(const uint8_t *pairs, const uint32_t *cells,
     const __m256i evens = _mm256_set1_epi16(0x00FF), one = _mm256_set1_epi32(4096);
     ptrdiff_t at = 0;
     for (; at + 8 <= count; at += 8) {
-        /* Eight loads take half the time of AVX2's gather on AMD's Zen 3. */
-        const uint32_t *c = cells + at;
-        __m256i a = _mm256_blend_epi32(idx_square(pairs, c[0]), idx_square(pairs, c[1]), 0x02);
-        __m256i b = _mm256_blend_epi32(idx_square(pairs, c[2]), idx_square(pairs, c[3]), 0x08);
-        __m256i d = _mm256_blend_epi32(idx_square(pairs, c[4]), idx_square(pairs, c[5]), 0x20);
-        __m256i e = _mm256_blend_epi32(idx_square(pairs, c[6]), idx_square(pairs, c[7]), 0x80);
-        __m256i squares =
-            _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0C), _mm256_blend_epi32(d, e, 0xC0), 0xF0);
+        __m256i squares = idx_fetch8(pairs, cells + at, 2);
         __m256i share = _mm256_loadu_si256((const __m256i *)(shares + at));
         __m256i weights =
             _mm256_blend_epi16(_mm256_sub_epi16(one, share), _mm256_slli_epi32(share, 16), 0xAA);

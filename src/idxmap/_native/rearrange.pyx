@@ -4,9 +4,16 @@ from libc.math cimport exp, log, rint, sqrt
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
+from idxmap._native cimport convert
 from idxmap._native.operation cimport (
     Draw, Operation, Planes, below, between, bytes_of, copy_row, fill_with, pick, uniform
 )
+
+
+cdef extern from "vector.h" nogil:
+    Py_ssize_t idx_look_up(
+        const uint8_t *table, const uint8_t *source, uint8_t *target, Py_ssize_t count
+    )
 
 
 cdef enum:
@@ -179,8 +186,13 @@ cdef class Lookup(Operation):
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Py_ssize_t at, item = self.made.item, count = bytes_of(self.given) // self.table_count
+        cdef Py_ssize_t done = 0
+        cdef const uint8_t *table
         for at in range(self.table_count):
-            pick(self.tables + at * 256 * item, source, target, count, item)
+            table = self.tables + at * 256 * item
+            if convert.vector and item == 4:
+                done = idx_look_up(table, source, target, count)
+            pick(table, source + done, target + done * item, count - done, item)
             source += count
             target += count * item
         return True

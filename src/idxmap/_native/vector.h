@@ -48,6 +48,7 @@ typedef struct {
 
 /* These have vector code only for AVX2. */
 #ifndef IDX_AVX2
+#define idx_look_up(table, source, target, count) 0
 #define idx_resize_across_vector(source, stride, height, kernel, target) 0
 #define idx_bilinear_vector(pairs, xs, ys, matrix, height, width, fill, target) 0
 #endif
