@@ -1,5 +1,6 @@
 """Any transforms that have exact steps, for the property test and the fuzz target."""
 
+import platform
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,11 @@ from torchvision.transforms import v2
 
 from idxmap import Dataset
 from idxmap.torch import TorchDataset
+
+# Elsewhere Pillow is built with fused arithmetic, and bilinear warps are left to it.
+NATIVE_WARPS = [v1.InterpolationMode.NEAREST]
+if platform.machine() in ("x86_64", "AMD64"):
+    NATIVE_WARPS.append(v1.InterpolationMode.BILINEAR)
 
 
 class Speller:
@@ -51,10 +57,9 @@ class Speller:
 
     def warping(self, image):
         centres = [None, None, (3, 20), (self.real(-9, 40), self.real(-9, 40)), (40_000, 1)]
-        modes = [v1.InterpolationMode.NEAREST, v1.InterpolationMode.BILINEAR]
         return {
             "degrees": self.span(-400, 400, [0, 0, 90, 180, -90, 360, 45, 30, -1e-30]),
-            "interpolation": self.pick(modes),
+            "interpolation": self.pick(NATIVE_WARPS),
             "center": self.pick(centres),
             "fill": self.fill(image),
         }

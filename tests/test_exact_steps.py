@@ -60,8 +60,9 @@ def test_a_usual_chain(datasets, version, batch_size):
 @both_versions
 @pytest.mark.parametrize("angle", [0, 90, 180, 270, -90, 360])
 @pytest.mark.parametrize("shape", [(3, 9, 9), (3, 9, 12)])
-def test_right_angles_for_which_pillow_has_shortcuts(datasets, version, angle, shape):
-    turn = version.RandomRotation((angle, angle), v1.InterpolationMode.BILINEAR, fill=7)
+@pytest.mark.parametrize("mode", any_transforms.NATIVE_WARPS)
+def test_right_angles_for_which_pillow_has_shortcuts(datasets, version, angle, shape, mode):
+    turn = version.RandomRotation((angle, angle), mode, fill=7)
     any_transforms.assert_exact_and_native(*datasets(turn, shape=shape), 3)
 
 

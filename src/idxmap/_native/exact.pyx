@@ -4,7 +4,7 @@ The random ones first `choose`, from torch's words, and later `apply` what was c
 of the floating-point arithmetic is part of the result throughout.
 """
 
-from libc.math cimport M_PI, cos, exp, fabs, floor, fma, fmod, rint, sin, sqrt, tan
+from libc.math cimport M_PI, exp, fabs, floor, fma, fmod, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -12,6 +12,8 @@ from idxmap._native cimport convert
 from idxmap._native.operation cimport Draw, Operation, copy_row, pick, whole_lines
 from idxmap._native.rearrange cimport mirror
 from idxmap._native.words cimport Words
+
+import math
 
 import numpy as np
 
@@ -495,6 +497,10 @@ cdef class Warp(OnBytes):
         )
 
 
+# Python's own, as torchvision uses. The compiler's C library may give another last bit.
+cdef object cos = math.cos, sin = math.sin, tan = math.tan
+
+
 cdef inline double radians(double degrees) noexcept:
     return degrees * (M_PI / 180)
 
@@ -561,17 +567,17 @@ cdef class Affine(Warp):
         cdef double slant = tan(radians(self.amount(words, 4, 0)))
         cdef double shear_y = radians(self.amount(words, 5, 0))
         cdef double along = cos(angle - shear_y), aside = sin(angle - shear_y)
-        cdef double stretch = cos(shear_y)
+        cdef double stretch = cos(shear_y), cosine = cos(angle), sine = sin(angle)
         m[3] = -(aside / stretch) / scale
         m[4] = along / stretch / scale
         if self.second_version:
-            m[0] = (cos(angle) - aside / stretch * slant) / scale
-            m[1] = (along / stretch * slant + sin(angle)) / scale
+            m[0] = (cosine - aside / stretch * slant) / scale
+            m[1] = (along / stretch * slant + sine) / scale
             m[2] = self.centre_x - m[0] * moved_x - m[1] * moved_y
             m[5] = self.centre_y - m[3] * moved_x - m[4] * moved_y
         else:
-            m[0] = (cos(angle) - aside * slant / stretch) / scale
-            m[1] = (along * slant / stretch + sin(angle)) / scale
+            m[0] = (cosine - aside * slant / stretch) / scale
+            m[1] = (along * slant / stretch + sine) / scale
             m[2] = self.centre_x - (m[0] * moved_x + m[1] * moved_y)
             m[5] = self.centre_y - (m[3] * moved_x + m[4] * moved_y)
         return 0

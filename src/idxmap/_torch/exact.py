@@ -252,9 +252,23 @@ def _resized_crop(transform: Any, shape: Shape) -> ExactStep:
     return ExactStep(native.ResizedCrop, (*resizing, *cropping))
 
 
+@cache
+def _warps_with_fused_arithmetic() -> bool:
+    """Whether Pillow's compiler fused products with sums, as is usual on Arm. That changes pixels.
+
+    The last pixel here lands exactly on the image's corner, unless only one product is rounded.
+    """
+    image = Image.new("L", (2, 2), 255)
+    matrix = 0.1, -0.1, 0, -0.1, 0.1, 0
+    warped = image.transform((2, 2), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+    return warped.getpixel((1, 1)) != 255
+
+
 def _warping(transform: Any, shape: Shape) -> tuple[bool, list[float], bytes]:
     """Return the arguments that a rotation and an affine transform share."""
     nearest = _interpolation(transform, "nearest", "bilinear") == "nearest"
+    if not nearest and _warps_with_fused_arithmetic():
+        raise Unfusable("interpolation=bilinear in this build of Pillow")
     centre = [shape[2] / 2, shape[1] / 2]
     if transform.center is not None:
         centre = _numbers(transform, "center", (2,))
