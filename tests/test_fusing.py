@@ -1,6 +1,7 @@
 """Stand-ins in a DataLoader against torchvision's own classes in the same one."""
 
 import contextlib
+import copy
 import multiprocessing
 import random
 import re
@@ -146,19 +147,20 @@ def layout_and_sum(x):
     return torch.tensor([x.is_contiguous(), (x / 7).sum()])
 
 
+NATIVE = "native, unless"
 CROP = v1.RandomCrop(16, 2)
 FLOATS = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
 COLOUR = v1.Normalize((0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
 # The steps, and what the repr says of the batches.
 PIPELINES = [
-    ([v1.Resize(9), usual()], "native$"),
-    ([v1.RandomAffine(15), v1.Compose([CROP, v1.Compose([usual()])])], "native$"),
-    ([v1.Grayscale(3), v1.RandomResizedCrop(12), v1.ToTensor(), COLOUR, v1.Pad(1, 2)], "native$"),
-    ([v2.RGB(), v2.RandomHorizontalFlip(), *FLOATS], "native$"),
-    ([v1.Pad(2, padding_mode="edge"), v1.ToTensor()], "native$"),
-    ([v1.ToTensor(), CROP, v1.RandomVerticalFlip(), v1.Normalize(1, 2)], "native$"),
-    ([v2.ToImage(), v2.RandomCrop(16, 3, padding_mode="reflect"), FLOATS[1]], "native$"),
-    ([usual(), v1.RandomHorizontalFlip(), v1.RandomCrop(9)], "native$"),
+    ([v1.Resize(9), usual()], NATIVE),
+    ([v1.RandomAffine(15), v1.Compose([CROP, v1.Compose([usual()])])], NATIVE),
+    ([v1.Grayscale(3), v1.RandomResizedCrop(12), v1.ToTensor(), COLOUR, v1.Pad(1, 2)], NATIVE),
+    ([v2.RGB(), v2.RandomHorizontalFlip(), *FLOATS], NATIVE),
+    ([v1.Pad(2, padding_mode="edge"), v1.ToTensor()], NATIVE),
+    ([v1.ToTensor(), CROP, v1.RandomVerticalFlip(), v1.Normalize(1, 2)], NATIVE),
+    ([v2.ToImage(), v2.RandomCrop(16, 3, padding_mode="reflect"), FLOATS[1]], NATIVE),
+    ([usual(), v1.RandomHorizontalFlip(), v1.RandomCrop(9)], NATIVE),
     ([usual(), CROP], "up to Normalize, since RandomCrop .*tensor. With fuse=True"),
     ([v1.ToTensor(), v1.Resize(9), v1.Normalize(1, 2)], "up to ToTensor, since Resize"),
     ([v1.ToTensor(), v1.RandomErasing(value="random")], "since RandomErasing [^.]*$"),
@@ -205,9 +207,9 @@ def test_any_pipeline_in_batches_and_singly(root, steps, words):
 def test_fuse_true_is_advised_only_where_it_works(root, steps, words):
     transform = v1.Compose(steps)
     said = repr(adapter.MNIST(root, transform=transform))
-    if said.endswith("Batches: native") or "fuse=True" in said:
+    if "Batches: native" in said or "fuse=True" in said:
         fused = adapter.MNIST(root, transform=transform, fuse=True)
-        assert repr(fused).endswith("Batches: native")
+        assert "Batches: native" in repr(fused)
         assert sum(len(y) for _, y in data.DataLoader(fused, 16)) == 50
     else:
         with pytest.raises(ValueError, match=r"fuse=True, but \S+ (is not|changes)"):
@@ -304,7 +306,7 @@ def test_planning_leaves_the_generator_to_other_threads(root, monkeypatch, fuse)
     monkeypatch.setattr(v1.functional, "normalize", interrupted)
     transform = v1.Compose([v1.RandomAffine(9), v1.RandomResizedCrop(9), usual()])
     torch.manual_seed(0)
-    assert repr(adapter.MNIST(root, transform=transform, fuse=fuse)).endswith("native")
+    assert "Batches: native" in repr(adapter.MNIST(root, transform=transform, fuse=fuse))
     drawn.append(torch.rand(1))
     assert len(drawn) > 1
     torch.manual_seed(0)
@@ -327,10 +329,22 @@ def test_datasets_that_share_a_transform(root):
 def test_a_transform_that_is_replaced_for_each_sample(root):
     def program(module):
         dataset = module.MNIST(root)
-        for step in range(600):
-            if step < 300:
+        for step in range(160):
+            if step < 80:
                 dataset.transform = v1.Compose([v1.RandomRotation((step, step)), v1.ToTensor()])
             yield dataset[step % 50]
+
+    assert_no_difference(program)
+
+
+def test_a_deep_copy_of_all_attributes(root):
+    def program(module):
+        dataset = module.MNIST(root, transform=usual())
+        yield dataset[0]
+        vars(dataset).update(copy.deepcopy(vars(dataset)))
+        dataset.targets[0] = 77
+        dataset.data[0] = 5
+        yield from (dataset[0], *data.DataLoader(dataset, 8))
 
     assert_no_difference(program)
 
@@ -571,7 +585,7 @@ def test_subclasses_of_the_dataset(root):
 @pytest.mark.parametrize(
     ("function", "changed", "outcome"),
     [
-        ("normalize", lambda x, mean, std, _: (x - mean[0]) * (1 / std[0]), "native"),
+        ("normalize", lambda x, mean, std, _: (x - mean[0]) * (1 / std[0]), "Batches: native"),
         ("normalize", lambda x, *_: x - x.mean(), "other values"),
         ("normalize", lambda x, *_: x + 0 * torch.rand(1), "draws other random numbers"),
         ("center_crop", lambda x, size: x[..., : size[0], : size[1]], "other values"),

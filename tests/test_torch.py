@@ -187,7 +187,7 @@ def test_a_transform_of_colour_images(channels):
     dataset = adapter.TorchDataset(
         idxmap.Dataset(stored, range(9), channels=channels), transform=transform
     )
-    assert repr(dataset).endswith("batches: native>")
+    assert "batches: native" in repr(dataset)
     for mean in (0.1, 0.2, 0.3), (3, 2, 1):
         scaling.mean = mean
         expected = torch.stack([transform(pillow.fromarray(image)) for image in colour])

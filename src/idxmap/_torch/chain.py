@@ -1,15 +1,16 @@
 """Turns known transforms into a chain of native steps.
 
-No arithmetic on values is written again here. The transforms that map each value by itself are run
-on all 256 bytes, which gives a table with their bits, whatever the release of torchvision.
+The transforms that map each value by itself are run on all 256 bytes, which gives a table with
+their bits, whatever the release of torchvision.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Numbers, Step, operations_for
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Lookup
@@ -17,6 +18,7 @@ from idxmap._torch.exact import ATTRIBUTES, exact_step
 from idxmap._torch.forms import as_array, as_pillow
 from idxmap._torch.matching import MATCHES, Match, interpolates
 from idxmap._torch.transforms import Kind, Unfusable, fill_of, kind_of, name_of
+from idxmap._torch.trial import assembler_for
 from idxmap._types import Array, DType, Shape
 
 _BYTES = np.arange(256, dtype=np.uint8).reshape(16, 16)
@@ -46,6 +48,22 @@ def map_values(image: Any, transforms: list[Any]) -> Any:
     return image
 
 
+def _arithmetic_for(table: Array, transforms: list[Any]) -> BatchSpec | None:
+    """Return a spec that computes the table's very bits: twice as fast as looking them up."""
+    spec = BatchSpec(scale=True, channels_first=True)
+    for transform in transforms:
+        if name_of(transform) == "Normalize":
+            spec = replace(spec, mean=transform.mean, std=transform.std)
+    probe = as_array(all_bytes(len(table)))[None]
+    try:
+        computed = assembler_for(probe, spec).image(0)
+    except ValueError:  # Such as a negative std.
+        return None
+    if computed.dtype == table.dtype and computed.tobytes() == table.tobytes():
+        return spec
+    return None
+
+
 def _writes_fill(transform: Any) -> bool:
     name = type(transform).__name__
     if name == "RandomCrop" and transform.padding is None and not transform.pad_if_needed:
@@ -66,6 +84,7 @@ class Chain:
         self.is_exact = True
         self.takes_torchs_draws = False
         self.takes_own_draws = False
+        self._transforms = transforms
         self._own_draws = own_draws
         self._shape = shape
         self._on_bytes: list[Step] = []
@@ -81,12 +100,15 @@ class Chain:
             except (Unfusable, ValueError) as reason:
                 raise Unfusable(f"is not native with {reason}") from None
 
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        if not self._values_changed:
-            return tuple(self._on_bytes)
-        values = as_array(self._probe)
-        return (*self._on_bytes, Table(values.tobytes(), values.dtype), *self._on_values)
+    def spec(self) -> BatchSpec:
+        steps = tuple(self._on_bytes)
+        if self._values_changed:
+            table = as_array(self._probe)
+            arithmetic = _arithmetic_for(table, self._transforms)
+            if arithmetic and not self._on_values:
+                return replace(arithmetic, augment=steps)
+            steps = (*steps, Table(table.tobytes(), table.dtype), *self._on_values)
+        return BatchSpec(dtype="native", augment=steps, channels_first=True)
 
     def _add_to_table(self, transform: Any) -> None:
         self._probe = transform(self._probe)

@@ -21,11 +21,13 @@ from idxmap._torch.forms import TensorForm, as_pillow
 from idxmap._torch.handover import Batch, GetItems, Sample, draws_from_torch, each_target
 from idxmap._torch.head import planes_shape
 from idxmap._torch.plan import Planner, Transform
+from idxmap._torch.usage import Usage, usage_of
 from idxmap._types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+_NEVER_STORED = "_planner", "_usage"
 _FLOATS = TensorForm([torch.from_numpy(np.empty(0, np.float32))])
 
 
@@ -127,8 +129,12 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
     def _planner(self) -> Planner:
         return Planner()
 
+    @cached_property
+    def _usage(self) -> Usage | None:
+        return usage_of(self)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_planner"}
+        return {name: value for name, value in vars(self).items() if name not in _NEVER_STORED}
 
     def _assembled(self, assembler: Assembler, positions: Array) -> tuple[Array, ...]:
         draws = draws_from_torch() if assembler.spec.augment else NO_DRAWS
@@ -137,6 +143,8 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
     def _transformed(self, position: int) -> Any:
         samples = self._dataset._samples
         plan = self._planner.plan(samples, self._transform, for_one_sample=True)
+        if self._usage:
+            plan.count(self._usage, 1, False, self._target_transform)
         if plan.head:
             return plan.sample(position)
         pixels, _ = samples.sample(position)
@@ -155,6 +163,8 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             images, labels = self._assembled(self._assembler, np.array([position], np.int64))
             image = torch.from_numpy(images[0])
             (target,) = each_target(labels)
+            if self._usage:
+                self._usage.count("single", 1)
         else:
             image = self._transformed(position)
             target = int(samples.labels[position])
@@ -162,23 +172,35 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             target = self._target_transform(target)
         return image, target
 
+    def _assembled_batch(self, assembler: Assembler, positions: Array) -> Batch | None:
+        try:
+            images, labels = self._assembled(assembler, positions)
+        except IndexError:
+            return None
+        if self._usage:
+            self._usage.count("batch", len(positions))
+        return Batch(images, _FLOATS, labels, self._target_transform)
+
+    def _transformed_batch(self, positions: Array) -> Batch | list[Sample] | None:
+        samples = self._dataset._samples
+        try:
+            labels = samples.labels[positions]
+        except IndexError:
+            return None
+        plan = self._planner.plan(samples, self._transform)
+        made = plan.batch(positions, labels, self._target_transform)
+        if self._usage and made is not None:
+            plan.count(self._usage, len(positions), True, self._target_transform)
+        return made
+
     @GetItems
     def __getitems__(self, positions: Array) -> Batch | list[Sample] | None:
         if type(self).__getitem__ is not _GET_ITEM:
             return None
-        samples = self._dataset._samples
-        samples.check_files()  # A DataLoader does not say when a pass begins.
-        try:
-            if self._assembler:
-                images, labels = self._assembled(self._assembler, positions)
-            else:
-                labels = samples.labels[positions]
-        except IndexError:
-            return None
+        self._dataset._samples.check_files()  # A DataLoader does not say when a pass begins.
         if self._assembler:
-            return Batch(images, _FLOATS, labels, self._target_transform)
-        plan = self._planner.plan(samples, self._transform)
-        return plan.batch(positions, labels, self._target_transform)
+            return self._assembled_batch(self._assembler, positions)
+        return self._transformed_batch(positions)
 
     def __repr__(self) -> str:
         samples = self._dataset._samples

@@ -76,7 +76,7 @@ class Files(Base):
             return all(map(peek_header, self._locate_files(self._split_files())))
         return False
 
-    def _download(self) -> None:
+    def _fetch_missing_files(self) -> None:
         published = CATALOG[self._name]
         listed = origins(published, self._addresses())
         for name in listed.keys() - published.files.keys():

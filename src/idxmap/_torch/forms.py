@@ -49,7 +49,8 @@ class PillowForm:
         if not self._is_grey:
             return as_pillow(planes)
         # What Image.fromarray comes to, in a third of its time. The trial shows that it still does.
-        pixels = Image.core.map_buffer(planes, self._size, "raw", 0, ("L", 0, 1))
+        core = Image.core  # type: ignore[attr-defined]
+        pixels = core.map_buffer(planes, self._size, "raw", 0, ("L", 0, 1))
         if self._is_writable:
             return self._blank._new(pixels.copy())
         image = self._blank._new(pixels)
@@ -72,13 +73,15 @@ class TensorForm:
 
     def __init__(self, examples: list[torch.Tensor]) -> None:
         self._example = examples[0]
-        self.kind = type(self._example)
+        self.image_class = type(self._example)
         self._dtype = self._example.dtype
         self._strides = _odd_strides(self._example)
         if any(_odd_strides(example) != self._strides for example in examples):
             raise Unfusable("lays out its results in several ways")
         self._is_half = self._dtype in _HALVES
-        self._is_plain = self.kind is torch.Tensor and not self._strides and not self._is_half
+        self._is_plain = (
+            self.image_class is torch.Tensor and not self._strides and not self._is_half
+        )
 
     def _finish(self, tensor: torch.Tensor) -> torch.Tensor:
         if self._is_half:
@@ -86,8 +89,8 @@ class TensorForm:
         if self._strides:
             spaced = torch.empty_strided(tensor.shape, self._strides, dtype=self._dtype)
             tensor = spaced.copy_(tensor)
-        if self.kind is not torch.Tensor:
-            tensor = tensor.as_subclass(self.kind)
+        if self.image_class is not torch.Tensor:
+            tensor = tensor.as_subclass(self.image_class)
         return tensor
 
     def sample(self, planes: Array) -> torch.Tensor:
@@ -104,6 +107,6 @@ class TensorForm:
         if self._is_half:
             tensor = tensor.view(self._dtype)
         # A setting of torchvision's says whether operations keep its subclass.
-        if self.kind is not torch.Tensor and type(self._example[0]) is self.kind:
-            tensor = tensor.as_subclass(self.kind)
+        if self.image_class is not torch.Tensor and type(self._example[0]) is self.image_class:
+            tensor = tensor.as_subclass(self.image_class)
         return tensor

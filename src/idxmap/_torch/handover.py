@@ -33,7 +33,7 @@ Sample = tuple[Any, Any]
 _FETCH = _MapDatasetFetcher.fetch.__code__
 _SUBSET = Subset.__getitems__.__code__
 _WORKER = _worker_loop.__code__
-_MOST_PIPED_BYTES = 1 << 19
+_MOST_PIPED_BYTES = 1 << 21  # Not far above this, shared memory is as quick.
 
 
 def draws_from_torch() -> Draws:
@@ -54,7 +54,7 @@ def each_target(targets: Array | Iterable[Any]) -> Iterable[Any]:
 class Batch:
     """The values of some tensors of one form, and their targets: an array, or the samples' own."""
 
-    __slots__ = "form", "images", "leaves_worker", "targets"
+    __slots__ = "form", "images", "targets"
 
     def __init__(
         self,
@@ -65,7 +65,6 @@ class Batch:
     ) -> None:
         self.images = images
         self.form = form
-        self.leaves_worker = False
         if target_transform is not None:
             targets = [target_transform(target) for target in each_target(targets)]
         self.targets = targets
@@ -74,11 +73,20 @@ class Batch:
         return list(zip(self.form.samples(self.images), each_target(self.targets), strict=True))
 
 
-class _Piped:
-    """Travels from a worker inside the queue's pipe, and arrives as the tensor.
+def _collate_batch(handed: list[Batch], **_: object) -> list[Any]:
+    (batch,) = handed
+    images = batch.form.stacked(batch.images)
+    if isinstance(batch.targets, np.ndarray):
+        return [images, torch.from_numpy(batch.targets)]
+    column: Any = tuple(batch.targets)  # As zip would give it.
+    return [images, default_collate(column)]
 
-    torch would send it in new shared memory, whose descriptor takes a connection of its own. For a
-    small tensor that is several times slower.
+
+class _Piped:
+    """Travels from a worker inside the queue's pipe, and arrives as a tensor.
+
+    torch would send it in new shared memory, whose descriptor takes a connection of its own. That
+    takes far longer than making a batch.
     """
 
     def __init__(self, values: Array) -> None:
@@ -88,26 +96,28 @@ class _Piped:
         return torch.from_numpy, (self._values,)
 
 
-def _for_the_queue(part: Any) -> Any:
-    if type(part) is not torch.Tensor or part.is_shared() or part.dtype == torch.bfloat16:
+def _piped_if_small(part: Any) -> Any:
+    if type(part) is not torch.Tensor or part.nbytes > _MOST_PIPED_BYTES:
         return part
-    return _Piped(part.numpy()) if part.nbytes <= _MOST_PIPED_BYTES else part
+    try:
+        return _Piped(part.numpy())
+    except (TypeError, RuntimeError):  # NumPy has no such type, or it needs a gradient.
+        return part
 
 
-def _collate(handed: list[Batch], **_: object) -> list[Any]:
-    (batch,) = handed
-    images = batch.form.stacked(batch.images)
-    if isinstance(batch.targets, np.ndarray):
-        targets = torch.from_numpy(batch.targets)
-    else:
-        column: Any = tuple(batch.targets)  # As zip would give it.
-        targets = default_collate(column)
-    if batch.leaves_worker:
-        return [_for_the_queue(images), _for_the_queue(targets)]
-    return [images, targets]
+class _FromWorker:
+    """What a worker will collate by default, and then put straight into its queue."""
+
+    def __init__(self, handed: list[Any]) -> None:
+        self.handed = handed
 
 
-default_collate_fn_map[Batch] = _collate
+def _collate_for_queue(wrapped: list[_FromWorker], **_: object) -> list[Any]:
+    return [_piped_if_small(part) for part in default_collate(wrapped[0].handed)]
+
+
+default_collate_fn_map[Batch] = _collate_batch
+default_collate_fn_map[_FromWorker] = _collate_for_queue
 
 
 def _rule_for(kind: type) -> object:
@@ -121,26 +131,29 @@ def _rule_for(kind: type) -> object:
     return None
 
 
-def _has_usual_rules(batch: Batch) -> bool:
+def _has_usual_rules(image_class: type) -> bool:
+    rules = default_collate_fn_map
     return (
-        _rule_for(Batch) is _collate
+        Batch in rules
+        and rules.get(int) is collate_int_fn
+        and rules.get(torch.Tensor) is collate_tensor_fn
+        and _rule_for(image_class) is collate_tensor_fn
         and _rule_for(tuple) is None
-        and _rule_for(int) is collate_int_fn
-        and _rule_for(torch.Tensor) is collate_tensor_fn
-        and _rule_for(batch.form.kind) is collate_tensor_fn
     )
 
 
-def _hand_over(batch: Batch, frame: FrameType) -> list[Any]:
+def _hand_over(made: Batch | list[Sample], frame: FrameType) -> list[Any]:
     """`frame` is that of the caller of `__getitems__`."""
     while frame.f_code is _SUBSET and frame.f_back:
         frame = frame.f_back
-    if frame.f_code is not _FETCH or frame.f_locals["self"].collate_fn is not default_collate:
-        return batch.samples()
-    if not _has_usual_rules(batch):
-        return batch.samples()
-    batch.leaves_worker = frame.f_back is not None and frame.f_back.f_code is _WORKER
-    return [batch]
+    by_default = frame.f_code is _FETCH and frame.f_locals["self"].collate_fn is default_collate
+    image_class = made.form.image_class if isinstance(made, Batch) else torch.Tensor
+    if not (by_default and _has_usual_rules(image_class)):
+        return made.samples() if isinstance(made, Batch) else made
+    handed = [made] if isinstance(made, Batch) else made
+    if frame.f_back and frame.f_back.f_code is _WORKER:
+        return [_FromWorker(handed)]
+    return handed
 
 
 def _as_positions(indices: Iterable[Any]) -> Array | None:
@@ -185,6 +198,4 @@ class GetItems:
         made = None if positions is None else self._make(dataset, positions)
         if made is None:
             return [dataset[index] for index in indices]
-        if isinstance(made, Batch):
-            return _hand_over(made, caller)
-        return made
+        return _hand_over(made, caller)

@@ -9,12 +9,11 @@ from idxmap._batch.assembler import Assembler
 from idxmap._batch.seeds import NO_DRAWS
 from idxmap._batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
-from idxmap._dataset.segment import Segment
 from idxmap._torch.chain import Chain
 from idxmap._torch.draws import draws_for
 from idxmap._torch.forms import PillowForm, TensorForm, as_pillow
 from idxmap._torch.handover import draws_from_torch
-from idxmap._torch.trial import PrivateDraws, noise, require_alike
+from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike
 from idxmap._types import Array, Shape
 
 _RANDOM_TRIALS = 6
@@ -44,7 +43,7 @@ class Head:
             chain = Chain(transforms, shape, own_draws)
         self.takes_torchs_draws = chain.takes_torchs_draws
         self.takes_own_draws = chain.takes_own_draws
-        spec = BatchSpec(dtype="native", augment=chain.steps, channels_first=True)
+        spec = chain.spec()
         self._try_out(spec, shape, chain.is_exact)
         self._assembler = Assembler(samples, spec)
 
@@ -63,7 +62,7 @@ class Head:
         else:
             self.form = PillowForm(theirs[0], is_writable=bool(self.transforms))
 
-        assembler = Assembler(Samples.of(Segment(images, None), channels="first"), spec)
+        assembler = assembler_for(images, spec)
         draws = draws_for(assembler, count, generator)
         ours = self.form.samples(assembler.images(np.arange(count, dtype=np.int64), draws))
         if not self.takes_own_draws:
@@ -84,4 +83,6 @@ class Head:
 
     def single(self, position: int) -> Array:
         """Return the values at a position that exists, with torchvision's draws."""
-        return self._assembler.image(position, draws_for(self._assembler, 1))
+        if self.takes_torchs_draws:
+            return self._assembler.image(position, draws_for(self._assembler, 1))
+        return self._assembler.image(position)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,8 +29,8 @@ from idxmap._types import Array
 
 Transform = Callable[[Any], Any] | None
 
-# Planning takes as long as some twenty samples, and a program may edit its transform for each.
-_SAMPLES_BEFORE_REPLANNING = 256
+# Planning takes as long as dozens of samples, and a program may edit its transform for each one.
+_SAMPLES_BETWEEN_SNAPSHOTS = 64
 _ANY_TENSOR = torch.from_numpy(np.empty(0))
 
 
@@ -142,8 +142,8 @@ class Plan:
         if self.head is None or way == "torchvision":
             return f"image by image, since {blame}"
         if not blame:
-            return "native"
-        text = "native" if way == "batch" else "image by image, native"
+            return "native, unless a wrapper asks for single samples"
+        text = "partly native" if way == "batch" else "image by image, native"
         if self.tail:
             text += f" up to {name_of(self.head.transforms[-1])}"
         return f"{text}, since {blame}"
@@ -154,11 +154,9 @@ _NOT_GREY = Plan.without_head("data is not grey uint8 images in memory")
 _EDITED = Plan.without_head("the transform or the data had just been edited")
 
 
-class _Planned(NamedTuple):
-    plan: Plan
-    transform: Transform
-    snapshot: Snapshot
-    place: object
+def place_of(tensor: torch.Tensor) -> object:
+    """Compares equal for as long as an array over the tensor's memory shows the tensor."""
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 def _plan_for(images: torch.Tensor | Samples, transform: Transform) -> Plan:
@@ -170,32 +168,49 @@ def _plan_for(images: torch.Tensor | Samples, transform: Transform) -> Plan:
     return Plan.make(images, leaves(transform))
 
 
+class _Settings:
+    """A transform and its images as they were at one time, and their plan once it is needed."""
+
+    def __init__(self, transform: Transform, place: object) -> None:
+        self._transform = transform
+        self._place = place
+        self._snapshot = Snapshot(transform)
+        self.plan: Plan | None = None
+
+    def hold(self, transform: Transform, place: object) -> bool:
+        return transform is self._transform and place == self._place and self._snapshot.holds()
+
+
 class Planner:
-    """Keeps a plan for as long as neither the transform nor the images' place in memory changes."""
+    """Keeps a plan for as long as neither the transform nor the images' place in memory changes.
+
+    After a change, single samples get a new plan only once the settings have come to rest.
+    """
 
     def __init__(self) -> None:
-        self._last: _Planned | None = None
-        self._unplanned_samples = 0
+        self._last: _Settings | None = None
+        self._misses = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Planner, ()
 
     def plan(self, images: Any, transform: Transform, for_one_sample: bool = False) -> Plan:
         """`images` is a stand-in's `data`, or always the same Samples."""
-        place: object
         if type(images) is torch.Tensor and not has_torch_function_unary(images):
-            place = images.data_ptr(), images.shape, images.stride(), images.dtype
+            place = place_of(images)
         elif type(images) is Samples and not has_torch_function_unary(_ANY_TENSOR):
             place = None
         else:
             return _NOT_PLAIN
-        if self._last:
-            plan, last_transform, snapshot, last_place = self._last
-            if transform is last_transform and place == last_place and snapshot.holds():
-                self._unplanned_samples = 0
-                return plan
-            if for_one_sample and self._unplanned_samples < _SAMPLES_BEFORE_REPLANNING:
-                self._unplanned_samples += 1
+        last = self._last
+        if last is None or not last.hold(transform, place):
+            if last and for_one_sample:
+                self._misses += 1
+                if self._misses % _SAMPLES_BETWEEN_SNAPSHOTS == 0:
+                    self._last = _Settings(transform, place)
                 return _EDITED
-        snapshot = Snapshot(transform)
-        plan = _plan_for(images, transform)
-        self._last = _Planned(plan, transform, snapshot, place)
-        self._unplanned_samples = 0
-        return plan
+            last = self._last = _Settings(transform, place)
+        self._misses = 0
+        if last.plan is None:
+            last.plan = _plan_for(images, transform)
+        return last.plan

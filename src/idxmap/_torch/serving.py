@@ -1,5 +1,6 @@
 """How a stand-in makes its samples: by its plan where it has one, and else as torchvision does."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from idxmap._cached_property import cached_property
 from idxmap._known_file import RewriteWatch
 from idxmap._torch.base import Base
 from idxmap._torch.handover import Batch, GetItems, Sample
-from idxmap._torch.plan import Plan, Planner
+from idxmap._torch.plan import Plan, Planner, place_of
 from idxmap._torch.usage import Usage, usage_of
 from idxmap._types import Array
 
@@ -18,13 +19,29 @@ _SWITCHED_OFF = Plan.without_head("fuse=False")
 _ODD_INDEX = Plan.without_head("an index is not a position")
 
 
-def _position(index: Any, count: int) -> int | None:
-    """Return the position counted from the front, or None if torch had better read the index."""
-    if isinstance(index, np.integer) or (type(index) is torch.Tensor and index.ndim == 0):
-        index = index.item()
-    if type(index) is int and -count <= index < count:
-        return index % count
-    return None
+def _as_int(index: Any) -> Any:
+    """Return an int for NumPy's or torch's, and any other index as it is."""
+    is_integer_tensor = type(index) is torch.Tensor and index.dtype is torch.int64
+    if (is_integer_tensor and index.ndim == 0) or isinstance(index, np.integer):
+        return operator.index(index)
+    return index
+
+
+class _TargetsView:
+    """Keeps an array over the memory of `targets`, which is quicker to index than the tensor."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Array | None] = None, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _TargetsView, ()
+
+    def of(self, targets: torch.Tensor) -> Array | None:
+        place, view = self._last
+        if place != place_of(targets):
+            view = targets.numpy() if targets.dtype is torch.int64 and targets.is_cpu else None
+            self._last = place_of(targets), view
+        return view
 
 
 class Serving(Base):
@@ -36,6 +53,10 @@ class Serving(Base):
     @cached_property
     def _planner(self) -> Planner:
         return Planner()
+
+    @cached_property
+    def _targets_view(self) -> _TargetsView:
+        return _TargetsView()
 
     @cached_property
     def _usage(self) -> Usage | None:
@@ -51,20 +72,31 @@ class Serving(Base):
         """The int that `_target` gives for each sample, if it gives one."""
         return targets if targets.ndim == 1 else None
 
+    def _plain_targets(self) -> Array | None:
+        """Return what `_target` gives for each sample, if `targets` has that as it is."""
+        stored = self.__dict__.get("targets")
+        if type(stored) is not torch.Tensor:
+            return None
+        view = self._targets_view.of(stored)
+        return None if view is None else self._class_column(view)
+
     def __getitem__(self, index: int) -> Sample:
         if self._watch:
             self._watch.check()
+        if type(index) is not int:
+            index = _as_int(index)
         data = self.data
         transform = self.transform
         plan = _SWITCHED_OFF
         if self._fuse is not False:  # Also with fuse=True, a single sample has torchvision's draws.
             plan = self._planner.plan(data, transform, for_one_sample=True)
-        position = _position(index, plan.head.count) if plan.head else None
-        if position is not None:
-            target = self._target(index)
-            image = plan.sample(position)
+        head = plan.head
+        if head and type(index) is int and -head.count <= index < head.count:
+            labels = self._plain_targets()
+            target = self._target(index) if labels is None else labels.item(index)
+            image = plan.sample(index % head.count)
         else:
-            if plan.head:
+            if head:
                 plan = _ODD_INDEX
             image = Image.fromarray(data[index].numpy())
             target = self._target(index)
@@ -92,11 +124,9 @@ class Serving(Base):
             )
 
     def _targets_at(self, positions: Array) -> Array | list[Any]:
-        stored = vars(self).get("targets")
-        if type(stored) is torch.Tensor and stored.dtype is torch.int64 and stored.is_cpu:
-            column = self._class_column(stored.numpy())
-            if column is not None:
-                return column[positions]
+        labels = self._plain_targets()
+        if labels is not None:
+            return labels[positions]
         return [self._target(position) for position in positions.tolist()]
 
     @GetItems
@@ -122,7 +152,7 @@ class Serving(Base):
         plan = self._batch_plan()
         text = plan.describe(self.target_transform)
         if plan.tail and not self._fuse and not plan.fused.tail:
-            text += ". With fuse=True all steps are native, but not torchvision's bit for bit"
+            text += ". With fuse=True all steps are native, but results differ from torchvision's"
         return text
 
 

@@ -42,7 +42,8 @@ def _copy(value: Any) -> Any:
         return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | torch.Tensor):
         return _SameValues(value)
-    if callable(value) and type(value).__eq__ is not object.__eq__:
+    equality: object = type(value).__eq__
+    if callable(value) and equality is not object.__eq__:
         return _SameObject(value)
     return value
 

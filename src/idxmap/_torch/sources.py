@@ -22,6 +22,7 @@ from idxmap._options import DEFAULTS
 from idxmap._types import Array, MapMode
 
 STAND_IN = Caller(download="download=True")
+_ROWS_COMPARED_AT_ONCE = 1024
 
 
 def published_resources(published: Published) -> list[tuple[str, str]]:
@@ -116,5 +117,8 @@ class Mapped(NamedTuple):
         ours = data.numpy()
         if ours.shape != stored.shape:
             return False
-        parts = (slice(start, start + 1024) for start in range(0, len(stored), 1024))
-        return all(np.array_equal(ours[part], stored[part]) for part in parts)
+        for start in range(0, len(stored), _ROWS_COMPARED_AT_ONCE):
+            part = slice(start, start + _ROWS_COMPARED_AT_ONCE)
+            if not np.array_equal(ours[part], stored[part]):
+                return False
+        return True

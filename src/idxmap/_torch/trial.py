@@ -7,6 +7,10 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from idxmap._batch.assembler import Assembler
+from idxmap._batch.spec import BatchSpec
+from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import Segment
 from idxmap._torch.forms import as_array
 from idxmap._torch.transforms import Unfusable
 from idxmap._types import Array
@@ -38,6 +42,11 @@ class PrivateDraws(TorchFunctionMode):
 
 def noise(*shape: int) -> Array:
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+def assembler_for(images: Array, spec: BatchSpec) -> Assembler:
+    """`images` have their channels first."""
+    return Assembler(Samples.of(Segment(images, None), channels="first"), spec)
 
 
 def require_alike(ours: Any, theirs: Any, same_bits: bool = True) -> None:

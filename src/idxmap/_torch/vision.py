@@ -26,7 +26,7 @@ from idxmap._torch.sources import Mapped, published_resources, qmnist_resources
 from idxmap._types import Array, StrPath
 
 _NUMBERS = "zero one two three four five six seven eight nine"
-_NEVER_STORED = "_mapped", "_watch", "_planner", "_usage"
+_NEVER_STORED = "_mapped", "_watch", "_planner", "_targets_view", "_usage"
 
 
 class MNIST(Files, Serving):
@@ -110,7 +110,7 @@ class MNIST(Files, Serving):
             >>> idxmap.Dataset(images, [3, 1, 4]).save("sample/MNIST/raw")
             >>> MNIST("sample").download()  # The files are there: nothing is fetched.
         """
-        self._download()
+        self._fetch_missing_files()
 
     @property
     def raw_folder(self) -> str:
