@@ -4,7 +4,7 @@ The random ones first `choose`, from torch's words, and later `apply` what was c
 of the floating-point arithmetic is part of the result throughout.
 """
 
-from libc.math cimport M_PI, exp, fabs, floor, fma, fmod, rint, sqrt
+from libc.math cimport M_PI, exp, fabs, floor, fmod, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
@@ -505,12 +505,11 @@ cdef inline double radians(double degrees) noexcept:
     return degrees * (M_PI / 180)
 
 
-cdef double to_15_places(double value) noexcept:
-    """Python's `round(value, 15)`, for a value from -1 to 1."""
+cdef double to_15_places(double value) except? -2:
+    """A faster `round(value, 15)`, for a value from -1 to 1."""
     cdef double scaled = value * 1e15
-    cdef double error = fma(value, 1e15, -scaled)
-    if scaled - floor(scaled) == 0.5 and error != 0:  # Only the product's rounding made it a tie.
-        return (floor(scaled) + (error > 0)) / 1e15
+    if scaled - floor(scaled) == 0.5:  # The product's rounding may have made this tie.
+        return round(<object>value, 15)
     return rint(scaled) / 1e15
 
 

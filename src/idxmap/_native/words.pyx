@@ -1,7 +1,25 @@
 """Reads the 32-bit words of torch's generator as its `randint` and `uniform_` do."""
 
-from libc.math cimport fmaf
 from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+
+cdef float multiply_add(float share, float span, float low) noexcept:
+    """`share * span + low` with one rounding. MinGW's `fmaf` gets some last bits wrong."""
+    cdef double product = <double>share * span  # Exact.
+    cdef double total = product + low
+    cdef double added = total - product
+    cdef double lost = (product - (total - added)) + (low - added)
+    cdef uint64_t bits
+    memcpy(&bits, &total, 8)
+    # An inexact total moves to its odd neighbour, which is never a tie between two floats.
+    if lost != 0 and bits % 2 == 0:
+        if (lost > 0) == (total > 0):
+            bits += 1
+        else:
+            bits -= 1
+        memcpy(&total, &bits, 8)
+    return <float>total
 
 
 cdef class Words:
@@ -46,7 +64,7 @@ cdef class Words:
         cdef float value = share * span
         value += low
         if self.fused:
-            value = fmaf(share, span, low)
+            value = multiply_add(share, span, low)
         if self.wraps and value == high:
             return low
         return value
