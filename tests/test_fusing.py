@@ -181,6 +181,7 @@ PIPELINES = [
     ([v1.ToTensor(), v1.CenterCrop(9), layout_and_sum], "native up to CenterCrop"),
     ([v2.RGB(), *FLOATS, layout_and_sum], "native up to ToDtype"),
     ([v1.ToTensor(), CROP, v1.RandomHorizontalFlip(), layout_and_sum], "native up to RandomCrop"),
+    ([v2.ToImage(), v1.RandomVerticalFlip(0.05)], "up to ToImage, since RandomVerticalFlip"),
     ([Inverted()], "image by image, since Inverted is not a known step"),
     ([v1.ToTensor(), hooked()], "up to ToTensor, since Normalize is not a known step"),
     ([v1.ToTensor(), v2.Normalize([0, 1, 2], [1, 1, 1])], "number of channels"),
@@ -608,6 +609,7 @@ def test_fuse_false_and_wrong_values(root):
     dataset.transform.transforms.append(v1.RandomErasing(value="random"))
     with pytest.raises(ValueError, match=r"RandomErasing .*value=random"):
         next(iter(data.DataLoader(dataset)))
+    assert "Batches: an error with fuse=True" in repr(dataset)
 
 
 def drawn(t):

@@ -49,7 +49,7 @@ def map_values(image: Any, transforms: list[Any]) -> Any:
 
 
 def _arithmetic_for(table: Array, transforms: list[Any]) -> BatchSpec | None:
-    """Return a spec that computes the table's very bits: twice as fast as looking them up."""
+    """Return a spec that computes the table's very bits, which is faster than a look-up."""
     spec = BatchSpec(scale=True, channels_first=True)
     for transform in transforms:
         if name_of(transform) == "Normalize":
@@ -139,6 +139,8 @@ class Chain:
         """Whether a transform of a tensor could as well come before the table."""
         if kind_of(transform) is not Kind.MOVES or self._on_values:
             return False
+        if type(self._probe) is not torch.Tensor and ".v2." not in type(transform).__module__:
+            return False  # The first version keeps a subclass only if it leaves the image as it is.
         if not _writes_fill(transform):
             return True
         black = as_array(self._probe)[:, 0, 0]

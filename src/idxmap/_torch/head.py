@@ -16,7 +16,7 @@ from idxmap._torch.handover import draws_from_torch
 from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike
 from idxmap._types import Array, Shape
 
-_RANDOM_TRIALS = 6
+_RANDOM_TRIALS = 12
 
 
 def planes_shape(samples: Samples) -> Shape:

@@ -150,8 +150,10 @@ class Serving(Base):
 
     def _describe_batches(self) -> str:
         plan = self._batch_plan()
+        if plan.tail and self._fuse:
+            return f"an error with fuse=True, since {plan.blame}"
         text = plan.describe(self.target_transform)
-        if plan.tail and not self._fuse and not plan.fused.tail:
+        if plan.tail and not plan.fused.tail:
             text += ". With fuse=True all steps are native, but results differ from torchvision's"
         return text
 
