@@ -12,6 +12,7 @@ from idxmap._batch.batchable import Batchable
 from idxmap._batch.seeds import NO_DRAWS, Draws
 from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Step, operations_for
+from idxmap._format.header import describe_array
 from idxmap._native.convert import Converter, supports
 from idxmap._native.gather import Gather
 from idxmap._native.operation import Operation
@@ -170,6 +171,9 @@ class Assembler:
         order = np.array(position, np.int64)
         self._gather.fill(order, 0, 1, pixels, np.empty(1, np.int64), *draws)
         return pixels
+
+    def describe(self, batch_size: int) -> str:
+        return describe_array(self.dtype, (batch_size, *self.item_shape))
 
     def _one_hot(self, labels: Array) -> Array:
         dtype = self.dtype if self.dtype.kind == "f" else np.dtype(np.float32)

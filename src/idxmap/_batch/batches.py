@@ -5,13 +5,14 @@ import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from idxmap._batch.arguments import at_least
 from idxmap._batch.assembler import Assembler, images_to_draw
 from idxmap._batch.samplers import WINDOW_ROWS, Blocks, InOrder, Sampler
 from idxmap._batch.seeds import NO_DRAWS, Draws, choose_seed
 from idxmap._batch.shard import Shard
-from idxmap._format.header import describe_array
+from idxmap._batch.views import Views, assembler_for
 from idxmap._types import Array
 
 _GALLERY_IMAGES = 32
@@ -21,6 +22,20 @@ _epoch_locks: dict[int, threading.Lock] = {}
 def _epoch_lock() -> threading.Lock:
     """Return this process's lock. A forked child needs its own, as the parent's may be held."""
     return _epoch_locks.setdefault(os.getpid(), threading.Lock())
+
+
+class Epoch(NamedTuple):
+    """One epoch, whose batches any thread can ask for by number."""
+
+    number: int
+    assembler: Assembler | Views
+    order: Array
+    bounds: list[int]
+    draws: Draws
+
+    def batch(self, index: int) -> tuple[Any, ...]:
+        index = range(len(self.bounds) - 1)[index]
+        return next(self.assembler.batches(self.order, self.bounds[index : index + 2], self.draws))
 
 
 class Batches:
@@ -42,7 +57,7 @@ class Batches:
 
     def __init__(
         self,
-        assembler: Assembler,
+        assembler: Assembler | Views,
         sampler: Sampler,
         shard: Shard,
         seed: int | None,
@@ -71,7 +86,7 @@ class Batches:
     def _put_channels_first(self) -> None:
         """Give the axes that PyTorch expects."""
         spec = replace(self._assembler.spec, channels_first=True)
-        self._assembler = Assembler(self._assembler.dataset, spec)
+        self._assembler = assembler_for(self._assembler.dataset, spec)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
@@ -98,12 +113,12 @@ class Batches:
             self._epoch = at_least("epoch", epoch, 0)
 
     def _uses_seed(self) -> bool:
-        return bool(self._assembler.spec.augment) or not isinstance(self._sampler, InOrder)
+        return self._assembler.spec.has_steps or not isinstance(self._sampler, InOrder)
 
     def _reseed(self, seed: int) -> None:
         self._seed = seed
 
-    def __iter__(self) -> Iterator[tuple[Array, ...]]:
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
         epoch, start = self._claim_epoch()
         return self._run_epoch(epoch, start)
 
@@ -115,7 +130,7 @@ class Batches:
             self._start = 0
         return claimed
 
-    def _run_epoch(self, epoch: int, start: int) -> Iterator[tuple[Array, ...]]:
+    def _run_epoch(self, epoch: int, start: int) -> Iterator[tuple[Any, ...]]:
         self._assembler.dataset.check_files()
         order = self._order(epoch)
         bounds = self._shard.bounds(len(order), start)
@@ -123,12 +138,20 @@ class Batches:
             bounds = self._prefetching(order, bounds)
         return self._assembler.batches(order, bounds, self._draws(epoch))
 
+    def _numbered_epoch(self, epoch: int, in_order: bool = False) -> Epoch:
+        dataset = self._assembler.dataset
+        dataset.check_files()
+        sampler = InOrder(len(dataset.rows)) if in_order else self._sampler
+        order = self._shard.take(sampler.order(self._seed, epoch))
+        bounds = list(self._shard.bounds(len(order), 0))
+        return Epoch(epoch, self._assembler, order, bounds, self._draws(epoch))
+
     def _order(self, epoch: int) -> Array:
         """Return this rank's positions in an epoch."""
         return self._shard.take(self._sampler.order(self._seed, epoch))
 
     def _draws(self, epoch: int) -> Draws:
-        if not self._assembler.spec.augment:
+        if not self._assembler.spec.has_steps:
             return NO_DRAWS
         return Draws.for_epoch(self._seed, epoch, self._shard.rank, self._shard.world_size)
 
@@ -150,7 +173,7 @@ class Batches:
     def _summary(self) -> str:
         shard = self._shard
         assembler = self._assembler
-        one_batch = describe_array(assembler.dtype, (shard.batch_size, *assembler.item_shape))
+        one_batch = assembler.describe(shard.batch_size)
         parts = [
             f"{shard.num_batches} batches of {one_batch}",
             f"{len(assembler.dataset.rows)} samples",
@@ -160,7 +183,7 @@ class Batches:
         ]
         if shard.world_size > 1:
             parts.append(f"rank {shard.rank} of {shard.world_size}")
-        parts.extend(repr(step) for step in assembler.spec.augment)
+        parts.extend(assembler.spec.describe_steps())
         return ", ".join(parts)
 
     def __repr__(self) -> str:
@@ -171,11 +194,17 @@ class Batches:
         from idxmap._display.notebook import html_gallery
 
         dataset = self._assembler.dataset
-        steps = self._assembler.spec.augment
+        spec = self._assembler.spec
         order = self._order(self._epoch)
         bounds = self._shard.bounds(len(order), self._start)
         start = next(bounds)
-        stop = min(next(bounds, start), start + _GALLERY_IMAGES)
-        pictures = images_to_draw(dataset, steps, order, (start, stop), self._draws(self._epoch))
-        items = [(image, dataset.describe(label)) for image, label in pictures]
+        views = spec.views or (spec.augment,)
+        stop = min(next(bounds, start), start + _GALLERY_IMAGES // len(views))
+        pictures = []
+        for view, steps in enumerate(views):
+            draws = self._draws(self._epoch).for_view(view)
+            pictures.append(images_to_draw(dataset, steps, order, (start, stop), draws))
+        items = []
+        for views_of_a_sample in zip(*pictures, strict=True):
+            items.extend((image, dataset.describe(label)) for image, label in views_of_a_sample)
         return html_gallery(self._summary(), items)

@@ -19,6 +19,7 @@ from idxmap._types import Array
 EPOCH = 0
 SPLIT = 1
 AUGMENT = 2
+VIEW = 3
 
 _NUMBERS_AT_ONCE = 1 << 16
 
@@ -50,6 +51,12 @@ class Draws(NamedTuple):
     def for_epoch(cls, seed: int, epoch: int, first_place: int = 0, place_step: int = 1) -> Draws:
         key = int(random_stream(seed, AUGMENT, epoch).random_raw())
         return cls(key, first_place, place_step)
+
+    def for_view(self, view: int) -> Draws:
+        """The first view draws what `augment` would, and each other one has a key of its own."""
+        if view == 0:
+            return self
+        return self._replace(key=int(random_stream(self.key, VIEW, view).random_raw()))
 
 
 NO_DRAWS = Draws()

@@ -386,6 +386,19 @@ def as_steps(augment: Iterable[Step]) -> tuple[Step, ...]:
     return steps
 
 
+def as_views(views: Iterable[Iterable[Step]] | None) -> tuple[tuple[Step, ...], ...]:
+    """Check the `views` argument."""
+    if views is None:
+        return ()
+    expected = "views must have a list of steps for each view, such as [[Flip()], [Affine(15)]]"
+    if not isinstance(views, Iterable):
+        raise TypeError(f"{expected}, not {views!r}")
+    lists = list(views)
+    if not lists or not all(isinstance(steps, Iterable) for steps in lists):
+        raise TypeError(f"{expected}, not {lists!r}")
+    return tuple(as_steps(steps) for steps in lists)
+
+
 def operations_for(steps: Sequence[Step], shape: Shape, dtype: DType) -> list[Operation]:
     """Make each step's operation, for the images that the one before it gives."""
     operations = []

@@ -1,6 +1,5 @@
 """idxmap show."""
 
-import os
 import random
 from argparse import Namespace
 from collections import Counter
@@ -14,11 +13,11 @@ from idxmap._cli.source import open_source
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.preview import picture_and_label, sample_as_text
 from idxmap._dataset.samples import Samples
-from idxmap._display.png import contact_sheet
+from idxmap._display.png import save_sheet
 from idxmap._display.text import text_picture
 from idxmap._errors import IdxError
 from idxmap._images_labels import could_be_images
-from idxmap._io.output import is_stream, replacing
+from idxmap._types import Array
 
 _SHEET_IMAGES = 32
 _AUGMENTED_IMAGES = 4
@@ -59,10 +58,10 @@ def _choose_positions(options: Namespace, count: int, dataset: Dataset | None) -
     return list(pool[:_SHEET_IMAGES])
 
 
-def _sheet(
+def _tiles(
     samples: Samples, positions: list[int], steps: tuple[Step, ...], seed: int, labelled: bool
-) -> bytes:
-    """Return a PNG. With steps, each image begins a row of its draws in the first epochs."""
+) -> list[tuple[Array, str]]:
+    """Return captioned images. With steps, each begins a row of its draws in the first epochs."""
     tiles = []
     for position in positions:
         image, label = picture_and_label(samples, position)
@@ -77,19 +76,7 @@ def _sheet(
             for epoch in range(_AUGMENTED_EPOCHS):
                 image, _ = picture_and_label(samples, position, steps, seed, epoch)
                 tiles.append((image, f"epoch {epoch}"))
-    if steps:
-        return contact_sheet(tiles, columns=1 + _AUGMENTED_EPOCHS)
-    return contact_sheet(tiles)
-
-
-def _may_write_png(path: str) -> bool:
-    """Whether the path is new, a pipe or device, an empty file or an earlier PNG."""
-    if not os.path.exists(path) or is_stream(path):
-        return True
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return file.read(4) in (b"\x89PNG", b"")
+    return tiles
 
 
 def show(options: Namespace) -> None:
@@ -111,11 +98,8 @@ def show(options: Namespace) -> None:
     steps = tuple(options.augment)
     seed = choose_seed(options.seed)
     if options.png:
-        if not _may_write_png(options.png):
-            raise IdxError._about(options.png, "exists and is not a PNG. Choose another name.")
-        sheet = _sheet(samples, positions, steps, seed, labelled)
-        with replacing(options.png) as file:
-            file.write(sheet)
+        columns = 1 + _AUGMENTED_EPOCHS if steps else None
+        save_sheet(options.png, _tiles(samples, positions, steps, seed, labelled), columns)
         print_written(options.png, f"{len(positions)} images")
         return
     times_shown: Counter[int] = Counter()

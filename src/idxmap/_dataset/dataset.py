@@ -15,7 +15,8 @@ from idxmap._batch.samplers import Shuffle, choose_sampler
 from idxmap._batch.seeds import choose_seed
 from idxmap._batch.shard import Shard
 from idxmap._batch.spec import BatchSpec
-from idxmap._batch.steps import Step, as_steps
+from idxmap._batch.steps import Step, as_steps, as_views
+from idxmap._batch.views import Views, assembler_for
 from idxmap._dataset.join import join
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.scaling import divides_by_255
@@ -301,10 +302,10 @@ class Dataset:
         nameless = replace(self._samples, split_name=None)
         return tuple(self._view(nameless.take(part)) for part in parts)
 
-    def _assembler(self, spec: BatchSpec, normalize: bool | None) -> Assembler:
+    def _assembler(self, spec: BatchSpec, normalize: bool | None) -> Assembler | Views:
         self._samples.check_files()
         scale = divides_by_255(self._samples, spec, normalize)
-        return Assembler(self._samples, replace(spec, scale=scale))
+        return assembler_for(self._samples, replace(spec, scale=scale))
 
     def arrays(
         self,
@@ -366,6 +367,7 @@ class Dataset:
         weights: ArrayLike | None = None,
         positions: bool = False,
         augment: Iterable[Step] = (),
+        views: Iterable[Iterable[Step]] | None = None,
     ) -> Batches:
         """Go through the samples in batches, epoch after epoch.
 
@@ -394,6 +396,8 @@ class Dataset:
                 An epoch is then `len(self)` draws with replacement.
             positions: Add a third array, with each sample's position in this dataset.
             augment: Steps from `idxmap.augment`, which run in this order before any scaling.
+            views: In place of `augment`, several lists of steps. The images of a batch are then a
+                tuple, with the same samples in each array and other draws.
 
         Returns:
             An iterable of new `(images, labels)` arrays. Each pass over it is the next epoch.
@@ -401,7 +405,7 @@ class Dataset:
         Raises:
             ValueError: An option or a step does not fit the data or another option, the ranks
                 cannot get equally many batches, or `drop_last` leaves none.
-            TypeError: `augment` is not a list of steps.
+            TypeError: `augment` is not a list of steps, or `views` not a list of such lists.
 
         Examples:
             >>> ds = idxmap.Dataset(np.zeros((10, 28, 28), np.uint8), range(10))
@@ -419,6 +423,7 @@ class Dataset:
             one_hot=one_hot,
             positions=positions,
             augment=as_steps(augment),
+            views=as_views(views),
         )
         sampler = choose_sampler(self._samples, shuffle, seed, weights)
         shard = Shard(len(self), batch_size, rank, world_size, drop_last)
@@ -505,6 +510,33 @@ class Dataset:
         text = sample_as_text(self._samples, position, as_steps(augment), choose_seed(seed))
         return print_once(text)
 
+    def sheet(
+        self, path: StrPath, columns: int = 8, captions: Iterable[object] | None = None
+    ) -> None:
+        """Draw the images side by side in a PNG file, each above a caption.
+
+        This needs the `png` extra.
+
+        Args:
+            path: The file to write. An earlier PNG there is replaced, and no other kind of file.
+            columns: Images in a row.
+            captions: A short text for each image, of one or two lines. None gives the names of
+                their classes.
+
+        Raises:
+            ValueError: There is not one caption for each image, or there are no images.
+            LimitError: There are more than 4,096 images.
+            IdxError: The path is another kind of file, or the items are not pictures.
+
+        Examples:
+            >>> ds = idxmap.Dataset(np.zeros((40, 8, 8), np.uint8), [0, 1] * 20, classes=["a", "b"])
+            >>> ds[:16].sheet("samples.png")
+            >>> ds[:2].sheet("mistakes.png", captions=["a, not b", "b, not a"])
+        """
+        from idxmap._dataset.preview import save_samples_as_sheet
+
+        save_samples_as_sheet(self._samples, path, columns, captions)
+
     def __repr__(self) -> str:
         return f"<{self._samples.summary()}>"
 
@@ -512,6 +544,14 @@ class Dataset:
         from idxmap._dataset.preview import first_samples_as_html
 
         return first_samples_as_html(self._samples)
+
+
+def check_is_dataset(dataset: object) -> None:
+    if not isinstance(dataset, Dataset):
+        raise TypeError(
+            f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
+            "idxmap.open_dataset, or idxmap.Dataset(images, labels) for arrays."
+        )
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:

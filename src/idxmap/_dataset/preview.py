@@ -1,16 +1,22 @@
 """A dataset's images with their labels, ready to be drawn."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
+from idxmap._batch.arguments import at_least
 from idxmap._batch.assembler import images_to_draw
-from idxmap._batch.seeds import Draws
+from idxmap._batch.seeds import NO_DRAWS, Draws
 from idxmap._batch.steps import Step
 from idxmap._dataset.samples import Samples
 from idxmap._display.notebook import html_gallery
+from idxmap._display.png import save_sheet
 from idxmap._display.text import can_print, text_picture
-from idxmap._types import Array
+from idxmap._errors import LimitError
+from idxmap._types import Array, StrPath
 
 _GALLERY_IMAGES = 8
+_MOST_ON_A_SHEET = 4096
 
 
 def picture_and_label(
@@ -42,3 +48,32 @@ def first_samples_as_html(samples: Samples) -> str:
         image, label = picture_and_label(samples, position)
         items.append((image, samples.describe(label)))
     return html_gallery(samples.summary(), items)
+
+
+def _class_name(samples: Samples, label: int) -> str:
+    if label < 0:
+        return ""
+    name = samples.classes.name(label)
+    return name if name.isascii() else str(label)  # Pillow's font has no kana.
+
+
+def save_samples_as_sheet(
+    samples: Samples, path: StrPath, columns: int, captions: Iterable[object] | None
+) -> None:
+    count = len(samples)
+    if count == 0:
+        raise ValueError("there are no images to draw")
+    if count > _MOST_ON_A_SHEET:
+        raise LimitError(
+            f"a sheet holds at most {_MOST_ON_A_SHEET:,} images, not {count:,}. Choose some, as in "
+            "ds[:40].sheet(path)."
+        )
+    samples.check_files()
+    pictures = images_to_draw(samples, (), np.arange(count, dtype=np.int64), (0, count), NO_DRAWS)
+    if captions is None:
+        captions = [_class_name(samples, label) for _, label in pictures]
+    texts = [captions] if isinstance(captions, str) else [str(caption) for caption in captions]
+    if len(texts) != count:
+        raise ValueError(f"expected a caption for each of the {count} images, not {len(texts)}")
+    items = [(image, text) for (image, _), text in zip(pictures, texts, strict=True)]
+    save_sheet(path, items, at_least("columns", columns, 1))

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import io
 import math
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from idxmap._display.pixels import to_uint8
-from idxmap._errors import require_extra
-from idxmap._types import Array
+from idxmap._errors import IdxError, require_extra
+from idxmap._io.output import is_stream, replacing
+from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -48,23 +50,40 @@ def thumbnail(image: Array) -> bytes:
     return _png(_tile(image))
 
 
-def contact_sheet(items: Sequence[tuple[Array, str]], columns: int | None = None) -> bytes:
-    """Return a PNG of images in a grid, each above a caption of up to two lines."""
+def _may_replace(path: str) -> bool:
+    """Whether the path is new, a pipe or device, an empty file or an earlier PNG."""
+    if not os.path.exists(path) or is_stream(path):
+        return True
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) in (b"\x89PNG", b"")
+
+
+def save_sheet(path: StrPath, items: Sequence[tuple[Array, str]], columns: int | None) -> None:
+    """Write a PNG of images in a grid, each above a caption of up to two lines."""
+    path = os.fsdecode(path)
+    if not _may_replace(path):
+        raise IdxError._about(path, "exists and is not a PNG. Choose another name.")
     with require_extra("png"):
         from PIL import Image, ImageDraw, ImageFont
 
     if columns is None:
-        columns = min(len(items), max(8, math.isqrt(len(items))))
+        columns = max(8, math.isqrt(len(items)))
+    columns = min(columns, len(items))
     rows = math.ceil(len(items) / columns)
     cell_width = _TILE + _GAP
     cell_height = _TILE + _CAPTION_HEIGHT + _GAP
     sheet = Image.new("RGB", (columns * cell_width + _GAP, rows * cell_height + _GAP), "white")
-    draw = ImageDraw.Draw(sheet)
     font = ImageFont.load_default(12)
     for number, (image, caption) in enumerate(items):
         row, column = divmod(number, columns)
         left = _GAP + column * cell_width
         top = _GAP + row * cell_height
         sheet.paste(_tile(image), (left, top))
-        draw.multiline_text((left, top + _TILE + 2), caption, "black", font, spacing=2)
-    return _png(sheet)
+        # A strip of its own cuts off a long caption, which would run into the next one.
+        strip = Image.new("RGB", (cell_width - 2, _CAPTION_HEIGHT), "white")
+        ImageDraw.Draw(strip).multiline_text((0, 2), caption, "black", font, spacing=2)
+        sheet.paste(strip, (left, top + _TILE))
+    with replacing(path) as file:
+        file.write(_png(sheet))

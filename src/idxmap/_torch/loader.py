@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 from idxmap._batch.batches import Batches
 from idxmap._dataset.dataset import Dataset
 from idxmap._torch.handover import draws_from_torch
+from idxmap._types import Array
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
 _OF_DATA_LOADER = (
@@ -21,6 +22,10 @@ _OF_DATA_LOADER = (
 
 def _in_a_group() -> bool:
     return distributed.is_available() and distributed.is_initialized()
+
+
+def _as_tensors(arrays: tuple[Array, ...]) -> tuple[torch.Tensor, ...]:
+    return tuple(map(torch.from_numpy, arrays))
 
 
 class Loader:
@@ -67,9 +72,11 @@ class Loader:
                 f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
                 "idxmap.open_dataset, or a DataLoader for a dataset with transforms."
             )
-        if foreign := sorted(batch_options.keys() & _OF_DATA_LOADER):
+        foreign = sorted(batch_options.keys() & _OF_DATA_LOADER)
+        if foreign:
             raise TypeError(f"a Loader has no {', '.join(foreign)}. For that, use {_REMEDY}.")
-        if isinstance(dtype := batch_options.get("dtype"), torch.dtype):
+        dtype = batch_options.get("dtype")
+        if isinstance(dtype, torch.dtype):
             if dtype == torch.bfloat16:  # Which NumPy lacks.
                 raise ValueError(f"dtype must be float32, float64 or 'native', not {dtype}")
             batch_options["dtype"] = str(dtype).removeprefix("torch.")
@@ -113,20 +120,22 @@ class Loader:
         """
         self._batches.set_epoch(epoch)
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
         self._current_batches()
         if self._needs_seed:  # Only now, as a DataLoader does: making one draws nothing.
             self._needs_seed = False
             self._batches._reseed(draws_from_torch().key)
         return self._pass(*self._batches._claim_epoch(), self._sampler.calls)
 
-    def _pass(self, epoch: int, skip: int, calls: int) -> Iterator[tuple[torch.Tensor, ...]]:
+    def _pass(self, epoch: int, skip: int, calls: int) -> Iterator[tuple[Any, ...]]:
         # On resuming, Lightning takes an iterator first and tells the sampler the epoch afterwards.
         if self._sampler.calls != calls:
             epoch, _ = self._batches._claim_epoch()
-        share = torch.from_numpy
         for batch in self._batches._run_epoch(epoch, skip):
-            yield (*map(share, batch),)
+            if type(batch[0]) is tuple:
+                yield _as_tensors(batch[0]), *_as_tensors(batch[1:])
+            else:
+                yield _as_tensors(batch)
 
     def __repr__(self) -> str:
         return f"<Loader: {self._batches._summary()}>"
