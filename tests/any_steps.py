@@ -4,7 +4,7 @@ import numpy as np
 
 from idxmap import Dataset
 from idxmap._native.convert import use_vector
-from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize
+from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize, ResizedCrop
 
 _EXTREMES = [0, 1, -1, 0.5, 90, 270, 1e-300, 1e-30, 1e9, 1e300, -1.7e308, 1.7e308, 2**18, 2**31]
 _KINDS = ["u1"] * 6 + ["i1", ">i2", "u4", "i8", "f4", ">f8", "?"]
@@ -34,6 +34,7 @@ def check_steps(data):
         lambda: Crop(whole(1)[:2], whole(-3), 1, pick([False, True])),
         lambda: Flip(real(1), pick([False, True])),
         lambda: Resize([min(side, 300) for side in whole(1)[:2]]),
+        lambda: ResizedCrop([min(side, 300) for side in whole(1)[:2]], span(1.5), span(4)),
         lambda: Affine(
             span(400),
             span(1),

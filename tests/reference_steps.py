@@ -5,7 +5,7 @@ The draws follow docs/architecture.md.
 
 import numpy as np
 
-from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize
+from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize, ResizedCrop
 
 
 def branch(state, number):
@@ -85,6 +85,23 @@ def resize(image, step, stream):
     return np.einsum("yh,xw,hwc->yxc", down, across, image.astype("f8"), optimize=True)
 
 
+def resized_crop(image, step, stream):
+    height, width = image.shape[:2]
+    for attempt in range(10):
+        area = height * width * uniform(stream, 2 + 2 * attempt, *step.scale)
+        ratio = np.exp(uniform(stream, 3 + 2 * attempt, *np.log(step.ratio)))
+        rows, columns = round((area / ratio) ** 0.5), round((area * ratio) ** 0.5)
+        if 0 < rows <= height and 0 < columns <= width:
+            top, left = below(stream, 0, height - rows + 1), below(stream, 1, width - columns + 1)
+            break
+    else:
+        ratio = np.clip(width / height, *step.ratio)
+        rows, columns = min(round(width / ratio), height), min(round(height * ratio), width)
+        top, left = (height - rows) // 2, (width - columns) // 2
+    part = image[top : top + rows, left : left + columns]
+    return resize(part, Resize(repeated(step.size, 2)), stream)
+
+
 def read_at(image, xs, ys, fill):
     down, across = tents(ys, image.shape[0]), tents(xs, image.shape[1])
     lifted = image.astype("f8") - fill
@@ -139,14 +156,17 @@ _STEPS = {
     Flip: flip,
     Erase: erase,
     Resize: resize,
+    ResizedCrop: resized_crop,
     Affine: affine,
     Elastic: elastic,
 }
 
 
-def augmented(images, steps, seed, epoch=0):
+def augmented(images, steps, seed, epoch=0, view=0):
     """Images in the order of an epoch. What is interpolated comes back as float64, unrounded."""
     key = int(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(2, epoch))).random_raw())
+    if view:
+        key = int(np.random.PCG64(np.random.SeedSequence(key, spawn_key=(3, view))).random_raw())
     results = []
     for place, image in enumerate(images):
         image = np.atleast_3d(image)

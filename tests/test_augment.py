@@ -13,7 +13,7 @@ from reference_steps import augmented
 
 import idxmap
 from idxmap import Dataset
-from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize
+from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize, ResizedCrop
 
 EXACT = [
     Pad(2),
@@ -32,6 +32,8 @@ INTERPOLATING = [
     Resize(32),
     Resize(3),
     Resize((9, 50)),
+    ResizedCrop(28),
+    ResizedCrop((3, 11), (0.7, 1.4), (1, 1.7)),
     Affine(15, (0.1, 0.1), (0.9, 1.1)),
     Affine((100, 170), (0.5, 0.2), (0.4, 2), (-20, 30, 5, 25), fill=1),
     Elastic(34, 4),
@@ -230,6 +232,8 @@ NAN = float("nan")
         (Elastic(sigma=-1), "sigma must"),
         (Elastic(sigma=250_000), "sigma is too large"),
         (Erase(scale=(0.3, 0.1)), "scale is reversed"),
+        (ResizedCrop(8, scale=(0.3, 0.1)), "scale is reversed"),
+        (ResizedCrop(8, ratio=(900, 1000)), "ratio leaves nothing"),
         (Erase(ratio=(0, 1)), "ratio must"),
         (Erase(ratio=(2, 1)), "ratio is reversed"),
         (Erase(value="random"), "value must"),

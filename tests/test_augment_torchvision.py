@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_same, pixels
 
 from idxmap import Dataset
-from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize
+from idxmap.augment import Affine, Crop, Elastic, Erase, Flip, Pad, Resize, ResizedCrop
 
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -121,3 +121,12 @@ def test_rectangles_are_erased_alike(arguments):
 
     found, expected = ours(images, Erase(*arguments)), theirs(images, v2.RandomErasing(*arguments))
     assert_same_distribution(rectangles(found), rectangles(expected))
+
+
+@pytest.mark.parametrize("arguments", [(), ((0.6, 1), (0.4, 1))], ids=str)
+def test_resized_crops_are_drawn_alike(arguments):
+    coordinates = np.broadcast_to(np.indices((20, 30), "f4"), (2000, 2, 20, 30))
+    found = ours(coordinates, ResizedCrop(64, *arguments))
+    expected = theirs(coordinates, v2.RandomResizedCrop(64, *arguments))
+    corners = np.s_[:, [0, 1, 0, 1], [0, 0, -1, -1], [0, 0, -1, -1]]
+    assert_same_distribution(found[corners].round(), expected[corners].round())

@@ -36,9 +36,9 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     Args:
         dataset: Any idxmap dataset or view.
         batch_size: Samples in a batch.
-        workers: Keras's number of threads or processes that make batches ahead.
-        use_multiprocessing: Whether those are processes.
-        max_queue_size: How many batches they keep ready.
+        workers: Accepted as by any `PyDataset`, but batches are made when Keras asks for them.
+        use_multiprocessing: Likewise.
+        max_queue_size: Likewise.
         **batch_options: The options of `Dataset.batches`, but for `positions` and `start`.
 
     Raises:
@@ -72,6 +72,19 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         if batch_options.get("seed") is None and self._batches._uses_seed():
             self._batches._reseed(random.getrandbits(64))
         self._epoch = self._batches._numbered_epoch(batch_options.get("epoch", 0))
+
+    @property
+    def workers(self) -> int:
+        """Always 0, so that Keras keeps no queue of batches.
+
+        It carries what is left in that queue over to the next pass. Keras 3.16 then repeats and
+        skips samples, and misorders predictions.
+        """
+        return 0
+
+    @workers.setter
+    def workers(self, count: int) -> None:
+        pass
 
     def __len__(self) -> int:
         return len(self._batches)

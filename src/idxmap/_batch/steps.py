@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from idxmap._batch.arguments import SCALAR, numbers, ordered, whole_numbers
-from idxmap._batch.filters import gaussian, triangle
-from idxmap._native.interpolate import AffineWarp, ElasticWarp, Resample
+from idxmap._batch.filters import gaussian
+from idxmap._native.interpolate import AffineWarp, ElasticWarp, Resample, ResamplePart
 from idxmap._native.operation import MAX_SIDE, Operation, check_shape
 from idxmap._native.rearrange import Blot, Mirror, Window
 from idxmap._types import DType, Shape
@@ -232,7 +232,7 @@ class Resize(Step):
     size: Sizes
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        channels, old_height, old_width = shape
+        _, old_height, old_width = shape
         size = _size(self.size)
         if len(size) == 2:
             height, width = size
@@ -240,9 +240,47 @@ class Resize(Step):
             shorter = min(old_height, old_width)
             height = size[0] * old_height // shorter
             width = size[0] * old_width // shorter
-        check_shape((channels, height, old_width))  # The height is resized first.
-        check_shape((channels, height, width))
-        return Resample(shape, dtype, triangle(old_height, height), triangle(old_width, width))
+        return Resample(shape, dtype, (height, width))
+
+
+def middle_part(height: int, width: int, ratios: Sequence[float]) -> tuple[int, int]:
+    """Return the largest (height, width) in an image whose width over height is within `ratios`."""
+    if width / height < min(ratios):
+        return round(width / min(ratios)), width
+    if width / height > max(ratios):
+        return height, round(height * max(ratios))
+    return height, width
+
+
+@dataclass(frozen=True, repr=False)
+class ResizedCrop(Step):
+    """Cut out a part of random size and shape, and resize it as `Resize` does.
+
+    If ten draws give no part that fits, it takes the largest middle one that `ratio` allows.
+
+    Args:
+        size: The side of a square result, or (height, width).
+        scale: The range of the part's share of the area.
+        ratio: The range of its width over its height.
+
+    Examples:
+        >>> from idxmap.augment import ResizedCrop
+        >>> ds = idxmap.Dataset(np.zeros((1, 28, 28), np.uint8))
+        >>> x, y = next(iter(ds.batches(augment=[ResizedCrop(32, scale=(0.5, 1))])))
+        >>> x.shape
+        (1, 32, 32)
+    """
+
+    size: Sizes
+    scale: Sequence[float] = (0.08, 1.0)
+    ratio: Sequence[float] = (3 / 4, 4 / 3)
+
+    def _operation(self, shape: Shape, dtype: DType) -> Operation:
+        size = _size(self.size)
+        scale = _positive_range("scale", self.scale)
+        ratio = _positive_range("ratio", self.ratio)
+        fallback = middle_part(shape[1], shape[2], ratio)
+        return ResamplePart(shape, dtype, (size[0], size[-1]), scale, ratio, fallback)
 
 
 @dataclass(frozen=True, repr=False)
@@ -366,7 +404,7 @@ class Erase(Step):
         return Blot(shape, dtype, _probability(self.p), ordered("scale", scale), ratio, fill)
 
 
-STEPS = Pad, Crop, Flip, Resize, Affine, Elastic, Erase
+STEPS = Pad, Crop, Flip, Resize, ResizedCrop, Affine, Elastic, Erase
 for _step in STEPS:
     _step.__module__ = "idxmap.augment"  # So that a pickle holds the public name.
 

@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memset
 
 from idxmap._native.convert cimport Converter, swap_bytes
 from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, whole_lines
+from idxmap._native.threads cimport run_on_threads, threads_for
 from idxmap._native.words cimport Words
 
 
@@ -20,6 +21,8 @@ cdef enum:
     LINE_BYTES = 64
     AHEAD = 16  # Rows looked ahead, and lines of each: further in, the processor has caught on.
     RING = 32  # Twice that.
+
+cdef double NANOSECONDS_A_BYTE = 0.04  # To read, convert and write.
 
 
 cdef struct Segment:
@@ -37,13 +40,15 @@ cdef struct Row:
 
 
 cdef struct Job:
+    void *gather
     const int64_t *order
     Py_ssize_t ordered, start, stop
     uint64_t key, first_place, place_step
     const double *choices
     uint8_t *pixels
     int64_t *labels
-    uint8_t *scratch
+    uint8_t *scratch  # One room for each thread.
+    bint lacks_a_row
 
 
 cdef int acquire(array, Py_buffer *view, int flags, Py_ssize_t count, Py_ssize_t size) except -1:
@@ -108,7 +113,8 @@ cdef class Gather:
     cdef bint writes_directly  # Whether the last operation makes the batch's very values.
     cdef const uint8_t[::1] mean, std
     cdef Py_ssize_t given_values, given_bytes, made_values
-    cdef Py_ssize_t image_room, scratch_bytes
+    cdef Py_ssize_t image_room, thread_room
+    cdef double nanoseconds  # For a sample, roughly.
     cdef readonly Py_ssize_t choice_count  # For each sample, over all operations.
 
     def __cinit__(
@@ -178,13 +184,15 @@ cdef class Gather:
 
     cdef int link_operations(self) except -1:
         cdef Operation operation
+        cdef Py_ssize_t scratch_bytes = 0
         cdef Py_ssize_t size = self.given_bytes, item = self.segments[0].images.itemsize
         for operation in self.operations:
             if operation is None or not 0 < size == bytes_of(operation.given):
                 raise ValueError("an operation is for images of another size")
             size, item = bytes_of(operation.made), operation.made.item
             self.image_room = max(self.image_room, whole_lines(size))
-            self.scratch_bytes = max(self.scratch_bytes, operation.scratch_bytes)
+            scratch_bytes = max(scratch_bytes, operation.scratch_bytes)
+            self.nanoseconds += operation.nanoseconds_a_value * (size // item)
             self.choice_count += operation.choice_count
             self.chain[self.chain_length] = <void *>operation
             self.chain_length += 1
@@ -192,6 +200,8 @@ cdef class Gather:
             raise ValueError("the converter is for another type")
         self.made_values = size // item
         self.writes_directly = self.converter.same_type and not self.converter.scale
+        self.nanoseconds += NANOSECONDS_A_BYTE * self.made_values * self.converter.target_size
+        self.thread_room = 2 * self.image_room + whole_lines(scratch_bytes)
         return 0
 
     def choose(self, Words words not None, double[:, ::1] choices not None):
@@ -228,7 +238,8 @@ cdef class Gather:
         """
         cdef Py_buffer[4] views
         cdef Job job
-        cdef Py_ssize_t done, count = stop - start
+        cdef Py_ssize_t count = stop - start
+        cdef Py_ssize_t threads = threads_for(count * self.nanoseconds, count)
         cdef uint8_t *memory = NULL
         memset(views, 0, sizeof(views))  # Releasing such a view does nothing.
         try:
@@ -243,26 +254,29 @@ cdef class Gather:
                 acquire(choices, &views[3], 0, job.ordered * self.choice_count, sizeof(double))
             job.choices = <const double *>views[3].buf
             if self.image_room:
-                memory = <uint8_t *>malloc(2 * self.image_room + self.scratch_bytes + LINE_BYTES)
+                memory = <uint8_t *>malloc(threads * self.thread_room + LINE_BYTES)
                 if memory == NULL:
                     raise MemoryError
             job.scratch = <uint8_t *>((<uintptr_t>memory + LINE_BYTES - 1) & -LINE_BYTES)
             job.labels, job.pixels = <int64_t *>views[1].buf, <uint8_t *>views[2].buf
             job.start, job.stop = start, stop
             job.key, job.first_place, job.place_step = key, first_place, place_step
-            with nogil:
-                done = self.run(&job)
-            if done < stop:
+            job.gather = <void *>self
+            job.lacks_a_row = False
+            run_on_threads(fill_part, &job, stop - start, threads)
+            if job.lacks_a_row:
+                while self.locate(job.order[start]).address != NULL and start + 1 < stop:
+                    start += 1
                 raise IndexError(
-                    f"index {job.order[done]} is outside the {self.labels.shape[0]} samples"
+                    f"index {job.order[start]} is outside the {self.labels.shape[0]} samples"
                 )
         finally:
             free(memory)
             for at in range(4):
                 PyBuffer_Release(&views[at])
 
-    cdef Py_ssize_t run(self, const Job *job) noexcept nogil:
-        """Return where it stopped, which is early at a position that has no row."""
+    cdef bint run(self, const Job *job) noexcept nogil:
+        """Return False at a position that has no row."""
         cdef Row[RING] ring  # The coming rows, on into the next batch.
         cdef Row row
         cdef Py_ssize_t line, at, count = self.made_values
@@ -283,7 +297,7 @@ cdef class Gather:
             row = ring[done % RING]
             image = row.address
             if image == NULL:
-                return at
+                return False
             if self.image_room:
                 image = self.operate(row, job, at, pixels)
             if image != pixels:
@@ -292,7 +306,7 @@ cdef class Gather:
                 self.converter.standardize(pixels, &self.mean[0], &self.std[0], count)
             job.labels[done] = self.labels[row.position]
             pixels += count * self.converter.target_size
-        return job.stop
+        return True
 
     cdef inline void look_ahead(self, const Job *job, Py_ssize_t at, Row *rows) noexcept nogil:
         # Finding a row's page stalls the processor, which can find several at once. Asking for a
@@ -355,3 +369,21 @@ cdef class Gather:
                 image = target
             draw.choices += (<Operation>self.chain[at]).choice_count
         return image
+
+
+
+
+cdef void fill_part(
+    void *context, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t thread
+) noexcept nogil:
+    """Make the samples from `start` to `stop` of a job, counted from its first."""
+    cdef Job *whole = <Job *>context
+    cdef Py_ssize_t values = (<Gather>whole.gather).made_values
+    cdef Job part = whole[0]
+    part.start = whole.start + start
+    part.stop = whole.start + stop
+    part.labels += start
+    part.pixels += start * values * (<Gather>whole.gather).converter.target_size
+    part.scratch += thread * (<Gather>whole.gather).thread_room
+    if not (<Gather>whole.gather).run(&part):
+        whole.lacks_a_row = True

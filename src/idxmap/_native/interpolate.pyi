@@ -4,10 +4,21 @@ from idxmap._native.operation import Operation
 from idxmap._types import Array, DType, Shape
 
 class Filter:
-    def __init__(self, given: int, bands: Array, weights: Array) -> None: ...
+    def __init__(self, given: int, spans: Array, weights: Array) -> None: ...
 
 class Resample(Operation):
-    def __init__(self, shape: Shape, dtype: DType, down: Filter, across: Filter) -> None: ...
+    def __init__(self, shape: Shape, dtype: DType, size: tuple[int, int]) -> None: ...
+
+class ResamplePart(Resample):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        size: tuple[int, int],
+        shares: tuple[float, float],
+        ratios: tuple[float, float],
+        fallback: tuple[int, int],
+    ) -> None: ...
 
 class AffineWarp(Operation):
     def __init__(

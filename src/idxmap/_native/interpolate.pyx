@@ -4,7 +4,7 @@ uint8 has loops of its own, in interpolate.h. Every other type is computed in fl
 """
 
 cimport cython
-from libc.math cimport M_PI, cos, rint, sin, tan
+from libc.math cimport M_PI, cos, exp, fabs, log, rint, sin, sqrt, tan
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 )
@@ -13,10 +13,16 @@ from libc.string cimport memcpy
 from idxmap._native cimport convert
 from idxmap._native.convert cimport Converter
 from idxmap._native.operation cimport (
-    Draw, Operation, Planes, between, branch, copy_row, fill_with, pick, whole_lines
+    Draw, Operation, Planes, below, between, branch, copy_row, fill_with, pick, whole_lines
 )
 
 import numpy as np
+
+from idxmap._native.operation import check_shape
+
+
+cdef enum:
+    CROP_ATTEMPTS = 10
 
 
 cdef extern from "interpolate.h" nogil:
@@ -90,37 +96,85 @@ cdef void store(const double *values, void *target, Py_ssize_t count, Planes lik
         round_to(values, <uint64_t *>target, count)
 
 
+cdef struct Bands:
+    # Makes each row a weighted sum of a band of neighbouring rows.
+    Py_ssize_t given, made
+    int32_t *spans  # For each band, its first row and its number of rows.
+    float *singles  # The weights of all bands, end to end.
+    double *doubles
+
+
 @cython.final
 cdef class Filter:
-    """Makes each row a weighted sum of a band of neighbouring rows, out of `given` rows.
+    """Bands with any weights, out of `given` rows."""
 
-    `bands` is the first row and the number of rows of each band, and `weights` all their weights.
-    """
-
-    cdef Py_ssize_t given, made
+    cdef Bands bands
     cdef tuple kept
-    cdef const int32_t *bands
-    cdef const float *singles
-    cdef const double *doubles
 
-    def __cinit__(self, Py_ssize_t given, bands, weights):
-        firsts, counts = bands.T
+    def __cinit__(self, Py_ssize_t given, spans, weights):
+        firsts, counts = spans.T
         if (firsts < 0).any() or (counts < 1).any() or (firsts + counts > given).any():
             raise ValueError("a band lies outside the rows")
         if weights.shape != (counts.sum(),):
             raise ValueError("there must be one weight for each row of each band")
-        self.given, self.made = given, len(bands)
-        self.kept = tuple([
-            part.astype(kind).tobytes()
-            for part, kind in ((bands, "i4"), (weights, "f4"), (weights, "f8"))
-        ])
-        self.bands = <const int32_t *><const char *>self.kept[0]
-        self.singles = <const float *><const char *>self.kept[1]
-        self.doubles = <const double *><const char *>self.kept[2]
+        self.kept = (
+            spans.astype("i4").tobytes(),
+            weights.astype("f4").tobytes(),
+            weights.astype("f8").tobytes(),
+        )
+        self.bands.given = given
+        self.bands.made = len(spans)
+        self.bands.spans = <int32_t *><char *>self.kept[0]
+        self.bands.singles = <float *><char *>self.kept[1]
+        self.bands.doubles = <double *><char *>self.kept[2]
+
+
+cdef inline Py_ssize_t most_weights(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
+    return 2 * given + 3 * made
+
+
+cdef inline Py_ssize_t triangle_bytes(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
+    cdef Py_ssize_t weight_bytes = most_weights(given, made) * (sizeof(double) + sizeof(float))
+    return whole_lines(weight_bytes + 2 * made * sizeof(int32_t))
+
+
+cdef Bands triangle(
+    Py_ssize_t given, Py_ssize_t start, Py_ssize_t length, Py_ssize_t made, uint8_t *memory
+) noexcept nogil:
+    """Linear interpolation of `length` rows from `start`, widened if it shrinks, so all count."""
+    cdef double *doubles = <double *>memory
+    cdef float *singles = <float *>(doubles + most_weights(given, made))
+    cdef int32_t *spans = <int32_t *>(singles + most_weights(given, made))
+    cdef Bands bands = Bands(given, made, spans, singles, doubles)
+    cdef double ratio = <double>length / made
+    cdef double reach = max(ratio, 1)
+    cdef double centre, weight, total
+    cdef Py_ssize_t band, row, first, count
+    for band in range(made):
+        centre = (band + 0.5) * ratio - 0.5
+        first = <Py_ssize_t>max(centre - reach, 0)
+        count = 0
+        total = 0
+        for row in range(first, min(<Py_ssize_t>(centre + reach) + 1, length)):
+            weight = 1 - fabs(row - centre) / reach
+            if weight > 0:
+                doubles[count] = weight
+                total += weight
+                count += 1
+            elif count == 0:  # A row without weight stays out, or a NaN in it would spread.
+                first += 1
+        for row in range(count):
+            doubles[row] *= 1 / total
+            singles[row] = <float>doubles[row]
+        spans[2 * band] = <int32_t>(start + first)
+        spans[2 * band + 1] = <int32_t>count
+        doubles += count
+        singles += count
+    return bands
 
 
 cdef void mix_rows(
-    Filter by, const cython.floating *source, Py_ssize_t width, cython.floating *target
+    Bands by, const cython.floating *source, Py_ssize_t width, cython.floating *target
 ) noexcept nogil:
     cdef Py_ssize_t row, _, at
     cdef const cython.floating *line
@@ -128,15 +182,15 @@ cdef void mix_rows(
     cdef cython.floating weight
     if cython.floating is float:
         weights = by.singles
-        if convert.vector and idx_mix_rows(source, width, by.bands, weights, by.made, target):
+        if convert.vector and idx_mix_rows(source, width, by.spans, weights, by.made, target):
             return
     else:
         weights = by.doubles
     for row in range(by.made):
-        line, weight = source + by.bands[2 * row] * width, weights[0]
+        line, weight = source + by.spans[2 * row] * width, weights[0]
         for at in range(width):
             target[at] = line[at] * weight
-        for _ in range(by.bands[2 * row + 1] - 1):
+        for _ in range(by.spans[2 * row + 1] - 1):
             line += width
             weights += 1
             weight = weights[0]
@@ -159,7 +213,7 @@ cdef void transpose(
 
 
 cdef void filter_both_ways(
-    Filter first, Filter second, cython.floating *values, cython.floating *spare,
+    Bands first, Bands second, cython.floating *values, cython.floating *spare,
     cython.floating *target
 ) noexcept nogil:
     """Filter the rows of `values`, then its columns. `target` gets the result transposed."""
@@ -169,46 +223,101 @@ cdef void filter_both_ways(
 
 
 cdef class Resample(Operation):
-    """Applies one filter down the image and one across it."""
+    """Resizes an image, first down and then across."""
 
-    cdef Filter down, across
+    cdef uint8_t[::1] band_memory
+    cdef Bands down, across
     cdef Converter widen
-    cdef Py_ssize_t room
+    cdef Py_ssize_t room, down_bytes
 
-    def __cinit__(self, shape, dtype, Filter down not None, Filter across not None):
-        self.declare(shape, dtype, (shape[0], down.made, across.made))
-        if (down.given, across.given) != shape[1:]:
-            raise ValueError("the filters are for another size")
-        self.down, self.across = down, across
+    def __cinit__(self, shape, dtype, size, *arguments):
+        check_shape((shape[0], size[0], shape[2]))
+        self.declare(shape, dtype, (shape[0], *size))
+        cdef Py_ssize_t height = self.given.height, width = self.given.width
+        self.down_bytes = triangle_bytes(height, self.made.height)
+        self.band_memory = np.empty(self.down_bytes + triangle_bytes(width, self.made.width), "u1")
+        self.down = triangle(height, 0, height, self.made.height, &self.band_memory[0])
+        self.across = triangle(width, 0, width, self.made.width, &self.band_memory[self.down_bytes])
         self.widen = Converter(dtype, np.dtype("f4" if is_bytes(self.given) else "f8"), False)
-        most = max(down.given * across.given, down.made * max(across.given, across.made))
+        most = max(height * width, self.made.height * max(width, self.made.width))
         self.room = whole_lines(most * self.widen.target_size)
         self.scratch_bytes = 2 * self.room
+        self.nanoseconds_a_value = max(1, <double>most / (self.made.height * self.made.width))
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
-        cdef Py_ssize_t _, height = self.made.height, width = self.made.width
-        cdef Py_ssize_t area = self.given.height * self.given.width
-        cdef uint8_t *spare = scratch + self.room
-        if height == self.given.height and width == self.given.width:
+        if self.made.height == self.given.height and self.made.width == self.given.width:
             return False
-        for _ in range(self.given.channels):
-            self.widen.run(source, scratch, area)
-            if is_bytes(self.given):
-                resample(self, <float *>scratch, <float *>spare)
-                idx_round_to_bytes(convert.vector, <float *>scratch, target, height * width)
-            else:
-                resample(self, <double *>scratch, <double *>spare)
-                store(<double *>scratch, target, height * width, self.made)
-            source += area * self.given.item
-            target += height * width * self.given.item
+        self.resize(self.down, self.across, source, target, scratch)
         return True
 
+    cdef void resize(
+        self, Bands down, Bands across, const uint8_t *source, uint8_t *target, uint8_t *scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t _, given_area = down.given * across.given, area = down.made * across.made
+        cdef uint8_t *spare = scratch + self.room
+        for _ in range(self.given.channels):
+            self.widen.run(source, scratch, given_area)
+            if is_bytes(self.given):
+                resample(down, across, <float *>scratch, <float *>spare)
+                idx_round_to_bytes(convert.vector, <float *>scratch, target, area)
+            else:
+                resample(down, across, <double *>scratch, <double *>spare)
+                store(<double *>scratch, target, area, self.made)
+            source += given_area * self.given.item
+            target += area * self.given.item
 
-cdef void resample(Resample by, cython.floating *values, cython.floating *spare) noexcept nogil:
-    filter_both_ways(by.down, by.across, values, spare, spare)
-    transpose(spare, by.made.width, by.made.height, values)
+
+cdef void resample(
+    Bands down, Bands across, cython.floating *values, cython.floating *spare
+) noexcept nogil:
+    filter_both_ways(down, across, values, spare, spare)
+    transpose(spare, across.made, down.made, values)
+
+
+cdef class ResamplePart(Resample):
+    """Resizes a part with a drawn share of the area, and a drawn ratio of width to height.
+
+    When no attempt fits, it takes the middle part of the (height, width) in `fallback`.
+    """
+
+    cdef double[2] shares, log_ratios
+    cdef Py_ssize_t[2] fallback
+
+    def __cinit__(self, shape, dtype, size, shares, ratios, fallback):
+        if not (0 < fallback[0] <= shape[1] and 0 < fallback[1] <= shape[2]):
+            raise ValueError("ratio leaves nothing of the image")
+        self.shares = shares
+        self.log_ratios = [log(ratios[0]), log(ratios[1])]
+        self.fallback = fallback
+        self.scratch_bytes += self.band_memory.shape[0]
+        self.nanoseconds_a_value += 1
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        cdef Py_ssize_t height = self.given.height, width = self.given.width
+        cdef Py_ssize_t rows = self.fallback[0], columns = self.fallback[1]
+        cdef Py_ssize_t attempt, top = (height - rows) // 2, left = (width - columns) // 2
+        cdef double area, ratio, drawn_rows, drawn_columns
+        cdef uint8_t *memory = scratch + 2 * self.room
+        cdef Bands down, across
+        for attempt in range(CROP_ATTEMPTS):
+            area = height * width * between(draw.stream, 2 + 2 * attempt, self.shares)
+            ratio = exp(between(draw.stream, 3 + 2 * attempt, self.log_ratios))
+            drawn_rows = rint(sqrt(area / ratio))
+            drawn_columns = rint(sqrt(area * ratio))
+            if 0 < drawn_rows <= height and 0 < drawn_columns <= width:
+                rows = <Py_ssize_t>drawn_rows
+                columns = <Py_ssize_t>drawn_columns
+                top = below(draw.stream, 0, height - rows + 1)
+                left = below(draw.stream, 1, width - columns + 1)
+                break
+        down = triangle(height, top, rows, self.made.height, memory)
+        across = triangle(width, left, columns, self.made.width, memory + self.down_bytes)
+        self.resize(down, across, source, target, scratch)
+        return True
 
 
 cdef inline double blend(double first, double second, double share) noexcept nogil:
@@ -254,6 +363,7 @@ cdef class Warp(Operation):
         self.bordered_room = whole_lines(self.bordered_area * self.given.item)
         work = self.bordered_area * (2 if is_bytes(self.given) else sizeof(double))
         self.scratch_bytes = 4 * self.map_room + self.bordered_room + work
+        self.nanoseconds_a_value = 1.5 if nearest or is_bytes(self.given) else 8
         return 0
 
     cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
@@ -352,9 +462,10 @@ cdef class ElasticWarp(Warp):
     def __cinit__(self, shape, dtype, filters, bytes fill):
         cdef Filter each
         self.prepare(shape, dtype, False, fill)
+        self.nanoseconds_a_value += 6
         self.x_across, self.x_down, self.y_across, self.y_down = filters
         for each, size in zip(filters, (shape[2], shape[1]) * 2):
-            if each is None or not each.given == each.made == size:
+            if each is None or not each.bands.given == each.bands.made == size:
                 raise ValueError("the filters are for another size")
 
     cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
@@ -364,8 +475,8 @@ cdef class ElasticWarp(Warp):
         cdef float *spare = <float *>(work + 3 * self.map_room)
         points.xs, points.ys = xs, ys
         idx_noise(convert.vector, branch(stream, 0), noise, self.area)
-        filter_both_ways(self.x_across, self.x_down, noise, spare, xs)
+        filter_both_ways(self.x_across.bands, self.x_down.bands, noise, spare, xs)
         idx_add(convert.vector, xs, self.columns, self.area)
         idx_noise(convert.vector, branch(stream, 1), noise, self.area)
-        filter_both_ways(self.y_across, self.y_down, noise, spare, ys)
+        filter_both_ways(self.y_across.bands, self.y_down.bands, noise, spare, ys)
         idx_add(convert.vector, ys, self.rows, self.area)

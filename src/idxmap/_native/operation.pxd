@@ -105,6 +105,7 @@ cdef class Operation:
     cdef Planes given, made
     cdef readonly object shape, dtype  # Of what it makes.
     cdef Py_ssize_t scratch_bytes
+    cdef double nanoseconds_a_value  # That it makes, roughly. It decides on the number of threads.
     cdef bytes fill_bytes
     cdef const uint8_t *fill  # One value for each channel, if the operation has a use for it.
     cdef Py_ssize_t choice_count

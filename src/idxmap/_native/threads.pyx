@@ -1,0 +1,138 @@
+"""Shares out a heavy job among the cores.
+
+The threads last for one job and never touch Python. So there is no pool that a fork or Ctrl-C could
+break, and no second OpenMP beside torch's.
+"""
+
+from cpython.pythread cimport (
+    NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
+    PyThread_release_lock, PyThread_start_new_thread, PyThread_type_lock
+)
+from libc.stdlib cimport calloc, free
+
+import os
+import sys
+
+
+cdef enum:
+    MOST_THREADS = 16
+    NANOSECONDS_FOR_A_THREAD = 100_000  # With less work each, starting one costs what it saves.
+    PIECES_FOR_A_THREAD = 16  # Small pieces let the others make up for a thread that is late.
+    TRIES_BEFORE_SLEEPING = 20_000
+
+
+cdef struct Pile:
+    # On a busy machine a helper may begin after the job has ended. Nobody waits for it, so the pile
+    # is freed by the last thread that leaves it.
+    Work work
+    void *context
+    Py_ssize_t count, piece
+    PyThread_type_lock unfinished  # Held until all items are done.
+    PyThread_type_lock lock  # For what follows.
+    Py_ssize_t taken, done, arrived, holders
+
+
+def _usable_cores():
+    torch_data = sys.modules.get("torch.utils.data")
+    if hasattr(torch_data, "get_worker_info") and torch_data.get_worker_info() is not None:
+        return 1  # The other workers of the DataLoader have the other cores.
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:
+        return min(cores, int(limit))
+    return cores
+
+
+cdef Py_ssize_t threads_for(double nanoseconds, Py_ssize_t count) except -1:
+    """How many threads to use for `count` items that take about that long in all."""
+    cdef double worthwhile = min(nanoseconds / NANOSECONDS_FOR_A_THREAD, count, MOST_THREADS)
+    if worthwhile < 2:
+        return 1
+    return min(<Py_ssize_t>worthwhile, <Py_ssize_t>_usable_cores())
+
+
+cdef void wait_for(PyThread_type_lock lock) noexcept nogil:
+    # The wait is mostly shorter than the time that a sleeping thread takes to wake.
+    cdef int _
+    for _ in range(TRIES_BEFORE_SLEEPING):
+        if PyThread_acquire_lock(lock, NOWAIT_LOCK):
+            return
+    PyThread_acquire_lock(lock, WAIT_LOCK)
+
+
+cdef void work_through(Pile *pile) noexcept nogil:
+    cdef Py_ssize_t thread, start, stop
+    wait_for(pile.lock)
+    thread = pile.arrived
+    pile.arrived += 1
+    while pile.taken < pile.count:
+        start = pile.taken
+        stop = min(start + pile.piece, pile.count)
+        pile.taken = stop
+        PyThread_release_lock(pile.lock)
+        pile.work(pile.context, start, stop, thread)
+        wait_for(pile.lock)
+        pile.done += stop - start
+        if pile.done == pile.count:
+            PyThread_release_lock(pile.unfinished)
+    PyThread_release_lock(pile.lock)
+
+
+cdef void free_pile(Pile *pile) noexcept nogil:
+    if pile.lock != NULL:
+        PyThread_free_lock(pile.lock)
+    if pile.unfinished != NULL:
+        PyThread_free_lock(pile.unfinished)
+    free(pile)
+
+
+cdef void leave(Pile *pile) noexcept nogil:
+    cdef bint is_last
+    wait_for(pile.lock)
+    pile.holders -= 1
+    is_last = pile.holders == 0
+    PyThread_release_lock(pile.lock)
+    if is_last:
+        free_pile(pile)
+
+
+cdef void help_out(void *pile) noexcept nogil:
+    work_through(<Pile *>pile)
+    leave(<Pile *>pile)
+
+
+cdef int run_on_threads(Work work, void *context, Py_ssize_t count, Py_ssize_t threads) except -1:
+    """Do `count` items without the GIL, on this thread and on as many more as can be started."""
+    cdef Pile *pile
+    cdef Py_ssize_t _
+    if threads == 1:
+        with nogil:
+            work(context, 0, count, 0)
+        return 0
+
+    pile = <Pile *>calloc(1, sizeof(Pile))
+    if pile == NULL:
+        raise MemoryError
+    pile.lock = PyThread_allocate_lock()
+    pile.unfinished = PyThread_allocate_lock()
+    if pile.lock == NULL or pile.unfinished == NULL:
+        free_pile(pile)
+        raise MemoryError
+    pile.work = work
+    pile.context = context
+    pile.count = count
+    pile.piece = max(count // (threads * PIECES_FOR_A_THREAD), 1)
+    pile.holders = threads
+    PyThread_acquire_lock(pile.unfinished, WAIT_LOCK)
+    for _ in range(threads - 1):
+        if <long>PyThread_start_new_thread(help_out, pile) == -1:
+            leave(pile)
+    with nogil:
+        work_through(pile)
+        wait_for(pile.unfinished)
+        PyThread_release_lock(pile.unfinished)
+        leave(pile)
+    return 0
