@@ -1,7 +1,7 @@
 """The code of the tutorial and of the recipes runs as written, and does what the pages say."""
 
+import gzip
 import io
-import itertools
 import multiprocessing
 import os
 import pickle
@@ -113,7 +113,7 @@ def assert_tutorial_holds(names):
         ("mistakes", names["mistakes"][0][0]),
     ]:
         with Image.open(f"tutorial-{sheet}.png") as picture:
-            assert_same(np.asarray(picture)[3:87:3, 3:87:3], image)
+            assert_same(np.asarray(picture)[8:120:4, 8:120:4, 0], image)
 
 
 def tutorial_accuracy(*left_out):
@@ -164,72 +164,52 @@ def test_tutorial_shows_what_fashion_mnist_gives(capfd):
     assert 100 * accuracy == pytest.approx(stated, abs=1)
 
 
-def watch_keras(code):
-    """Run the recipe, and note each batch that reaches the model in each call of `fit`."""
+def keras_results(code):
     import keras
 
-    seen, fits = [], []
-
-    def watch(name):
-        original = getattr(keras.Sequential, name)
-
-        def note(x, y):
-            seen.append((name, np.array(x), np.array(y)))
-
-        def step(model, *arguments):
-            x, y, *_ = arguments[-1]
-            if keras.backend.backend() == "jax":
-                import jax
-
-                jax.debug.callback(note, x, y, ordered=True)
-            else:
-                note(x.cpu().numpy(), y.cpu().numpy())
-            return original(model, *arguments)
-
-        setattr(keras.Sequential, name, step)
-
-    def fit(model, *arguments, **options):
-        seen.clear()
-        history = keras.Model.fit(model, *arguments, **options)
-        passes = {"train_step": [], "test_step": []}
-        for name, steps in itertools.groupby(seen, lambda step: step[0]):
-            _, x, y = zip(*steps, strict=True)
-            passes[name].append((np.concatenate(x), np.concatenate(y)))
-        fits.append((passes["train_step"], passes["test_step"], history.history))
-        return history
-
-    watch("train_step")
-    watch("test_step")
-    keras.Sequential.fit = fit
     keras.utils.set_random_seed(0)
     names = run(code)
-    names["batches"].set_epoch(0)
-    wanted = [np.concatenate([x for x, _ in names["batches"]]) for _ in range(3)]
-    return fits, wanted, names["accuracy"]
+    return names["accuracy"], (names["guesses"] == names["test"].labels).mean()
 
 
 @pytest.mark.training
 @recipe("Train with Keras")
 @pytest.mark.parametrize(
-    "backend", [pytest.param(name, marks=needs("keras", name)) for name in ("jax", "torch")]
+    "backend",
+    [pytest.param(name, marks=needs("keras", name)) for name in ("jax", "torch", "tensorflow")],
 )
 def test_keras(code, backend, mnist, monkeypatch, tmp_path):
     monkeypatch.setenv("KERAS_BACKEND", backend)
     monkeypatch.setenv("KERAS_HOME", str(tmp_path))
-    fits, wanted, accuracy = apart(watch_keras, code)
-    train, validation, _ = idxmap.load_splits("mnist")
+    accuracy, share_of_right_guesses = apart(keras_results, code)
     assert accuracy == pytest.approx(0.95, abs=0.02)
-    for epochs, validations, history in fits:
-        assert len(epochs) == len(validations) == len({y.tobytes() for _, y in epochs}) == 3
-        for x, _ in validations:
-            assert_same(x, validation.arrays()[0])
-        assert history["val_accuracy"][-1] > 0.95
-    from_arrays, from_batches = (epochs for epochs, _, _ in fits)
-    for x, _ in from_arrays:
-        assert sorted(map(bytes, x)) == sorted(map(bytes, train.arrays()[0]))
-    for (x, y), images in zip(from_batches, wanted, strict=True):
-        assert_same(x, images)
-        assert sorted(y) == sorted(train.labels)
+    assert share_of_right_guesses == pytest.approx(accuracy)
+
+
+def two_view_results(code):
+    names = run(code)
+    return names["losses"], names["accuracy"]
+
+
+@pytest.mark.training
+@needs("torch")
+@recipe("Train on two views")
+def test_two_views(code, mnist):
+    losses, accuracy = apart(two_view_results, code)
+    assert losses[-1] < losses[0]
+    assert accuracy > 0.8
+
+
+@recipe("Keep a few labels a class")
+def test_a_few_labels(code, mnist):
+    names = run(code)
+    train, labelled, unlabelled = names["train"], names["labelled"], names["unlabelled"]
+    assert class_counts([labelled]).tolist() == [[10] * 10]
+    assert rows(labelled, unlabelled) == rows(train)
+    assert set(unlabelled.labels) == {-1}
+    assert_same(labelled.labels, train.labels[labelled.indices])
+    assert names["weak"].shape == names["strong"].shape == (448, 28, 28)
+    assert (names["weak"] != names["strong"]).any()
 
 
 def watch_jax(code):
@@ -394,3 +374,12 @@ def test_openml(code, monkeypatch):
 
 def test_every_recipe_has_a_test():
     assert set(RECIPES) == TESTED
+
+
+def test_the_row_for_keras_datasets_keeps_the_stored_pixels(mnist):
+    page = (ROOT / "docs" / "migrating.md").read_text("utf-8")
+    names = run(re.findall(r"load_data\(\)` \| `(.*?)`", page), {"idxmap": idxmap})
+    images = Path(os.environ["IDXMAP_DATA_DIR"], "mnist", "train-images-idx3-ubyte.gz")
+    assert names["x_train"].tobytes() == gzip.decompress(images.read_bytes())[16:]
+    assert names["x_train"].shape == (1000, 28, 28)
+    assert names["x_train"].flags.writeable

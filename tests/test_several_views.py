@@ -69,3 +69,20 @@ def test_a_loader_gives_a_tensor_for_each_view():
         assert_same(y.numpy(), labels)
         for tensor, array in zip(tensors, arrays, strict=True):
             assert_same(tensor.numpy(), array[:, None])
+
+
+@pytest.mark.parametrize("options", [{}, {"collate_fn": list}, {"batch_size": None}], ids=str)
+def test_a_data_loader_gives_the_views_of_each_sample(options):
+    torch = pytest.importorskip("torch")
+    from idxmap.torch import TorchDataset
+
+    dataset = TorchDataset(DATASET, views=[[Flip()], [Flip()], [Flip(1)]], normalize=False)
+    torch.manual_seed(0)
+    found = list(torch.utils.data.DataLoader(dataset, **{"batch_size": 23, **options}))
+    if options:
+        found = [torch.utils.data.default_collate(found[0] if len(found) == 1 else found)]
+    (((first, second, flipped), labels),) = found
+    assert_same(labels.numpy(), DATASET.labels)
+    assert_same(flipped.numpy(), IMAGES[:, None, :, ::-1].astype("f4"))
+    assert not torch.equal(first, second)
+    assert torch.equal(first + first.flip(-1), second + second.flip(-1))

@@ -268,6 +268,7 @@ cdef class Resize(OnBytes):
         self.down_at = self.sums_at + whole_lines(sizeof(uint32_t) * max(width, self.made.width))
         self.across_at = self.down_at + down_bytes
         self.scratch_bytes = self.across_at + across_bytes
+        self.nanoseconds_a_value = 0.7
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -332,6 +333,7 @@ cdef class ResizedCrop(Resize):
         self.fallback = fallback
         self.torch_exp = torch_exp
         self.least_words = self.choice_count = 4
+        self.nanoseconds_a_value = 1.5
 
     cdef int choose(self, Words words, double *choices) except -1:
         cdef double area, log_ratio, ratio, height, width
@@ -388,6 +390,7 @@ cdef class Warp(OnBytes):
         # A plane with a border, and then either its pairs, or its cells and one more row.
         self.plane_room = whole_lines((self.given.height + 2) * (self.given.width + 2))
         self.scratch_bytes = self.plane_room * (1 + sizeof(uint32_t))
+        self.nanoseconds_a_value = 1 if nearest else 3
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw

@@ -5,13 +5,17 @@ break, and no second OpenMP beside torch's.
 """
 
 from cpython.pythread cimport (
-    NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
-    PyThread_release_lock, PyThread_start_new_thread, PyThread_type_lock
+    NOWAIT_LOCK, WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock,
+    PyThread_start_new_thread, PyThread_type_lock
 )
 from libc.stdlib cimport calloc, free
 
 import os
 import sys
+
+
+cdef extern from "pythread.h" nogil:  # Cython takes it to need the GIL.
+    void PyThread_free_lock(PyThread_type_lock lock)
 
 
 cdef enum:

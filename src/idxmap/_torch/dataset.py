@@ -12,9 +12,10 @@ import torch
 from idxmap._batch.assembler import Assembler
 from idxmap._batch.seeds import NO_DRAWS
 from idxmap._batch.spec import BatchSpec
-from idxmap._batch.steps import Step, as_steps
+from idxmap._batch.steps import Step, as_steps, as_views
+from idxmap._batch.views import Views
 from idxmap._cached_property import cached_property
-from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._dataset.samples import Samples
 from idxmap._format.header import describe_array
 from idxmap._torch.forms import TensorForm, as_pillow
@@ -27,8 +28,21 @@ from idxmap._types import Array
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+
+class _FormOfViews(TensorForm):
+    """For batches whose images are a tuple of arrays."""
+
+    def samples(self, batch: Any) -> list[Any]:
+        return list(zip(*map(super().samples, batch), strict=True))
+
+    def stacked(self, batch: Any) -> Any:
+        return list(map(super().stacked, batch))
+
+
 _NEVER_STORED = "_planner", "_usage"
-_FLOATS = TensorForm([torch.from_numpy(np.empty(0, np.float32))])
+_EXAMPLES = [torch.from_numpy(np.empty(0, np.float32))]
+_FLOATS = TensorForm(_EXAMPLES)
+_VIEWS = _FormOfViews(_EXAMPLES)
 
 
 def _require_pictures(samples: Samples) -> None:
@@ -49,10 +63,12 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         dataset: Any idxmap dataset or view.
         transform: A function to apply to each image, which it gets as a Pillow image, as in
             torchvision. Its known steps run natively, with torchvision's bits and draws. It takes
-            the place of `augment`, `normalize`, `mean`, `std`, `flatten` and `one_hot`.
+            the place of `augment` and of all the options after it.
         target_transform: A function to apply to each label.
         augment: Steps from `idxmap.augment`. Their draws come from torch's generator, as a
             transform's do, so `torch.manual_seed` fixes them.
+        views: In place of `augment`, several lists of steps. A sample's image is then a tuple, with
+            a tensor for each.
         normalize: Whether to divide by 255, as in `Dataset.batches`.
         mean: Subtracted after scaling: a number, or one for each channel.
         std: Divided by after that: a number, or one for each channel.
@@ -73,7 +89,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         (torch.Size([4, 1, 28, 28]), tensor([0, 1, 2, 3]))
     """
 
-    _assembler: Assembler | None = None
+    _assembler: Assembler | Views | None = None
     _transform: Transform = None
     _target_transform: Transform = None
 
@@ -84,23 +100,21 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         transform: Transform = None,
         target_transform: Transform = None,
         augment: Iterable[Step] = (),
+        views: Iterable[Iterable[Step]] | None = None,
         normalize: bool | None = None,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
         flatten: bool = False,
         one_hot: bool = False,
     ) -> None:
-        if not isinstance(dataset, Dataset):
-            raise TypeError(
-                f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
-                "idxmap.open_dataset, or idxmap.Dataset(images, labels) for arrays."
-            )
+        check_is_dataset(dataset)
         spec = BatchSpec(
             mean=mean,
             std=std,
             flatten=flatten,
             one_hot=one_hot,
             augment=as_steps(augment),
+            views=as_views(views),
             channels_first=True,
         )
         self._dataset = dataset
@@ -110,10 +124,10 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             self._assembler = dataset._assembler(spec, normalize)
             return
         scales = normalize is not None or mean is not None or std is not None
-        if scales or spec.augment or flatten or one_hot:
+        if scales or spec.has_steps or flatten or one_hot:
             raise ValueError(
-                "transform cannot be combined with augment, normalize, mean, std, flatten or "
-                "one_hot. Make them steps of transform or target_transform."
+                "transform cannot be combined with augment, views, normalize, mean, std, flatten "
+                "or one_hot. Make them steps of transform or target_transform."
             )
         _require_pictures(dataset._samples)
 
@@ -136,8 +150,8 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _NEVER_STORED}
 
-    def _assembled(self, assembler: Assembler, positions: Array) -> tuple[Array, ...]:
-        draws = draws_from_torch() if assembler.spec.augment else NO_DRAWS
+    def _assembled(self, assembler: Assembler | Views, positions: Array) -> tuple[Any, ...]:
+        draws = draws_from_torch() if assembler.spec.has_steps else NO_DRAWS
         return assembler.batch(positions, draws)
 
     def _transformed(self, position: int) -> Any:
@@ -161,7 +175,11 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         position = samples.checked_position(operator.index(index))
         if self._assembler:
             images, labels = self._assembled(self._assembler, np.array([position], np.int64))
-            image = torch.from_numpy(images[0])
+            image: Any
+            if isinstance(images, tuple):
+                image = tuple(torch.from_numpy(view[0]) for view in images)
+            else:
+                image = torch.from_numpy(images[0])
             (target,) = each_target(labels)
             if self._usage:
                 self._usage.count("single", 1)
@@ -172,14 +190,15 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             target = self._target_transform(target)
         return image, target
 
-    def _assembled_batch(self, assembler: Assembler, positions: Array) -> Batch | None:
+    def _assembled_batch(self, assembler: Assembler | Views, positions: Array) -> Batch | None:
         try:
             images, labels = self._assembled(assembler, positions)
         except IndexError:
             return None
         if self._usage:
             self._usage.count("batch", len(positions))
-        return Batch(images, _FLOATS, labels, self._target_transform)
+        form = _VIEWS if isinstance(images, tuple) else _FLOATS
+        return Batch(images, form, labels, self._target_transform)
 
     def _transformed_batch(self, positions: Array) -> Batch | list[Sample] | None:
         samples = self._dataset._samples
@@ -206,7 +225,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         samples = self._dataset._samples
         parts = [samples.summary()]
         if self._assembler:
-            parts += map(repr, self._assembler.spec.augment)
+            parts += self._assembler.spec.describe_steps()
         else:
             plan = self._planner.plan(samples, self._transform)
             parts.append(f"batches: {plan.describe(self._target_transform)}")

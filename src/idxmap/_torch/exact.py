@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idxmap._batch.steps import Step
+from idxmap._batch.steps import Step, middle_part
 from idxmap._native import exact as native
 from idxmap._native.operation import MAX_SIDE, Operation
 from idxmap._torch.transforms import Unfusable
@@ -226,17 +226,6 @@ def _torch_exp(value: float) -> float:
     return torch.tensor([value], dtype=torch.float32, device="cpu").exp().item()
 
 
-def _fallback_crop(height: int, width: int, ratios: list[float]) -> tuple[int, int, int, int]:
-    """Return the top, left, height and width of the largest middle part with an allowed ratio."""
-    rows = height
-    columns = width
-    if width / height < ratios[0]:
-        rows = round(width / ratios[0])
-    elif width / height > ratios[1]:
-        columns = round(height * ratios[1])
-    return (height - rows) // 2, (width - columns) // 2, rows, columns
-
-
 def _resized_crop(transform: Any, shape: Shape) -> ExactStep:
     _check_resizing(transform)
     shares = _range(transform, "scale", 0)
@@ -246,7 +235,8 @@ def _resized_crop(transform: Any, shape: Shape) -> ExactStep:
     else:
         log_ratios = torch.tensor(transform.ratio).log()
     _require(log_ratios.dtype == torch.float32, transform, "ratio")
-    fallback = _fallback_crop(shape[1], shape[2], ratios)
+    rows, columns = middle_part(shape[1], shape[2], ratios)
+    fallback = (shape[1] - rows) // 2, (shape[2] - columns) // 2, rows, columns
     resizing = _size(transform), _resizes_in_either_order()
     cropping = shares, log_ratios.tolist(), fallback, _torch_exp
     return ExactStep(native.ResizedCrop, (*resizing, *cropping))
