@@ -2,13 +2,12 @@
 
 import csv
 import gzip
-import json
 import os
 import shutil
 
 import numpy as np
 import pytest
-from helpers import assert_same, files_in, put
+from helpers import ROOT, assert_same, files_in, put
 from odd_datasets import DATASETS, IMAGES, LABELS, NOT_PICTURES, assert_equal, tree
 from PIL import Image
 
@@ -68,22 +67,12 @@ def imported(source, split="train"):
     return open_dataset(source.parent / "back", split)
 
 
-def as_earlier_releases_wrote(folder):
-    notes = json.loads((folder / "classes.idxmap.json").read_text())
-    del notes["pictures"]
-    (folder / "classes.idxmap.json").write_text(json.dumps(notes))
-
-
-@pytest.fixture(params=["listed", "unlisted"])
-def export_pictures(request, tmp_path):
-    """Earlier releases did not list the pictures in the notes."""
-
-    def export(dataset):
-        export_dataset(dataset, tmp_path)
-        if request.param == "unlisted":
-            as_earlier_releases_wrote(tmp_path)
-
-    return export
+def test_force_refuses_for_an_export_that_does_not_list_its_pictures(tmp_path):
+    shutil.copytree(ROOT / "tests" / "stored" / "exports-v1" / "a", tmp_path / "a")
+    before = tree(tmp_path)
+    with pytest.raises(DatasetError, match="Remove the folder"):
+        export_dataset(DATASETS["plain"], tmp_path / "a", force=True)
+    assert tree(tmp_path) == before
 
 
 @pytest.mark.parametrize("target", ["a.csv", "a.npz", "a"])
@@ -140,8 +129,8 @@ def test_an_unpacked_table_keeps_its_notes(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["plain", "unlabelled", "partly labelled", "channels first"])
-def test_force_replaces_pictures_and_leaves_the_rest(tmp_path, export_pictures, name):
-    export_pictures(DATASETS[name])
+def test_force_replaces_pictures_and_leaves_the_rest(tmp_path, name):
+    export_dataset(DATASETS[name], tmp_path)
     mine = ["README", "sheet.png", "plots/7.png", "0/Thumbs.db"]
     for file in mine:
         put(tmp_path / file, b"mine")
@@ -153,8 +142,8 @@ def test_force_replaces_pictures_and_leaves_the_rest(tmp_path, export_pictures, 
 @pytest.mark.parametrize(
     "name", ["0/20240131.png", "0/7.png", "0/07.png", "0/12.png", "0/photo.jpg", "new/0.png"]
 )
-def test_force_refuses_for_a_users_picture(tmp_path, export_pictures, name):
-    export_pictures(DATASETS["plain"])
+def test_force_refuses_for_a_users_picture(tmp_path, name):
+    export_dataset(DATASETS["plain"], tmp_path)
     put(tmp_path / name, (tmp_path / "3" / "00.png").read_bytes())
     before = tree(tmp_path)
     with pytest.raises(DatasetError, match=f"{name.replace('/', '.')}.* not from an export"):
@@ -162,8 +151,8 @@ def test_force_refuses_for_a_users_picture(tmp_path, export_pictures, name):
     assert tree(tmp_path) == before
 
 
-def test_force_refuses_for_a_replaced_picture(tmp_path, export_pictures):
-    export_pictures(DATASETS["plain"])
+def test_force_refuses_for_a_replaced_picture(tmp_path):
+    export_dataset(DATASETS["plain"], tmp_path)
     Image.new("L", (9, 9)).save(tmp_path / "2" / "07.png")
     before = tree(tmp_path)
     with pytest.raises(DatasetError, match=r"07\.png"):

@@ -1,5 +1,7 @@
 """Parquet files that the datasets library writes."""
 
+import os
+
 import numpy as np
 import pytest
 from helpers import assert_same, pixels
@@ -76,8 +78,15 @@ def test_pictures_of_which_only_the_paths_are_written():
     columns = {"image": [f"{number}.png" for number in range(12)], "label": LABELS}
     features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=NAMES))
     datasets.Dataset.from_dict(columns, features).to_parquet("a.parquet")
-    with pytest.raises(IdxError, match=r"not in the file\. Import its folder"):
-        import_dataset("a.parquet", "out")
+    import_dataset("a.parquet", "out")
+    assert_holds(open_dataset("out"))
+    os.mkdir("moved")
+    for name in columns["image"]:
+        os.rename(name, f"moved/{name}")
+    with pytest.raises(IdxError, match=r"\('FOLDER', 'a.parquet'\)"):
+        import_dataset("a.parquet", "again")
+    import_dataset(("moved", "a.parquet"), "again")
+    assert_holds(open_dataset("again"))
 
 
 @pytest.mark.parametrize("feature", ["lists", "Array2D"])

@@ -19,6 +19,7 @@ from idxmap._exchange.options import is_square
 from idxmap._exchange.records import Job, Labels, Part, Stored, listed
 from idxmap._exchange.table import Table
 from idxmap._format.containers import cut_short, damaged
+from idxmap._format.diagnose import foreign_format
 from idxmap._types import Array, DType
 
 
@@ -110,6 +111,9 @@ def open_npz(job: Job, path: str) -> dict[str, Stored]:
     """Return the arrays of an .npz file, and none for a file of another kind."""
     if not (path.lower().endswith(".npz") or zipfile.is_zipfile(path)):
         return {}
+    with open(path, "rb") as file:
+        if foreign_format(file.read(512)):
+            return {}
     with _reading(path):
         archive = job.cleanup.enter_context(zipfile.ZipFile(path))
     keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]

@@ -1,6 +1,9 @@
 """Decides from all rows of a table which columns are pixels, labels, splits, or none of these."""
 
+import itertools
 import math
+import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,13 +13,14 @@ from idxmap._dataset.classes import Classes
 from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.labels import distinct, is_one_hot
 from idxmap._exchange.names import sort_key
-from idxmap._exchange.options import is_square, shape_example
+from idxmap._exchange.options import is_square, shape_example, with_labels
 from idxmap._exchange.records import Job, Labels, Part, listed, split_in
 from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels, pattern_of
 from idxmap._types import Array
 
 _MAX_GUESSED_LABEL = 99
 _MIN_GUESSED_ROWS = 20  # In fewer, a corner pixel looks like a label now and then.
+_ONE_HOT_PREFIX = re.compile(rf"^({LABEL_NAME.pattern})([_ ]|(?=\d))", re.IGNORECASE)
 
 
 class Columns:
@@ -88,8 +92,21 @@ class Columns:
 
     def _take_label(self, columns: list[int]) -> None:
         self._label = columns
-        self._pixels = [at for at in self._pixels if at not in columns]
-        self.others = [at for at in self.others if at not in columns]
+        self._pixels = sorted(set(self._pixels) - set(columns))
+        self.others = sorted(set(self.others) - set(columns))
+
+    def _marks(self, columns: list[int]) -> Array:
+        """Return these columns as numbers, with 1 for True, as pd.get_dummies writes it."""
+        marks = self._table.numbers(columns)
+        for at, column in enumerate(columns):
+            if self._table.is_text(column):
+                cells = np.char.lower(self._table.cells(column).astype(str))
+                marks[:, at] = np.select([cells == "true", cells == "false"], [1, 0], np.nan)
+        return marks
+
+    def _take_one_hot(self, columns: list[int]) -> None:
+        if not self._label and len(columns) > 1 and is_one_hot(self._marks(columns)):
+            self._take_label(columns)
 
     def _label_at_an_end(self) -> int:
         """Return the end that holds a few small numbers, unlike its neighbour and the other end."""
@@ -129,17 +146,19 @@ class Columns:
         if surplus == 1 and is_open:
             self._take_label([self._label_at_an_end()])
         elif 1 < surplus < len(self._pixels) and is_open:
-            for columns in self._pixels[-surplus:], self._pixels[:surplus]:
-                if not self._label and is_one_hot(table.numbers(columns)):
-                    self._take_label(columns)
+            self._take_one_hot(self._pixels[-surplus:])
+            self._take_one_hot(self._pixels[:surplus])
         count = len(self._pixels)
-        if self._surplus(count) or not count:
+        if not count:
+            advice = (
+                f"import the pictures' folder with it, as in {with_labels('FOLDER', table.name)}"
+            )
+            raise DatasetError._about(table.name, f"has no pixels. If it holds labels, {advice}.")
+        if self._surplus(count):
             cause = f"its {count} columns of pixels are no image of the shape given, or no square."
-            if count > 1:
-                cause += f" Say what they are, as in {shape_example(count)}."
-            if count > 2 and not self._label:
-                first = spelled("label_column", "first")
-                cause += f" If one is the label, try {shape_example(count - 1)} with {first}."
+            cause += f" Say what they are, as in {shape_example(count)}."
+            if is_open and not self._label and count > 2:
+                cause += f" If one is the label, give {shape_example(count - 1)}."
             raise DatasetError._about(table.name, cause)
 
     def _row_splits(self) -> Array | None:
@@ -158,21 +177,28 @@ class Columns:
         """Find the labels among the other columns, or make sure that none of them is lost."""
         table = self._table
         full = [at for at in self.others if 2 * table.empty_cells[at] < table.count]
-        doubtful = [at for at in full if not self._is_index(at)]
+        unnamed = [at for at in full if not INDEX_NAME.fullmatch(table.heading(at))]
+        if self._wanted is None:
+            bits = self._marks(unnamed).T if unnamed and not self._label else []
+            is_bit = [np.isin(column, (0, 1)).all() for column in bits]
+            self._take_one_hot(list(itertools.compress(unnamed, is_bit)))
         if self._wanted is None and not self._label:
+            filled = [at for at in self.others if table.empty_cells[at] < table.count]
+            sparse = [at for at in filled if at not in full and not table.is_text(at)]
+            doubtful = [at for at in full if not self._is_index(at)]
             if takes_lone_column and not doubtful:
-                doubtful = [at for at in full if not INDEX_NAME.fullmatch(table.heading(at))][-1:]
-            if (len(doubtful) == 1 and takes_lone_column) or (
-                len(doubtful) > 1 and is_one_hot(table.numbers(doubtful))
-            ):
+                doubtful = unnamed[-1:]
+            elif not doubtful:
+                doubtful = sparse
+            if len(doubtful) == 1 and takes_lone_column:
                 self._take_label(doubtful)
             elif doubtful:
                 titles = listed([table.title(at) for at in doubtful])
                 finding = f"no column is named as the label, but these may hold it: {titles}."
                 raise self._unclear(finding, [*map(self._choice, doubtful[:5]), "none"])
-        elif self._wanted is None and not allows_numbers:
-            for at in doubtful:
-                if not table.is_text(at) and not INDEX_NAME.fullmatch(table.heading(at)):
+        elif self._wanted is None and not allows_numbers and len(self._label) == 1:
+            for at in sorted(set(unnamed) & set(self.others)):
+                if not table.is_text(at) and not self._is_index(at):
                     finding = f"the column {table.title(at)} is no pixel, and may hold the labels."
                     raise self._unclear(finding, [self._choice(self._label[0]), self._choice(at)])
         self._job.leave_out("columns", [table.title(at) for at in self.others])
@@ -186,11 +212,15 @@ class Columns:
             return Labels(table.name, origin, table.cells(column), classes, table.lines())
         if not self._label:
             return None
-        names = tuple(table.heading(at) for at in self._label)
-        has_names = len(set(map(pattern_of, names))) > 1
-        classes = Classes(len(names), names if has_names else None)
+        names = tuple(_ONE_HOT_PREFIX.sub("", table.heading(at)) for at in self._label)
+        places = self._marks(self._label).argmax(axis=1)
         origin = f"{len(names)} one-hot columns"
-        return Labels(table.name, origin, table.numbers(self._label).argmax(axis=1), classes)
+        if len(set(names)) < len(names):  # There is no header.
+            return Labels(table.name, origin, places, Classes(len(names)))
+        if all(map(str.isdecimal, names)):
+            numbers = np.array(list(map(int, names)))
+            return Labels(table.name, origin, numbers[places], Classes(int(numbers.max()) + 1))
+        return Labels(table.name, origin, places, Classes(len(names), names))
 
     def only_labels(self) -> tuple[Labels | None, Array | None]:
         """Return the labels and the splits in a table that has no images."""
@@ -204,7 +234,7 @@ class Columns:
         table = self._table
         self._take_label(self._named_label())
         if table.packed is None:
-            pixels = set(named_like_pixels(table.header))
+            pixels = _largest_families(table.header)
             if not pixels:
                 pixels = {at for at in self.others if not table.is_text(at)}
                 pixels -= {at for at in pixels if INDEX_NAME.fullmatch(table.heading(at))}
@@ -225,6 +255,14 @@ class Columns:
                 raise DatasetError._about(table.name, cause)
             images = images._replace(shape=(table.count, math.isqrt(count), math.isqrt(count)))
         return Part(split, images, self._labels(), row_splits=row_splits)
+
+
+def _largest_families(header: list[str]) -> set[int]:
+    """Return the columns named like pixels, apart from a shorter run such as c0 to c9."""
+    patterns = {at: pattern_of(header[at]) for at in named_like_pixels(header)}
+    counts = Counter(patterns.values())
+    most = max(counts.values(), default=0)
+    return {at for at, pattern in patterns.items() if counts[pattern] == most}
 
 
 def _looks_like_labels(values: Array) -> bool:

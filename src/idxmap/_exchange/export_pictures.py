@@ -1,11 +1,9 @@
 """Exports a dataset as PNG files, in a folder for each class."""
 
 import io
-import itertools
 import os
 import re
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from idxmap._dataset.notes import Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, printable, require_extra
+from idxmap._errors import DatasetError, require_extra
 from idxmap._exchange.export_notes import NOTES_NAME, notes_for_export
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.picture_folders import is_by_system
@@ -30,7 +28,6 @@ _UNLABELLED_FOLDER = "_unlabelled"  # No class's folder begins so.
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # By Windows.
 _MAX_FOLDER_LETTERS = 40
 _NUMBERED = re.compile(r"[0-9]+\.png")
-_PNG_HEADER_BYTES = 26  # They hold the size and the kind of pixels.
 
 
 def _folder_names(names: list[str]) -> list[str]:
@@ -67,54 +64,10 @@ def _files_under(folder: str, prefix: str = "") -> Iterator[str]:
             yield name
 
 
-def _written_by_labels(top: str, names: list[str], notes: Notes) -> set[str]:
-    """Return the pictures of an export whose notes do not list them.
-
-    They are numbered from 0 with equally many digits, and their folders give the labels' checksum.
-    """
-    label_of = {"": UNLABELLED, **notes.folders}
-    by_number = defaultdict(list)
-    for name in names:
-        if name.rpartition("/")[0] in label_of:
-            by_number[Path(name).stem].append(name)
-    missing = "0"
-    for digits in sorted({len(number) for number in by_number}):
-        written = set()
-        checksum = 0
-        for position in itertools.count():
-            number = f"{position:0{digits}}"
-            if number not in by_number:
-                missing = number
-                break
-            name, *twins = by_number[number]
-            if twins:
-                cause = f"either this or {printable(twins[0])} is not from an export. Move it away."
-                raise DatasetError._about(os.path.join(top, name), cause)
-            written.add(name)
-            label = label_of[name.rpartition("/")[0]]
-            checksum = zlib.crc32(label.to_bytes(8, "little", signed=True), checksum)
-            if checksum == notes.labels_checksum:
-                return written
-    cause = (
-        f"its export has changed, at {missing}.png or before. Remove the folder yourself, or name "
-        "another."
-    )
-    raise DatasetError._about(top, cause)
-
-
-def _written(top: str, names: list[str], notes: Notes) -> set[str]:
-    """Return those of the files that the export wrote, and that are as it wrote them."""
-    numbered = [name for name in names if _NUMBERED.fullmatch(name.rpartition("/")[2])]
-    contents = (
-        (name, Path(top, name).read_bytes())
-        for name in numbered
-        if not Path(top, name).is_symlink()
-    )
-    if notes.pictures is not None:
-        return {name for name, data in contents if zlib.crc32(data) == notes.pictures.get(name)}
-    header = _png(np.zeros(notes.shape, np.uint8), notes.channels_first)[:_PNG_HEADER_BYTES]
-    alike = [name for name, data in contents if data.startswith(header)]
-    return _written_by_labels(top, alike, notes)
+def _is_as_written(path: str, checksum: int | None) -> bool:
+    if checksum is None or os.path.islink(path):
+        return False
+    return zlib.crc32(Path(path).read_bytes()) == checksum
 
 
 def _displace_earlier_export(stage: Stage, new_folders: Iterable[str]) -> None:
@@ -129,15 +82,17 @@ def _displace_earlier_export(stage: Stage, new_folders: Iterable[str]) -> None:
             path = os.path.join(stage.folder, names[0])
             raise DatasetError._about(path, f"is not from an export. {advice}")
         return
+    if notes.pictures is None:
+        cause = "holds an export whose notes do not list its pictures, so they cannot be replaced."
+        raise DatasetError._about(stage.folder, f"{cause} Remove the folder, or name another.")
     if not stage.force:
         raise DatasetError._about(stage.folder, f"already holds an export. {overwrite_advice()}")
-    written = _written(stage.folder, names, notes)
     classes = {folder.casefold() for folder in (*notes.folders, *new_folders)}
     for name in names:
-        if name in written:
+        path = os.path.join(stage.folder, name)
+        if _is_as_written(path, notes.pictures.get(name)):
             stage.displace(name)
         elif name.partition("/")[0].casefold() in classes or _NUMBERED.fullmatch(name):
-            path = os.path.join(stage.folder, name)
             raise DatasetError._about(path, f"is not from an export, or has changed. {advice}")
 
 

@@ -14,13 +14,14 @@ import numpy as np
 
 from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import labels_checksum
+from idxmap._dataset.notes import Notes, labels_checksum
 from idxmap._dataset.samples import has_channels_first
 from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable
 from idxmap._exchange.labels import (
-    folder_notes,
+    Numbered,
+    folder_classes,
     joint_classes,
     numbered,
     refuse_other_case,
@@ -30,7 +31,7 @@ from idxmap._exchange.options import ImportOptions, shape_example
 from idxmap._exchange.records import Job, Part, Stored, listed, split_in
 from idxmap._exchange.sources import add_labels, read_images
 from idxmap._io.progress import progress_bar
-from idxmap._io.staging import Stage, staged
+from idxmap._io.staging import Stage, overwrite_advice, staged
 from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
@@ -42,8 +43,7 @@ if TYPE_CHECKING:
 class _Split(NamedTuple):
     name: str | None
     images: Stored
-    labels: Array
-    classes: Classes
+    labels: Numbered
     channels_first: bool
 
 
@@ -62,29 +62,28 @@ def _shaped(images: Stored, shape: tuple[int, ...] | None) -> Stored:
     return images._replace(shape=(images.shape[0], *shape))
 
 
-def _labels_of(job: Job, part: Part) -> tuple[Array, Classes]:
+def _labels_of(job: Job, part: Part) -> Numbered:
     count = part.images.shape[0]
     labels = part.labels
     if labels is None:
-        return np.full(count, UNLABELLED), Classes(0)
+        return Numbered(np.full(count, UNLABELLED), Classes(0))
     if len(labels.values) != count:
         cause = f"expected a label for each of {count} images, found {len(labels.values)}."
         raise DatasetError._about(labels.name, cause)
     if part.notes and labels.classes is None:
-        numbers, _ = numbered(labels._replace(classes=Classes(part.notes.classes.number)))
-        if labels_checksum(numbers) == part.notes.labels_checksum:
+        if labels_checksum(numbered(labels).values) == part.notes.labels_checksum:
             labels = labels._replace(classes=part.notes.classes)
         else:
             job.leave_out("class names that were noted for other labels", [part.notes.source])
-    numbers, classes = numbered(labels)
-    if classes.number:
+    found = numbered(labels)
+    if found.classes != Classes(0):
         job.remarks.append(f"labels from {printable(labels.origin)}")
-    return numbers, classes
+    return found
 
 
 def _splits_of(job: Job, part: Part) -> Iterator[_Split]:
     images = _shaped(part.images, job.options.shape)
-    labels, classes = _labels_of(job, part)
+    labels = _labels_of(job, part)
     channels_first = has_channels_first(images.shape[1:], None)
     if part.notes and (part.notes.shape == images.shape[1:] or part.files):
         channels_first = part.notes.channels_first and len(images.shape) > 3
@@ -92,18 +91,28 @@ def _splits_of(job: Job, part: Part) -> Iterator[_Split]:
             pieces = images.pieces
             images = images._replace(dtype=np.dtype(bool), pieces=lambda: (p > 0 for p in pieces()))
     if part.row_splits is None:
-        yield _Split(part.split, images, labels, classes, channels_first)
+        yield _Split(part.split, images, labels, channels_first)
         return
     for name in dict.fromkeys(part.row_splits.tolist()):
         rows = part.row_splits == name
-        yield _Split(name, images.rows(rows), labels[rows], classes, channels_first)
+        own = labels._replace(values=labels.values[rows])
+        yield _Split(name, images.rows(rows), own, channels_first)
 
 
-def _chosen(job: Job, name: str, splits: list[_Split], fallback: str) -> dict[str, _Split]:
-    """Return the splits to write, by their names."""
+def _named_split(stage: Stage, sources: Sequence[object], notes: Notes | None) -> str:
+    """Return the split of a source whose content tells none."""
+    names = [split_in(Path(source).name) for source in sources if isinstance(source, str)]
+    split = next(filter(None, names), notes.split if notes else None)
+    taken = Path(stage.folder, "train-images-idx3-ubyte.gz")
+    if split is None and taken.exists() and not stage.force:
+        advice = f"To add a split, name it, as in {spelled('split', 'test')}. {overwrite_advice()}"
+        raise DatasetError._about(str(taken), f"already exists. {advice}")
+    return split or "train"
+
+
+def _chosen(job: Job, name: str, splits: list[_Split]) -> dict[str, _Split]:
+    """Return those of several splits to write, by their names."""
     given = job.options.split
-    if len(splits) == 1:
-        return {given or splits[0].name or fallback: splits[0]}
     found = {split.name: split for split in splits if split.name}
     if len(found) < len(splits):
         cause = "has parts whose names do not tell their splits apart. Import each by itself."
@@ -153,19 +162,22 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
     name = images if isinstance(images, str) else "images"
     splits = [split for part in parts for split in _splits_of(job, part)]
     notes = parts[0].notes
-    named_split = split_in(os.path.basename(os.path.normpath(name)))
-    chosen = _chosen(job, name, splits, named_split or (notes and notes.split) or "train")
+    if len(splits) > 1:
+        chosen = _chosen(job, name, splits)
+    else:
+        key = job.options.split or splits[0].name or _named_split(stage, (images, labels), notes)
+        chosen = {key: splits[0]}
     outputs = {key: SplitFiles(stage, key) for key in chosen}
     paths = [path for output in outputs.values() for path in output.paths]
 
-    own = [(split.labels, split.classes) for split in splits]
+    own = [split.labels for split in splits]
     if notes is None:
         refuse_other_case(name, own)
-    older = folder_notes(stage.folder, [path.name for path in paths])
-    classes = older.classes if older else joint_classes(name, own)
+    older, advice = folder_classes(stage.folder, [path.name for path in paths])
+    classes = older or joint_classes(name, own)
     summary = []
     for key, split in chosen.items():
-        numbers = relabelled(name, split.labels, split.classes, classes)
+        numbers = relabelled(name, split.labels, classes, advice)
         summary.append(f"{key}: {_write(split, numbers, classes, outputs[key])}")
     if classes.number:
         summary.append(
@@ -210,7 +222,7 @@ def import_dataset(
 
     Args:
         source: A folder of pictures or of Parquet shards; a CSV, Parquet, .npz or .npy file; or a
-            pair `(images, labels)`, each an array or the path of such a source.
+            pair `(images, labels)`, each an array, an IDX file or such a source.
         folder: Where the files go. It is made if need be. If it has classes, they are used.
         split: The only split to write. None takes the source's splits, or the one in its name,
             or else "train".

@@ -6,19 +6,31 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes, notes_name, read_notes
+from idxmap._dataset.notes import notes_name, read_notes
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.names import sort_key
-from idxmap._exchange.records import Labels, place_of
+from idxmap._exchange.records import Labels, listed, place_of
+from idxmap._format.containers import without_container
+from idxmap._images_labels import load_labels
 from idxmap._types import Array
 
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")
 _MISSING_AMONG_NUMBERS = {"NA", "None", "?", "-"}
+_SIGNS = Classes(2, ("-1", "1"))
+
+
+class Numbered(NamedTuple):
+    """A number for each image."""
+
+    values: Array
+    classes: Classes | None
+    """The values are places in this list. None if the source gives bare numbers."""
 
 
 def as_number(text: str) -> float | None:
@@ -46,7 +58,7 @@ def _bad_label(labels: Labels, is_bad: Array, fault: str) -> IdxError:
     return DatasetError._about(labels.name, cause)
 
 
-def _from_numbers(labels: Labels, numbers: Array) -> tuple[Array, Classes]:
+def _from_numbers(labels: Labels, numbers: Array) -> Numbered:
     is_bad = ~((numbers >= UNLABELLED) & (numbers < 2**31) & (numbers == np.floor(numbers)))
     if is_bad.any():
         fault = "but must be a whole number from 0 up, or -1 for none. Check the labels."
@@ -54,13 +66,10 @@ def _from_numbers(labels: Labels, numbers: Array) -> tuple[Array, Classes]:
     numbers = numbers.astype(np.int64)
     if labels.classes is not None:
         Classes.of(numbers, labels.classes.names, labels.name)
-        return numbers, labels.classes
-    if np.unique(numbers).tolist() == [-1, 1]:  # Two classes, and not one that is half labelled.
-        return (numbers + 1) // 2, Classes(2, ("-1", "1"))
-    return numbers, Classes.of(numbers, None, labels.name)
+    return Numbered(numbers, labels.classes)
 
 
-def _from_texts(labels: Labels, cells: list[str]) -> tuple[Array, Classes]:
+def _from_texts(labels: Labels, cells: list[str]) -> Numbered:
     texts, codes = distinct([unicodedata.normalize("NFC", cell.strip()) for cell in cells])
     numbers = [as_number(text) for text in texts]
     is_word = np.array([number is None for number in numbers], bool)
@@ -79,17 +88,18 @@ def _from_texts(labels: Labels, cells: list[str]) -> tuple[Array, Classes]:
         raise _bad_label(labels, is_word[codes], fault)
     names = sorted(texts, key=sort_key)
     places = {name: label for label, name in enumerate(names)}
-    return np.array([places[text] for text in texts])[codes], Classes(len(names), tuple(names))
+    values = np.array([places[text] for text in texts])[codes]
+    return Numbered(values, Classes(len(names), tuple(names)))
 
 
-def numbered(labels: Labels) -> tuple[Array, Classes]:
+def numbered(labels: Labels) -> Numbered:
     """Return one number for each label, and the classes that the numbers stand for."""
     values = labels.values
     if values.ndim == 2 and values.shape[1] != 1:
         if not is_one_hot(values):
             cause = f"expected one label or a one-hot row for each image, found {values.shape}."
             raise DatasetError._about(labels.name, cause)
-        return values.argmax(axis=1), Classes(values.shape[1])
+        return Numbered(values.argmax(axis=1), Classes(values.shape[1]))
     values = values.reshape(-1)
     if values.dtype.kind in "biuf":
         return _from_numbers(labels, values.astype(np.float64))
@@ -107,35 +117,53 @@ def numbered(labels: Labels) -> tuple[Array, Classes]:
     return _from_texts(labels, [str(cell) for cell in cells])
 
 
-def folder_notes(folder: str, replaced: Collection[str]) -> Notes | None:
-    """Return the notes of a split that stays in the folder and has classes; at best of "train"."""
-    names = glob.glob(notes_name("*-labels-idx1-ubyte"), root_dir=folder)
-    for name in sorted(set(names) - set(replaced), key=lambda n: (not n.startswith("train-"), n)):
-        notes = read_notes(os.path.join(folder, name))
+def folder_classes(folder: str, replaced: Collection[str]) -> tuple[Classes | None, str]:
+    """Return the classes of the splits that stay in a folder, and advice on adding one."""
+    paths = []
+    for name in sorted(glob.glob("*-labels-idx1-ubyte*", root_dir=folder)):
+        if notes_name(name) not in replaced and without_container(name).endswith("-ubyte"):
+            paths.append(os.path.join(folder, name))
+    noted = {}
+    for notes in map(read_notes, map(notes_name, paths)):
         if notes and notes.classes.number:
-            return notes
-    return None
+            noted[notes.source] = notes.classes
+    if noted:
+        classes = max(noted.values(), key=lambda each: (bool(each.names), each.number))
+        change = 'append it to "classes"' if classes.names else 'raise the number "classes"'
+        return classes, f"{change} in {listed(list(noted))}"
+    highest = max((load_labels(path, cache=False).max(initial=-1) for path in paths), default=-1)
+    return Classes(int(highest) + 1) if highest >= 0 else None, "import it into a folder of its own"
 
 
-def joint_classes(name: str, parts: list[tuple[Array, Classes]]) -> Classes:
+def _bare_classes(values: Array) -> Classes:
+    if np.unique(values).tolist() == [-1, 1]:  # Two classes, and not one that is half labelled.
+        return _SIGNS
+    return Classes.of(values, None, "labels")
+
+
+def joint_classes(name: str, parts: list[Numbered]) -> Classes:
     """Return one list of classes for all parts of a source."""
-    lists = {classes for _, classes in parts if classes.number} or {parts[0][1]}
+    lists = {part.classes for part in parts if part.classes and part.classes.number}
+    bare = [part.values for part in parts if part.classes is None]
+    if bare and np.concatenate(bare).max(initial=-1) >= 0:
+        lists.add(_bare_classes(np.concatenate(bare)))
     if len(lists) == 1:
         return lists.pop()
     if all(classes.names is None for classes in lists):
-        return Classes(max(classes.number for classes in lists))
+        return Classes(max((classes.number for classes in lists), default=0))
     names = {each for classes in lists for each in classes.names or ()}
     if any(classes.names is None for classes in lists) and not any(map(as_number, names)):
         raise DatasetError._about(name, "one split has names as labels, and another numbers.")
     return Classes(len(names), tuple(sorted(names, key=sort_key)))
 
 
-def refuse_other_case(name: str, parts: list[tuple[Array, Classes]]) -> None:
+def refuse_other_case(name: str, parts: list[Numbered]) -> None:
     """Refuse "Cat" beside "cat", unless one split uses both as it would use two classes."""
     tallies = []
     for labels, classes in parts:
-        counts = np.bincount(labels[labels >= 0]) if classes.names else []
-        tallies.append(Counter(dict(zip(classes.names or (), counts, strict=False))))
+        if classes and classes.names:
+            counts = np.bincount(labels[labels >= 0]).tolist()
+            tallies.append(Counter(dict(zip(classes.names, counts, strict=False))))
     first_spellings: dict[str, str] = {}
     for spelling in sorted(set().union(*tallies)):
         other = first_spellings.setdefault(spelling.casefold(), spelling)
@@ -146,26 +174,30 @@ def refuse_other_case(name: str, parts: list[tuple[Array, Classes]]) -> None:
             raise DatasetError._about(name, f"{cause} Spell them alike, or rename one.")
 
 
-def relabelled(name: str, labels: Array, own: Classes, classes: Classes) -> Array:
-    """Return labels that stand for `own` as places in `classes`, matched by name if possible."""
-    if own == classes or not own.number:
-        return labels
-    places = {each: label for label, each in enumerate(classes.names or ())}
-    by_name = bool(places) and (own.names is not None or any(map(str.isdecimal, places)))
-    used, codes = np.unique(labels, return_inverse=True)
+def relabelled(name: str, labels: Numbered, classes: Classes, advice: str) -> Array:
+    """Return the labels as places in `classes`. `advice` says how to get a class that it lacks."""
+    own = labels.classes
+    if own == classes:
+        return labels.values
+    by_name = {each: label for label, each in enumerate(classes.names or ())}
+    by_number = {as_number(each): label for each, label in by_name.items()}
+    by_number.pop(None, None)
+    has_signs = own is None and _bare_classes(labels.values) == _SIGNS
+    used, codes = np.unique(labels.values, return_inverse=True)
     new = []
     for label in used.tolist():
-        text = "-1" if label == UNLABELLED else own.name(label)
-        if text in places and by_name:
-            new.append(places[text])
-        elif label == UNLABELLED:
-            new.append(label)
-        elif not by_name and text.isdecimal() and int(text) < classes.number:
-            new.append(int(text))
+        if label == UNLABELLED and not has_signs:  # But a bare -1 may be a class's name.
+            new.append(label if own else by_number.get(label, label))
+            continue
+        text = own.name(label) if own else str(label)
+        if own and own.names and by_name:
+            place = by_name.get(text)
+        elif by_number:  # 8 is the class "08", wherever that stands.
+            place = by_number.get(label)
         else:
-            cause = (
-                f"has the class {text!r}, but the other splits have only {classes}. Rename or "
-                "remove it; or use a new folder, and first import a source that has all classes."
-            )
-            raise DatasetError._about(name, cause)
+            place = int(text) if text.isdecimal() else None
+        if place is None or place >= classes.number:
+            cause = f"has the class {text!r}, but the other splits have only {classes}."
+            raise DatasetError._about(name, f"{cause} Rename or remove it, or {advice}.")
+        new.append(place)
     return np.array(new, np.int64)[codes]

@@ -5,8 +5,6 @@ import re
 import unicodedata
 
 _DIGITS = re.compile(rb"0*(\d+)")
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # By Windows.
-_MAX_FOLDER_LETTERS = 40
 
 
 def _by_length(digits: re.Match[bytes]) -> bytes:

@@ -56,6 +56,11 @@ class ImportOptions(NamedTuple):
                 raise DatasetError._about(name, f"is {kind}, to which {flag} does not apply.")
 
 
+def with_labels(source: str, labels: str) -> str:
+    """How the caller gives a second file."""
+    return spelled("labels", labels) if caller().is_command else repr((source, labels))
+
+
 def is_square(count: int) -> bool:
     return count > 0 and math.isqrt(count) ** 2 == count
 

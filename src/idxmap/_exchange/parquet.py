@@ -13,6 +13,7 @@ import numpy as np
 from idxmap._dataset.classes import Classes
 from idxmap._errors import DatasetError, FormatError, require_extra
 from idxmap._exchange.names import sort_key
+from idxmap._exchange.options import with_labels
 from idxmap._exchange.records import Job, Stored, listed, split_in
 from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
 from idxmap._format.containers import damaged
@@ -64,15 +65,27 @@ def _is_list(kind: Any) -> bool:
     return hasattr(kind, "value_field")
 
 
-def _pictures(paths: list[str], column: str) -> Iterator[tuple[IO[bytes], str]]:
+def _path_in(cell: object) -> str:
+    """Return the path that Hugging Face notes for a picture."""
+    if isinstance(cell, dict):
+        return cell.get("path") or ""
+    return ""
+
+
+def _pictures(paths: list[str], column: str) -> Iterator[tuple[str | IO[bytes], str]]:
     row = 0
     for path, batch in _batches(paths, [column]):
         for cell in batch[column].to_pylist():
             content = cell["bytes"] if isinstance(cell, dict) else cell
-            if content is None:
-                cause = f"index {row}: the picture is not in the file. Import its folder instead."
-                raise FormatError._about(path, cause)
-            yield io.BytesIO(content), f"{path}, index {row}"
+            file = os.path.join(os.path.dirname(path), _path_in(cell))
+            if content is not None:
+                yield io.BytesIO(content), f"{path}, index {row}"
+            elif os.path.isfile(file):
+                yield file, file
+            else:
+                cause = f"index {row}: the picture is neither in the file nor at {file!r}."
+                advice = f"Import the pictures' folder, as in {with_labels('FOLDER', path)}."
+                raise FormatError._about(path, f"{cause} {advice}")
             row += 1
 
 
@@ -109,7 +122,7 @@ def _lists(paths: list[str], column: str, count: int) -> Stored:
     return Stored(paths[0], first.dtype, (count, *first.shape[1:]), pieces)
 
 
-def _read_table(job: Job, paths: list[str]) -> tuple[Table, str | None]:
+def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, str | None]:
     """Return the shards as one table, and the name of its column of pictures if it has one."""
     schema = next(_batches(paths, []))[1].schema
     pictures = [field.name for field in schema if _is_picture(field.type)]
@@ -119,7 +132,10 @@ def _read_table(job: Job, paths: list[str]) -> tuple[Table, str | None]:
         raise DatasetError._about(paths[0], f"expected one label in each row of {name!r}.")
     packed = (pictures + lists)[:1]
     job.leave_out("columns", sorted(set(nested) - set(packed)))
-    header = ["" if name in nested else name for name in schema.names]
+    unread = set(nested)
+    if not has_images:  # The pictures' paths match a table of labels with their files.
+        unread -= set(pictures)
+    header = ["" if name in unread else name for name in schema.names]
     pixels = set(named_like_pixels(header))
     table = Table(job, paths[0], header, len(header), set(range(len(header))) - pixels)
     table.classes = _classes(schema)
@@ -133,10 +149,14 @@ def _read_table(job: Job, paths: list[str]) -> tuple[Table, str | None]:
                 numbers[:, at] = _unnested(path, name, batch[name])
             else:
                 cells = batch[name].to_pylist() if name else [None] * len(batch)
+                if name in pictures:
+                    cells = list(map(_path_in, cells))
                 texts[at] = ["" if cell is None else str(cell) for cell in cells]
         table.add(numbers, texts)
     if not table.count:
         raise FormatError._about(paths[0], "has no rows.")
+    if not has_images:
+        return table, None
     if lists and not pictures:
         table.packed = _lists(paths, lists[0], table.count)
     return table, pictures[0] if pictures else None
@@ -164,13 +184,13 @@ def _by_split(job: Job, paths: list[str]) -> dict[str | None, list[str]]:
     return groups
 
 
-def read_parquet(job: Job, paths: list[str]) -> dict[str | None, Table]:
+def read_parquet(job: Job, paths: list[str], has_images: bool) -> dict[str | None, Table]:
     """Return a table for each split."""
     tables = {}
     with_pictures = []
     groups = []
     for split, shards in _by_split(job, paths).items():
-        table, column = _read_table(job, shards)
+        table, column = _read_table(job, shards, has_images)
         tables[split] = table
         if column:
             with_pictures.append(table)

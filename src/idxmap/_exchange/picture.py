@@ -3,18 +3,15 @@
 import io
 import math
 import os
-import re
-import struct
 import warnings
-import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache
 from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 
 from idxmap._errors import CorruptError, DatasetError, LimitError, printable, require_extra
+from idxmap._format.diagnose import foreign_format
 from idxmap._types import Array
 
 with require_extra("png"):
@@ -26,12 +23,6 @@ _MAX_PIXELS = 150_000_000
 # Pillow knows these, but has no decoder for them or would run another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 _ORIENTATION_KEYS = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
-_BARE_PNG = re.compile(
-    rb"\x89PNG\r\n\x1a\n\0\0\0\r(?P<header>IHDR(?P<size>.{8})\x08(?P<kind>[\x00\x02])\0\0\0)"
-    rb"(?P<checksum>.{4})(?P<length>.{4})IDAT",
-    re.DOTALL,
-)
-_SMALL_BYTES = 4096
 _PHOTOMETRIC_TAG = 262
 _ORIENTATION_TAG = 274
 _TURNS = {
@@ -127,24 +118,6 @@ def _load_whole(image: Image.Image, file: IO[bytes]) -> bool:
     return True
 
 
-def _small_bare_png(content: bytes) -> Image.Image | None:
-    """Decode a sound PNG of nothing but 8-bit pixels, in half the time that Image.open needs."""
-    match = _BARE_PNG.match(content)
-    if not match or zlib.crc32(match["header"]) != int.from_bytes(match["checksum"]):
-        return None
-    end = match.end() + int.from_bytes(match["length"])
-    if end > _SMALL_BYTES or content[end + 8 : end + 12] != b"IEND":
-        return None
-    data = content[match.end() : end]
-    width, height = struct.unpack(">II", match["size"])
-    mode = "L" if match["kind"] == b"\0" else "RGB"
-    with suppress(zlib.error, ValueError):
-        is_small = 0 < width * height <= _SMALL_BYTES  # It is inflated twice.
-        if is_small and len(zlib.decompress(data)) == height * (1 + width * len(mode)):
-            return Image.frombytes(mode, (width, height), data, "zip", mode)
-    return None
-
-
 def _decode(source: PictureFile, name: str) -> _Decoded:
     if isinstance(source, str):
         with io.FileIO(source) as opened:
@@ -152,9 +125,6 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
     else:
         source.seek(0)
         content = source.read()
-    image = _small_bare_png(content)
-    if image is not None:
-        return _Decoded(image, white_is_zero=False, lost_low_bytes=False)
     file = io.BytesIO(content)
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's are about size and EXIF.
@@ -175,6 +145,9 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
         cause = f"declares more pixels than the limit of {_MAX_PIXELS:,}. Shrink or remove it."
         raise LimitError._about(name, cause) from None
     except Exception as error:  # Each of Pillow's decoders has its own.
+        kind = foreign_format(content)
+        if kind and "picture" not in kind:
+            raise CorruptError._about(name, f"is {kind}") from error
         reason = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         cause = f"cannot be read as a picture ({printable(str(reason))}). Replace or remove it."
         raise CorruptError._about(name, cause) from error
@@ -247,8 +220,8 @@ def read_picture(
     file: PictureFile,
     name: str,
     size: tuple[int, int] | None,
-    mode: str | None = None,
-    rendering: Callable[[], Rendering] | None = None,
+    mode: str | None,
+    rendering: Callable[[], Rendering],
 ) -> Picture:
     """Decode a picture, turn it upright, and stretch it to `size`, which is height and width.
 
@@ -256,9 +229,8 @@ def read_picture(
     picture that is stored in colour, and "L" for others.
 
     `rendering` gives `decide_rendering` of the whole source, and should remember it. Ordinary
-    pictures never ask for it. Without it, this picture is the whole source.
+    pictures never ask for it.
     """
-    rendering = rendering or (lambda: decide_rendering([(file, name)]))
     decoded = _decode(file, name)
     image = decoded.image
     original_size = image.size[::-1]

@@ -5,11 +5,11 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from idxmap._advice import caller, spelled
 from idxmap._discover import is_clutter, parse_name
 from idxmap._errors import DatasetError, printable
 from idxmap._exchange.export_notes import NOTES_NAME
 from idxmap._exchange.names import name_in, sort_key
+from idxmap._exchange.options import with_labels
 from idxmap._exchange.picture import is_picture
 from idxmap._exchange.records import Job, listed, split_in
 
@@ -91,7 +91,7 @@ class Finder:
 
     def _refuse_table_of_labels(self, top: str) -> None:
         for path in sorted(filter(_TABLE.fullmatch, self._strangers)):
-            option = spelled("labels", path) if caller().is_command else repr((top, path))
+            option = with_labels(top, path)
             cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
             raise DatasetError._about(path, f"{cause}. If not, move it away.")
 
@@ -99,7 +99,11 @@ class Finder:
         """Return the groups of each split. A folder without splits gives the one key None."""
         groups = self._groups(top)
         if not groups:
-            raise DatasetError._about(top, "holds no picture that Pillow can read.")
+            cause = "holds no picture that Pillow can read."
+            if self._strangers:
+                files = listed(sorted(self._strangers))
+                cause += f" Import each table or array by its own path; it has {files}."
+            raise DatasetError._about(top, cause)
         named = {} if only_classes else _splits_among(groups)
         found: dict[str | None, list[Group]] = {None: groups}
         if len(named) == len(groups):

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from idxmap._advice import either, in_python
+from idxmap._dataset.notes import notes_name, read_notes
 from idxmap._discover import is_clutter, parse_name
 from idxmap._errors import DatasetError, FormatError, IdxError
 from idxmap._exchange.arrays import array_labels, array_part, npz_parts, open_npz, stored
@@ -13,12 +14,13 @@ from idxmap._exchange.columns import Columns
 from idxmap._exchange.export_notes import notes_for_export
 from idxmap._exchange.labels import as_number
 from idxmap._exchange.records import Job, Labels, Part, Stored
-from idxmap._exchange.table import LABEL_NAME, Table
+from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
 from idxmap._format.containers import Unpacked, read_fully
 from idxmap._format.diagnose import foreign_format
 from idxmap._format.npy import map_npy
 from idxmap._format.read import peek_header
 from idxmap._format.write import checked_array
+from idxmap._load import load
 from idxmap._types import Array
 
 _START_BYTES = 1 << 18
@@ -44,9 +46,6 @@ def _start_of(path: str) -> bytes:
         return start
     if kind := foreign_format(start):
         raise FormatError._about(path, f"is {kind}")
-    if peek_header(path):
-        advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
-        raise FormatError._about(path, f"is an IDX file already. {advice}")
     return start
 
 
@@ -60,11 +59,11 @@ def _arrays(job: Job, name: str, source: object) -> dict[str, Stored]:
     if not os.path.isfile(source):
         cause = "is a pipe or a device, but may have to be read twice. Save it as a file first."
         raise FormatError._about(source, cause)
-    array = map_npy(source)
+    array = load(source, cache=False) if peek_header(source) else map_npy(source)
     return open_npz(job, source) if array is None else {"": stored(source, array)}
 
 
-def _tables(job: Job, path: str) -> dict[str | None, Table]:
+def _tables(job: Job, path: str, has_images: bool) -> dict[str | None, Table]:
     """Return the table of each split; or none, for a folder without any."""
     shards = _shards(path) if os.path.isdir(path) else [path]
     starts = [_start_of(shard) for shard in shards]
@@ -73,7 +72,7 @@ def _tables(job: Job, path: str) -> dict[str | None, Table]:
     if os.path.isdir(path) or starts[0].startswith(b"PAR1"):
         from idxmap._exchange.parquet import read_parquet
 
-        return read_parquet(job, shards)
+        return read_parquet(job, shards, has_images)
     from idxmap._exchange.csv_file import read_csv
 
     return {None: read_csv(job, path, starts[0])}
@@ -81,10 +80,13 @@ def _tables(job: Job, path: str) -> dict[str | None, Table]:
 
 def read_images(job: Job, source: object) -> list[Part]:
     name = source if isinstance(source, str) else "images"
+    if name is source and not job.has_second_file and os.path.isfile(name) and peek_header(name):
+        advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
+        raise FormatError._about(name, f"is an IDX file already. {advice}")
     if arrays := _arrays(job, name, source):
         job.options.allow_only(name, "an array", "shape", "label_column")
         return [array_part(job, None, arrays[""])] if "" in arrays else npz_parts(job, name, arrays)
-    tables = _tables(job, name)
+    tables = _tables(job, name, has_images=True)
     if not tables:
         from idxmap._exchange.pictures import read_folder
 
@@ -115,7 +117,7 @@ def _rows_by_name(table: Table, files: list[str]) -> tuple[int, dict[int, list[i
     counts = Counter(form for own in forms for form in own)
     pictures = {form: at for at, own in enumerate(forms) for form in own if counts[form] == 1}
     found: dict[int, dict[int, list[int]]] = {}
-    for column in range(table.width):
+    for column in set(range(table.width)) - set(named_like_pixels(table.header)):
         if not LABEL_NAME.fullmatch(table.heading(column)):
             found[column] = {}
             for row, cell in enumerate(table.cells(column).tolist()):
@@ -147,7 +149,7 @@ def _take_rows(part: Part, labels: Labels | None, splits: Array | None, rows: Ar
 
 
 def _unmatched(table: Table, path: str, fault: str) -> IdxError:
-    advice = "Give each picture one row, with a name that no other picture has."
+    advice = "Give each picture one row and a name of its own, or import each split by itself."
     return DatasetError._about(table.name, f"{fault} {path!r}. {advice}")
 
 
@@ -181,7 +183,7 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
         part.labels = None
     arrays = _arrays(job, name, source)
     named = [array for key, array in arrays.items() if parse_name(key).role == "labels"]
-    found = [*(named or arrays.values() or _tables(job, name).values())]
+    found = [*(named or arrays.values() or _tables(job, name, has_images=False).values())]
     if len(found) != 1:
         raise DatasetError._about(name, f"expected one list of labels, found {len(found)}.")
     table = found[0]
@@ -196,6 +198,9 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
     else:
         labels = array_labels(table)
         splits = None
+        notes = read_notes(notes_name(name)) if name is source and peek_header(name) else None
+        if notes:
+            labels = labels._replace(classes=notes.classes_for(labels.values))
     if labels is None:
         return
     count = parts[0].images.shape[0]
