@@ -25,7 +25,7 @@ nav:
       - Datasets: datasets.md
       - Augmentation: augmentation.md
       - Making datasets: making.md
-      - PyTorch and Dask: adapters.md
+      - PyTorch, Keras and Dask: adapters.md
       - Command line: cli.md
   - Look up:
       - Reference: reference.md

@@ -19,6 +19,7 @@ _PACKAGES += " kornia opencv-python-headless pandas pillow"
 _SECTIONS = {
     "view,": "views",
     "augmented,": "augmentation",
+    "all cores,": "threads",
     "DataLoader,": "data loader",
     "time per row": "scale",
     "importing": "importing",
@@ -158,19 +159,33 @@ def _tables_by_section():
     return tables
 
 
+def _draw_job(axes, peers):
+    """A dot for each time, on a logarithmic axis, since they differ by hundreds of times."""
+    own = statistics.median(result.our_seconds for result in peers.values())
+    fastest = sorted(peers, key=lambda name: peers[name].speed)[:3]
+    rows = [("idxmap", own, _duration(own), "#1864ab")]
+    for name in fastest:
+        speed = peers[name].speed
+        rows.append((name, own * speed, f"{_rounded(speed)}x as long", "#6c757d"))
+    for name, seconds, label, color in rows:
+        axes.plot(seconds, name, "o", color=color, markersize=9)
+        axes.annotate(label, (seconds, name), (9, -3), textcoords="offset points", color=color)
+    axes.set(xscale="log", xlim=(own / 3, own * 10_000), ylim=(len(rows) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(lambda seconds, _: re.sub(r"\.0+ ", " ", _duration(seconds)))
+    axes.minorticks_off()
+    axes.grid(axis="x", color="#e9ecef")
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
 def _draw_chart(path, title, jobs):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    figure.suptitle(f"How many times as long each peer takes as idxmap ({title})")
+    figure = Figure(figsize=(11, 5), layout="constrained")
+    figure.suptitle(f"Time for a job, on a logarithmic scale: further left is faster ({title})")
     for axes, job in zip(figure.subplots(2, 2).flat, _CHARTED, strict=True):
-        peers = sorted((result.speed, name) for name, result in _without_floors(jobs[job]).items())
-        speeds, names = zip(*reversed([(1, "idxmap"), *peers[:3]]), strict=True)
-        bars = axes.barh(names, speeds, color=["#adb5bd"] * (len(names) - 1) + ["#1864ab"])
-        axes.bar_label(bars, [f"{_rounded(speed)}x" for speed in speeds], padding=3, fontsize=9)
-        axes.set(title=job, xticks=[], xlim=(0, max(speeds) * 1.2))
-        axes.tick_params(labelsize=9, length=0)
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
+        axes.set_title(job, loc="left", fontweight="bold")
+        _draw_job(axes, _without_floors(jobs[job]))
     figure.savefig(path, dpi=100)
 
 

@@ -1,6 +1,6 @@
 """A shuffled, augmented epoch of float32 images scaled to 0..1, with labels, at batch 256.
 
-idxmap uses one thread. Peers get every core, and whatever they can prepare is left out of the time.
+idxmap and its peers get every core. Whatever a peer can prepare is left out of the time.
 Each case returns a function that starts an epoch. The first of each job is its baseline.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import idxmap
-from idxmap.augment import Affine, Crop, Elastic, Flip, Resize
+from idxmap.augment import Affine, Crop, Elastic, Flip, Resize, ResizedCrop
 
 SIZE = 256
 CORES = os.cpu_count()
@@ -188,6 +188,13 @@ JOBS = {
         "interpolate, batch as channels": interpolate_channels,
         "torchvision": partial(torchvision, lambda t: [t.Resize(32)]),
     },
+    "resized crop": {
+        "kornia": partial(
+            kornia, lambda k: k.RandomResizedCrop((28, 28), cropping_mode="resample")
+        ),
+        "idxmap": partial(ours, [ResizedCrop(28)]),
+        "torchvision": partial(torchvision, lambda t: [t.RandomResizedCrop(28)]),
+    },
 }
 
 
@@ -213,3 +220,13 @@ def test_augmented_epoch(race, corpus, job, name):
         lambda: lambda: deque(epoch(), 1),
         lambda: lambda: deque(our_epoch(), 1),
     )
+
+
+def test_two_views(race, corpus):
+    def epoch(**options):
+        batches = dataset.batches(SIZE, **options)
+        return lambda: lambda: deque(batches, 1)
+
+    dataset = idxmap.Dataset(corpus.gz, corpus.gz_labels)
+    steps = [ResizedCrop(28), Affine(20)]
+    race("augmented, two views", "one view", epoch(augment=steps), epoch(views=[steps, steps]))

@@ -19,14 +19,11 @@ WRITERS = {
     "convert": "run_command('convert', 'in', out, '--force')",
     "show": "run_command('show', 'in', '--png', out)",
 }
-IMPORTS = """import os, runpy, sys, idxmap
+IMPORTS = """import os, sys, idxmap
+from idxmap.__main__ import main
 out = sys.argv[1]
 def run_command(*words):
-    sys.argv[1:] = words
-    try:
-        runpy.run_module("idxmap", run_name="__main__")
-    except SystemExit:
-        pass
+    main(words)
 """
 
 
@@ -83,7 +80,8 @@ for out in "warm", out:
 @posix_only
 def test_a_protected_file_is_not_replaced(code, tmp_path):
     (path := put(tmp_path / "out", OLD)).chmod(0o444)
-    assert "Permission denied" in as_another_user(code, tmp_path)
+    last_line = as_another_user(code, tmp_path).splitlines()[-1]
+    assert "Permission denied" in last_line and "out" in last_line
     assert (path.read_bytes(), files_in(tmp_path)) == (OLD, ["in", "out", "warm"])
 
 

@@ -14,7 +14,7 @@ from idxmap._native.convert import Converter, supports
 from idxmap._types import Array, DType
 
 _PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
-_STRAIGHT_BYTES = 1 << 26  # Read at once where nothing is converted.
+STRAIGHT_BYTES = 1 << 26  # Read at once where nothing is converted.
 _QUEUED_CHUNKS = 8
 
 
@@ -116,8 +116,8 @@ def read_through(reader: IdxReader, consume: Callable[[bytes], object]) -> None:
 
 def _read_straight(reader: IdxReader, target: memoryview) -> None:
     with progress_bar(reader.name, reader.options.progress) as report:
-        for start in range(0, len(target), _STRAIGHT_BYTES):
-            piece = target[start : start + _STRAIGHT_BYTES]
+        for start in range(0, len(target), STRAIGHT_BYTES):
+            piece = target[start : start + STRAIGHT_BYTES]
             reader.read_into(piece)
             report(start + len(piece), len(target))
 

@@ -27,6 +27,11 @@ _AFTER_THE_STREAM = "The compressed stream before them is whole."
 _UNEXPLAINED = "The header may be wrong, or bytes may have been put in anywhere."
 
 
+def max_bytes() -> int:
+    """The most that a file may decode to."""
+    return size_setting("IDXMAP_MAX_BYTES", _DEFAULT_MAX_BYTES)
+
+
 def is_current(surplus: str) -> bool:
     """Whether a stored description of extra bytes came from the checks that are made today."""
     return surplus.endswith((_AFTER_THE_STREAM, _UNEXPLAINED))
@@ -118,7 +123,7 @@ class IdxReader:
         self.check_length()
         header = self.header
         size = math.prod(header.shape) * itemsize
-        limit = size_setting("IDXMAP_MAX_BYTES", _DEFAULT_MAX_BYTES)
+        limit = max_bytes()
         if max(size, header.nbytes) > limit:
             cause = (
                 f"too large: {describe_array(header.dtype, header.shape)} decodes to "

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
+import numpy as np
+
 from idxmap._advice import either, in_python
-from idxmap._errors import ChangedError, FormatError, IdxError
+from idxmap._errors import ChangedError, FormatError, IdxError, TruncatedError
 from idxmap._io.files import READ_ONLY, fast_zlib, read_at
 from idxmap._native.header import fingerprint
-from idxmap._types import StrPath
+from idxmap._types import Array, DType, StrPath
 
 if sys.platform == "linux":
     import fcntl
@@ -84,6 +86,17 @@ class Source:
             except OSError:
                 pass
         return os.path.realpath(self.name)
+
+    def read_array(self, dtype: DType, shape: tuple[int, ...], offset: int) -> Array:
+        """Read values that the file's size has shown to be there."""
+        array = np.empty(shape, dtype)
+        with open(self.fd, "rb", closefd=False) as file:
+            file.seek(offset)
+            count = file.readinto(array.data)
+        self._check_unchanged()
+        if count != array.nbytes:
+            raise TruncatedError._about(self.name, "holds fewer bytes than its size says.")
+        return array
 
     def has_frozen_times(self) -> bool:
         """Whether both times are one whole second, as for every version of a file on squashfs."""
