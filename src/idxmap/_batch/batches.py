@@ -204,7 +204,7 @@ class Batches:
         for view, steps in enumerate(views):
             draws = self._draws(self._epoch).for_view(view)
             pictures.append(images_to_draw(dataset, steps, order, (start, stop), draws))
-        items = []
+        items: list[tuple[Array, str]] = []
         for views_of_a_sample in zip(*pictures, strict=True):
             items.extend((image, dataset.describe(label)) for image, label in views_of_a_sample)
         return html_gallery(self._summary(), items)

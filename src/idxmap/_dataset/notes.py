@@ -21,7 +21,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def parse_notes(source: str, text: bytes | str) -> Notes:
     raise DatasetError._about(source, cause)
 
 
-def _from_fields(source: str, fields: object) -> Notes:
+def _from_fields(source: str, fields: dict[str, Any]) -> Notes:
     wrong = ValueError("a field is missing or of the wrong kind")
     match fields:
         case {

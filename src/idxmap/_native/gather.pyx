@@ -371,8 +371,6 @@ cdef class Gather:
         return image
 
 
-
-
 cdef void fill_part(
     void *context, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t thread
 ) noexcept nogil:
