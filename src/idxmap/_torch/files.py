@@ -23,7 +23,7 @@ from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.read import peek_header
 from idxmap._known_file import RewriteWatch
 from idxmap._options import DEFAULTS
-from idxmap._torch.base import Base
+from idxmap._torch.base import Base, is_patched
 from idxmap._torch.sources import STAND_IN, Mapped, fetch_extra, origins, unpack
 from idxmap._types import Array
 
@@ -94,7 +94,8 @@ class Files(Base):
                     self._locate_files(split, download=True)
                 except (DownloadError, NotDownloadedError) as error:
                     warn(self.raw_folder, f"the other split could not be downloaded. {error}")
-        if type(self)._load_data is not Files._load_data:  # It may read them as torchvision does.
+        # An unedited program, or a subclass, may read the files as torchvision leaves them.
+        if is_patched() or type(self)._load_data is not Files._load_data:
             for split in splits:
                 with suppress(NotDownloadedError):
                     unpack(self._locate_files(split), split, Path(self.raw_folder))

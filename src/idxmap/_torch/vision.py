@@ -18,7 +18,14 @@ from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._known_file import Identity, KnownFile
 from idxmap._load import load
 from idxmap._options import DEFAULTS
-from idxmap._torch.base import Base, TheirEMNIST, TheirFashionMNIST, TheirKMNIST, TheirQMNIST
+from idxmap._torch.base import (
+    Base,
+    TheirEMNIST,
+    TheirFashionMNIST,
+    TheirKMNIST,
+    TheirQMNIST,
+    is_patched,
+)
 from idxmap._torch.files import Files
 from idxmap._torch.plan import Transform
 from idxmap._torch.serving import Serving
@@ -155,6 +162,8 @@ class MNIST(Files, Serving):
     def __getstate__(self) -> dict[str, Any]:
         """With the data, except for a worker that is being spawned and can map the same."""
         state = {name: value for name, value in vars(self).items() if name not in _NEVER_STORED}
+        if is_patched():  # A worker that is not patched may open this with torchvision's code.
+            return state
         if get_spawning_popen() and self._mapped and self._mapped.holds(state.get("data")):
             del state["data"]
             state["_mapped"] = self._mapped
