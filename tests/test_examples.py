@@ -27,7 +27,8 @@ def test_train_numpy():
 
 def test_training_with_numpy_on_a_few_images(tmp_path):
     data = idxmap.open_dataset(FASHION, "test")
-    data[:1420].save(tmp_path)  # Nine tenths make ten batches. A tiny last one would undo them.
+    # Nine tenths make ten batches. A tiny last one would undo them.
+    data[:1420].save(tmp_path, "train")
     data[-1000:].save(tmp_path, "test")
     assert accuracy_of(ROOT / "examples" / "train_numpy.py", tmp_path, "--epochs=2") > 0.6
 
