@@ -184,9 +184,30 @@ def test_a_mean_or_std_for_0_to_255_settles_the_scale(normalize):
     assert_same(batch, IMAGES / np.float32(255))
 
 
+def test_a_mean_for_0_to_255_is_not_taken_from_divided_bytes_unasked():
+    moments = {"dtype": "f8", "mean": 127.5, "std": 127.5}
+    with pytest.raises(DatasetError, match=r"normalize=False.*normalize=True"):
+        first_batch(SAMPLE, **moments)
+    unlabelled = Dataset(IMAGES)
+    assert_same(first_batch(unlabelled, normalize=False, **moments), (IMAGES - 127.5) / 127.5)
+    assert_same(first_batch(unlabelled, normalize=True, **moments), (IMAGES / 255 - 127.5) / 127.5)
+
+
+@pytest.mark.parametrize("images", [IMAGES * 0.99, IMAGES * np.uint16(257)], ids=["f8", "u2"])
+def test_bright_values_that_normalize_would_not_divide_are_an_error(images):
+    with pytest.raises(DatasetError, match=r"normalize=True.*std=255"):
+        first_batch(Dataset(images), normalize=True)
+    assert_same(first_batch(Dataset(images), dtype="f8", std=255), images / 255)
+
+
+@pytest.mark.parametrize("images", [IMAGES / 255, IMAGES / 64 - 2, IMAGES // 16 * 1.0])
+def test_small_floats_need_no_normalizing(images):
+    assert_same(first_batch(Dataset(images), dtype="f8", normalize=True), images)
+
+
 @pytest.mark.parametrize("images", [IMAGES / 255, IMAGES + 0.5, IMAGES * 9.0, IMAGES // 16 * 1.0])
 def test_other_floats_are_left_alone(write, images):
-    for normalize in None, True, False:
+    for normalize in None, False:
         assert_same(first_batch(Dataset(images), dtype="f8", normalize=normalize), images)
     assert_same(idxmap.load_images(write(images), dtype="f8"), images)
 

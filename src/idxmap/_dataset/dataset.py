@@ -381,8 +381,8 @@ class Dataset:
             epoch: The epoch of the first pass.
             drop_last: Leave out the samples that do not fill a batch on every rank.
             normalize: None divides uint8 by 255, if `dtype` is a float. It is an error for uint8 of
-                only 0 and 1, and for wider types that look like pixels in 0..255. True divides
-                those too, and False divides nothing.
+                only 0 and 1 or with a `mean` or `std` above 1, and for wider types that look like
+                pixels in 0..255. True divides those too, and False divides nothing.
             mean: Subtracted after scaling: a number, or one for each channel.
             std: Divided by after that: a number, or one for each channel.
             flatten: Give one row of values for each image.
