@@ -243,6 +243,12 @@ def test_labels_are_neither_dropped_nor_invented(labels):
         SAMPLE[:2].with_labels(labels)
 
 
+@pytest.mark.parametrize("dtype", [bool, int, float])
+def test_one_hot_labels_of_any_type_get_advice(dtype):
+    with pytest.raises(DatasetError, match=r"argmax\(axis=1\)"):
+        Dataset(IMAGES, np.eye(10, dtype=dtype)[LABELS])
+
+
 def test_export_does_not_drop_labels_that_do_not_fit(write, tmp_path, capsys):
     write(pixels(7) % 10, "train-labels-idx1-ubyte")
     images = write(IMAGES, "train-images-idx3-ubyte")

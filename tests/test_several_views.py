@@ -47,6 +47,13 @@ def test_views_are_lists_of_steps(views):
         DATASET.batches(views=views)
 
 
+def test_a_wrong_step_is_reported_of_the_argument_that_has_it():
+    with pytest.raises(TypeError, match=r"^each view must be .* not <class"):
+        DATASET.batches(views=[[Flip]])
+    with pytest.raises(TypeError, match=r"^augment must be .* not \[\[Flip\(\)\], \[\]\]"):
+        DATASET.batches(augment=[[Flip()], []])
+
+
 def test_views_and_augment_are_not_combined():
     with pytest.raises(ValueError, match="not both"):
         DATASET.batches(views=VIEWS, augment=[Flip()])

@@ -409,16 +409,16 @@ for _step in STEPS:
     _step.__module__ = "idxmap.augment"  # So that a pickle holds the public name.
 
 
-def as_steps(augment: Iterable[Step]) -> tuple[Step, ...]:
+def as_steps(augment: Iterable[Step], name: str = "augment") -> tuple[Step, ...]:
     """Check the `augment` argument. A single step may stand without a list."""
     steps: tuple[Any, ...] = (augment,)
     if isinstance(augment, Iterable):
         steps = tuple(augment)
     for step in steps:
         if not isinstance(step, Step):
-            found = augment if isinstance(augment, str) else step
+            found = augment if isinstance(step, str | list) else step
             raise TypeError(
-                "augment must be a list of steps from idxmap.augment, such as [Flip()], "
+                f"{name} must be a list of steps from idxmap.augment, such as [Flip()], "
                 f"not {found!r}"
             )
     return steps
@@ -434,7 +434,7 @@ def as_views(views: Iterable[Iterable[Step]] | None) -> tuple[tuple[Step, ...], 
     lists = list(views)
     if not lists or not all(isinstance(steps, Iterable) for steps in lists):
         raise TypeError(f"{expected}, not {lists!r}")
-    return tuple(as_steps(steps) for steps in lists)
+    return tuple(as_steps(steps, "each view") for steps in lists)
 
 
 def operations_for(steps: Sequence[Step], shape: Shape, dtype: DType) -> list[Operation]:

@@ -113,7 +113,8 @@ class Segment:
             raise DatasetError._about(self.name, cause)
         if labels is None:
             return
-        require_labels(self.label_name, labels, "Check the pair.")
+        advice = "Check the pair. For one-hot labels, use argmax(axis=1)."
+        require_labels(self.label_name, labels, advice)
         if len(images) != len(labels):
             cause = (
                 f"the counts differ: {len(images)} images, but {len(labels)} labels in "
