@@ -320,3 +320,14 @@ def test_what_an_unclosed_writer_left_is_no_dataset(tmp_path):
     put_pair(tmp_path, suffix=".unfinished")
     with pytest.raises(DatasetError, match="no IDX files"):
         open_dataset(tmp_path)
+
+
+@posix_only
+@pytest.mark.parametrize("suffix", ["", ".xz"])
+def test_a_private_split_stays_private_under_another_suffix(write, tmp_path, suffix):
+    write(IMAGES, f"train-images-idx3-ubyte{suffix}")
+    write(LABELS.astype("u1"), f"train-labels-idx1-ubyte{suffix}")
+    for path in tmp_path.glob("train-*"):
+        path.chmod(0o600)
+    SAMPLE.save(tmp_path, force=True)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("*.gz")] == [0o600] * 2

@@ -17,6 +17,7 @@ from idxmap._format.containers import SUFFIXES
 from idxmap._format.header import DTYPES
 from idxmap._format.write import save, stored_type
 from idxmap._format.writer import Writer
+from idxmap._io.atomic import copy_access
 from idxmap._io.progress import progress_bar
 from idxmap._io.staging import Stage
 from idxmap._types import Array, DType
@@ -97,6 +98,16 @@ class SplitFiles:
         checksum = labels_checksum(labels)
         notes = Notes(classes, channels_first, self._shape, self._dtype, checksum, folders={})
         notes.write(self._notes)
+        self._keep_access()
+
+    def _keep_access(self) -> None:
+        """A private file stays so, even if the one that replaces it has another suffix."""
+        for new in *self._images, *self._labels:
+            name = os.path.basename(new).removesuffix(".gz")
+            for suffix in "", *SUFFIXES:
+                old = self.paths[0].with_name(name + suffix)
+                if old.exists():
+                    copy_access(str(old), new)
 
     def write(self, samples: Samples) -> None:
         name = str(self.paths[0])
