@@ -38,6 +38,18 @@ def test_a_long_caption_stays_under_its_image(tmp_path):
     assert sheet[120:, 128:].min() == 255
 
 
+def test_a_caption_wider_than_its_image_gets_a_second_line(tmp_path):
+    path = tmp_path / "a.png"
+    broken = drawn(DATASET[:1], path, captions=["Ankle boot, not\nSneaker (0.93)"])
+    assert_same(drawn(DATASET[:1], path, captions=["Ankle boot, not Sneaker (0.93)"]), broken)
+
+
+def test_bytes_of_0_and_1_are_black_and_white(tmp_path):
+    ones = (IMAGES > 127).astype(np.uint8)
+    sheet = drawn(idxmap.Dataset(ones), tmp_path / "a.png")
+    assert_same(sheet[8:120:4, 8:120:4], ones[0] * 255)
+
+
 def test_what_cannot_be_drawn_is_refused(tmp_path):
     path = tmp_path / "a.png"
     with pytest.raises(ValueError, match="each of the 10 images, not 1"):

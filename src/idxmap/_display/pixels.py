@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from idxmap._errors import IdxError
+from idxmap._pixel_scale import is_binary
 from idxmap._types import Array
 
 
 def to_uint8(image: Array) -> Array:
-    """Return height x width x (1 or 3) uint8. Other types are stretched to fill 0..255."""
+    """Return height x width x (1 or 3) uint8. Other types, and 0 and 1, are stretched to fit."""
     if image.ndim == 1 and image.size:  # A flat image is drawn square if it can be, else as a row.
         side = math.isqrt(image.size)
         height = side if side * side == image.size else 1
@@ -23,7 +24,7 @@ def to_uint8(image: Array) -> Array:
         )
     without_alpha = 3 if image.shape[2] >= 3 else 1
     image = image[:, :, :without_alpha]
-    if image.dtype == np.uint8:
+    if image.dtype == np.uint8 and not is_binary(image):
         return image
     # Halved, so that the highest less the lowest cannot overflow.
     values = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0) / 2

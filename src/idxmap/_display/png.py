@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _TILE = 112
 _GAP = 8
 _CAPTION_HEIGHT = 32
+_LETTERS_IN_A_LINE = 20
 
 
 def _tile(image: Array) -> Image:
@@ -81,6 +83,8 @@ def save_sheet(path: StrPath, items: Sequence[tuple[Array, str]], columns: int |
         left = _GAP + column * cell_width
         top = _GAP + row * cell_height
         sheet.paste(_tile(image), (left, top))
+        if "\n" not in caption and font.getlength(caption) > _TILE:
+            caption = textwrap.fill(caption, _LETTERS_IN_A_LINE)
         # A strip of its own cuts off a long caption, which would run into the next one.
         strip = Image.new("RGB", (cell_width - 2, _CAPTION_HEIGHT), "white")
         ImageDraw.Draw(strip).multiline_text((0, 2), caption, "black", font, spacing=2)
