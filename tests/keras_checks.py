@@ -105,6 +105,16 @@ def test_the_batches_are_those_of_batches():
         data[4]
 
 
+def test_each_loop_is_the_next_epoch(numbered):
+    options = {"seed": 3, "augment": [Flip()]}
+    batches = numbered.batches(16, **options)
+    data = KerasDataset(numbered, 16, **options)
+    for _ in range(3):
+        for (x, y), (images, labels) in zip(data, batches, strict=True):
+            assert_same(x, images[..., None])
+            assert_same(y, labels)
+
+
 @pytest.mark.parametrize("channels", ["first", "last"])
 def test_channels_come_last(channels):
     images = pixels(4, 6, 5, 3)

@@ -2,6 +2,7 @@
 
 import random
 import traceback
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,9 @@ def _is_predicting() -> bool:
 class KerasDataset(PyDataset):  # type: ignore[misc]
     """A dataset for a Keras model's `fit`, `evaluate` and `predict`.
 
-    Images have their channels last, and grey ones get a channel axis. Each epoch has a new order
-    and new draws, as in `Dataset.batches`. `predict` always gets the dataset's own order.
+    Images have their channels last, and grey ones get a channel axis. Each epoch, and each loop
+    over it, is shuffled and drawn anew by the rules of `Dataset.batches`. `predict` always gets the
+    dataset's own order, so compare its results with `dataset.labels`.
 
     Without a seed, it draws one from Python's `random`, so `keras.utils.set_random_seed` fixes it.
 
@@ -90,7 +92,14 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         return len(self._batches)
 
     def __getitem__(self, index: int) -> tuple[Any, Array]:
-        images, labels = self._epoch.batch(index)
+        return self._for_keras(self._epoch.batch(index))
+
+    def __iter__(self) -> Iterator[tuple[Any, Array]]:
+        """Each loop of the user's own is a new epoch. Keras itself asks for batches by number."""
+        return map(self._for_keras, self._batches)
+
+    def _for_keras(self, batch: tuple[Any, ...]) -> tuple[Any, Array]:
+        images, labels = batch
         if isinstance(images, tuple):
             return tuple(map(self._with_channels_last, images)), labels
         return self._with_channels_last(images), labels
@@ -108,7 +117,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
 
     def on_epoch_end(self) -> None:
         self._epoch = self._batches._numbered_epoch(self._epoch.number + 1)
-        self._batches.set_epoch(self._epoch.number)  # For the repr.
+        self._batches.set_epoch(self._epoch.number)  # For a loop, and the repr.
 
     def __repr__(self) -> str:
         return f"<KerasDataset: {self._batches._summary()}>"
