@@ -155,6 +155,19 @@ def _wrapper(root):
     return shuffled(Numbered(mnist(root, standardized())))
 
 
+class Transformed(Numbered):
+    transform = standardized()
+
+    def __getitem__(self, index):
+        image, label = self.dataset[index]
+        return self.transform(image), label
+
+
+@program("a wrapper that applies the transform itself")
+def _transforming_wrapper(root):
+    return shuffled(Transformed(mnist(root)))
+
+
 @program("ConcatDataset")
 def _joined(root):
     halves = data.random_split(mnist(root, standardized()), [0.5, 0.5])

@@ -520,6 +520,9 @@ def test_targets(root, only_native, compat):
         "patch.setitem(torch.nn.modules.module._global_forward_hooks, 0, lambda *_: torch.rand(1))",
         "ds.data = ds.data.transpose(1, 2)",
         "ds.data.transpose_(1, 2)",
+        "ds.data = ds.data > 127",
+        "ds.data = ds.data / 255",
+        "ds.data = ds.data.flatten(1).long()",
         "ds.data.share_memory_(); ds.data += 1",
         "ds.targets[ds.targets > 4] = 0",
         "ds.targets = [y % 2 for y in ds.targets.tolist()]",
@@ -579,6 +582,23 @@ def test_subclasses_of_the_dataset(root):
                 self.data, self.targets = torch.from_numpy(pixels(5, 3, 3)), torch.arange(9)
 
         yield from data.DataLoader(Own(), 2, sampler=[0, 1, -1, -2])
+
+    assert_no_difference(program)
+
+
+def test_a_subclass_with_private_names_of_its_own(root):
+    put(root / "MNIST/raw/t10k-images-idx3-ubyte", pixels(50, 17, 20, seed=1))
+
+    def program(module):
+        class MNIST(module.MNIST):
+            def __init__(self):
+                self._name = "own"
+                self._split = "test"
+                self._target = 3
+                super().__init__(root, transform=usual())
+                self.targets = self.targets.tolist()
+
+        return data.DataLoader(MNIST(), 8)
 
     assert_no_difference(program)
 

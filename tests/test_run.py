@@ -300,6 +300,19 @@ def test_datasets_from_before_and_after_the_patch_pickle_as_what_they_are(adapte
     assert opened[0][5] == opened[1][5] == earlier[5]
 
 
+def test_a_patched_class_reads_the_old_processed_folder_first(adapter):
+    import torch
+    from torchvision import datasets
+
+    os.mkdir("root/MNIST/processed")
+    for name in "training.pt", "test.pt":
+        stored = torch.from_numpy(pixels(3, 28, 28, seed=1)), torch.tensor([7, 8, 9])
+        torch.save(stored, f"root/MNIST/processed/{name}")
+    expected = list(datasets.MNIST("root"))
+    adapter.patch()
+    assert list(datasets.MNIST("root")) == expected and len(expected) == 3
+
+
 def test_a_patched_download_leaves_the_files_that_torchvision_would(adapter, published_mnist):
     from torchvision import datasets
 

@@ -14,10 +14,10 @@ from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Numbers, Step, operations_for
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Lookup
-from idxmap._torch.exact import ATTRIBUTES, exact_step
+from idxmap._torch.exact import exact_step
 from idxmap._torch.forms import as_array, as_pillow
 from idxmap._torch.matching import MATCHES, Match, interpolates
-from idxmap._torch.transforms import Kind, Unfusable, fill_of, kind_of, name_of
+from idxmap._torch.transforms import Kind, Unfusable, fill_of, is_second_version, kind_of, name_of
 from idxmap._torch.trial import assembler_for
 from idxmap._types import Array, DType, Shape
 
@@ -139,7 +139,7 @@ class Chain:
         """Whether a transform of a tensor could as well come before the table."""
         if kind_of(transform) is not Kind.MOVES or self._on_values:
             return False
-        if type(self._probe) is not torch.Tensor and ".v2." not in type(transform).__module__:
+        if type(self._probe) is not torch.Tensor and not is_second_version(transform):
             return False  # The first version keeps a subclass only if it leaves the image as it is.
         if not _writes_fill(transform):
             return True
@@ -150,8 +150,6 @@ class Chain:
         has_tensor = isinstance(self._probe, torch.Tensor)
         if has_tensor and not self._acts_as_on_bytes(transform):
             raise Unfusable("a tensor")
-        if name_of(transform) not in ATTRIBUTES:
-            raise Unfusable("torchvision's draws")
         step = exact_step(transform, self._shape)
         if step.is_random and self._own_draws:
             raise Unfusable("the other steps of fuse=True")

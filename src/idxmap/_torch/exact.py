@@ -15,7 +15,7 @@ from PIL import Image
 from idxmap._batch.steps import Step, middle_part
 from idxmap._native import exact as native
 from idxmap._native.operation import MAX_SIDE, Operation
-from idxmap._torch.transforms import Unfusable
+from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version, stated_fill
 from idxmap._types import Array, DType, Shape
 
 _LARGEST = 1e9  # Of an angle or a factor, so that nothing made from them overflows a float32.
@@ -31,10 +31,6 @@ class ExactStep(Step):
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
         return self.kind(shape, dtype, *self.arguments)
-
-
-def _is_second_version(transform: Any) -> bool:
-    return ".v2." in type(transform).__module__
 
 
 def _require(condition: object, transform: Any, name: str) -> None:
@@ -74,10 +70,7 @@ def _size(transform: Any, lengths: tuple[int, ...] = (2,)) -> list[int]:
 
 def _fill(transform: Any, shape: Shape) -> bytes:
     """Return a byte for each channel."""
-    fill = transform.fill
-    if _is_second_version(transform):  # It reads this copy.
-        _require(transform._fill.keys() == {"others"}, transform, "fill")
-        fill = transform._fill["others"]
+    fill = stated_fill(transform)
     if fill is None:
         fill = 0
     if not isinstance(fill, list | tuple):
@@ -87,16 +80,6 @@ def _fill(transform: Any, shape: Shape) -> bytes:
     are_bytes = all(isinstance(value, int | float) and 0 <= value <= 255 for value in fill)
     _require(are_bytes and len(fill) == shape[0], transform, "fill")
     return bytes(int(value) for value in fill)
-
-
-def _interpolation(transform: Any, *known: str) -> str:
-    mode = getattr(transform.interpolation, "value", transform.interpolation)
-    mode = {Image.Resampling.NEAREST: "nearest", Image.Resampling.BILINEAR: "bilinear"}.get(
-        mode, mode
-    )
-    if mode not in known:
-        raise Unfusable(f"interpolation={mode}")
-    return str(mode)
 
 
 def _grayscale(transform: Any, shape: Shape) -> ExactStep:
@@ -160,7 +143,7 @@ def _padded_for_crop(transform: Any, side: int, before: int, after: int, size: i
     lacking = 0
     if transform.pad_if_needed:
         lacking = max(size - (before + side + after), 0)
-    if _is_second_version(transform):
+    if is_second_version(transform):
         return _padded(np.arange(side), before + lacking, after + lacking, mode)
     return _padded(_padded(np.arange(side), before, after, mode), lacking, lacking, mode)
 
@@ -169,14 +152,14 @@ def _random_crop(transform: Any, shape: Shape) -> ExactStep:
     size = _size(transform)
     if transform.padding is None:
         left = top = right = bottom = 0
-    elif _is_second_version(transform):
+    elif is_second_version(transform):
         left, right, top, bottom = _padding(transform)
     else:
         left, top, right, bottom = _padding(transform)
     rows = _padded_for_crop(transform, shape[1], top, bottom, size[0])
     columns = _padded_for_crop(transform, shape[2], left, right, size[1])
     drawn = len(rows) > size[0], len(columns) > size[1]
-    if any(drawn) and not _is_second_version(transform):  # The first draws for both or for neither.
+    if any(drawn) and not is_second_version(transform):  # The first draws for both or for neither.
         drawn = True, True
     return ExactStep(native.Frame, (size, rows, columns, drawn, _fill(transform, shape)))
 
@@ -191,7 +174,7 @@ def _resizes_in_either_order() -> bool:
 
 
 def _check_resizing(transform: Any) -> None:
-    _interpolation(transform, "bilinear")
+    interpolation_of(transform, "bilinear")
     _require(transform.antialias is not False, transform, "antialias")  # torchvision warns.
 
 
@@ -230,7 +213,7 @@ def _resized_crop(transform: Any, shape: Shape) -> ExactStep:
     _check_resizing(transform)
     shares = _range(transform, "scale", 0)
     ratios = _range(transform, "ratio", 1 / _LARGEST)
-    if _is_second_version(transform):
+    if is_second_version(transform):
         log_ratios = transform._log_ratio
     else:
         log_ratios = torch.tensor(transform.ratio).log()
@@ -256,7 +239,7 @@ def _warps_with_fused_arithmetic() -> bool:
 
 def _warping(transform: Any, shape: Shape) -> tuple[bool, list[float], bytes]:
     """Return the arguments that a rotation and an affine transform share."""
-    nearest = _interpolation(transform, "nearest", "bilinear") == "nearest"
+    nearest = interpolation_of(transform, "nearest", "bilinear") == "nearest"
     if not nearest and _warps_with_fused_arithmetic():
         raise Unfusable("interpolation=bilinear in this build of Pillow")
     centre = [shape[2] / 2, shape[1] / 2]
@@ -284,33 +267,33 @@ def _affine(transform: Any, shape: Shape) -> ExactStep:
         shear_y = shear[2:] or None
         _require(shear_x == sorted(shear_x) and shear[2:] == sorted(shear[2:]), transform, "shear")
     ranges = _range(transform, "degrees"), shift_x, shift_y, scale, shear_x, shear_y
-    arguments = *_warping(transform, shape), ranges, _is_second_version(transform)
+    arguments = *_warping(transform, shape), ranges, is_second_version(transform)
     return ExactStep(native.Affine, arguments)
 
 
-# For each transform, what reads it, and all the attributes that its result depends on.
-_READERS: dict[str, tuple[Callable[[Any, Shape], ExactStep], str]] = {
-    "Grayscale": (_grayscale, "num_output_channels"),
-    "RGB": (_rgb, ""),
-    "RandomHorizontalFlip": (_flip, "p"),
-    "RandomVerticalFlip": (_flip, "p"),
-    "Pad": (_pad, "padding padding_mode fill _fill"),
-    "CenterCrop": (_center_crop, "size"),
-    "RandomCrop": (_random_crop, "size padding pad_if_needed padding_mode fill _fill"),
-    "Resize": (_resize, "size max_size interpolation antialias"),
-    "RandomResizedCrop": (_resized_crop, "size scale ratio _log_ratio interpolation antialias"),
-    "RandomRotation": (_rotation, "degrees expand interpolation center fill _fill"),
-    "RandomAffine": (_affine, "degrees translate scale shear interpolation center fill _fill"),
+_READERS: dict[str, Callable[[Any, Shape], ExactStep]] = {
+    "Grayscale": _grayscale,
+    "RGB": _rgb,
+    "RandomHorizontalFlip": _flip,
+    "RandomVerticalFlip": _flip,
+    "Pad": _pad,
+    "CenterCrop": _center_crop,
+    "RandomCrop": _random_crop,
+    "Resize": _resize,
+    "RandomResizedCrop": _resized_crop,
+    "RandomRotation": _rotation,
+    "RandomAffine": _affine,
 }
-ATTRIBUTES = {name: tuple(attributes.split()) for name, (_, attributes) in _READERS.items()}
 
 
 def exact_step(transform: Any, shape: Shape) -> ExactStep:
-    """Return the step for a transform in `ATTRIBUTES`, for an image of mode L or RGB.
+    """Return the step for a known transform, for an image of mode L or RGB.
 
     `shape` is (channels, height, width). Unfusable names the argument that is not supported.
     """
-    read, _ = _READERS[type(transform).__name__]
+    read = _READERS.get(type(transform).__name__)
+    if read is None:
+        raise Unfusable("torchvision's draws")
     step = read(transform, shape)
     try:
         operation = step._operation(shape, np.dtype(np.uint8))

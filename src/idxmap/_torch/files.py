@@ -17,7 +17,7 @@ from idxmap._catalog.local_files import (
     get_split,
 )
 from idxmap._catalog.mislaid import check_not_mislaid
-from idxmap._catalog.published import CATALOG, Split
+from idxmap._catalog.published import Published, Split
 from idxmap._dataset.segment import Segment, open_segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.read import peek_header
@@ -32,9 +32,8 @@ _LIBRARIES = "idxmap.", "torchvision."
 
 
 class Files(Base):
-    _name: str
-    """The dataset's name in the catalog."""
-    _split: str | None = None
+    # A subclass keeps its attributes beside ours, so none has a name as likely as `_split`.
+    _catalog_entry: Published
     _mapped: Mapped | None = None
     _watch: RewriteWatch | None = None
     train: bool
@@ -42,9 +41,13 @@ class Files(Base):
     resources: Any
     raw_folder: Any
 
+    def _named_split(self) -> str | None:
+        """The split, if it is not `train` that chooses it."""
+        return None
+
     def _split_files(self) -> Split:
         by_flag = "train" if self.train else "test"
-        return get_split(CATALOG[self._name], self._split or by_flag)
+        return get_split(self._catalog_entry, self._named_split() or by_flag)
 
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
         return [
@@ -59,7 +62,7 @@ class Files(Base):
         return all(vars(owner).keys().isdisjoint(_SOURCES) for owner in (self, *own))
 
     def _locate_files(self, split: Split, download: bool = False) -> tuple[Path, Path]:
-        published = CATALOG[self._name]
+        published = self._catalog_entry
         folders = [Path(self.raw_folder)]
         if self._is_published():
             folders += data_folders(published, self.root)
@@ -77,7 +80,7 @@ class Files(Base):
         return False
 
     def _fetch_missing_files(self) -> None:
-        published = CATALOG[self._name]
+        published = self._catalog_entry
         listed = origins(published, self._addresses())
         for name in listed.keys() - published.files.keys():
             fetch_extra(Path(self.raw_folder, name), *listed[name])
@@ -105,7 +108,7 @@ class Files(Base):
         paths = self._locate_files(split)
         if self._is_published():
             try:
-                check_not_mislaid(CATALOG[self._name], paths)
+                check_not_mislaid(self._catalog_entry, paths)
             except DatasetError as error:
                 if paths[0].parent != Path(self.raw_folder):
                     raise

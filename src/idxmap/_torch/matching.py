@@ -10,18 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from idxmap._batch.steps import Affine, Crop, Elastic, Erase, Flip, Numbers, Pad, Resize, Step
-from idxmap._torch.transforms import Unfusable
+from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version
 from idxmap._types import Shape
-
-_PILLOW_MODES = {0: "nearest", 2: "bilinear"}
-
-
-def _interpolation(transform: Any, *known: str) -> Any:
-    mode = getattr(transform.interpolation, "value", transform.interpolation)
-    mode = _PILLOW_MODES.get(mode, mode)
-    if mode not in known:
-        raise Unfusable(f"interpolation={mode}")
-    return mode
 
 
 def _pad(transform: Any, shape: Shape, fill: Numbers) -> Step:
@@ -40,7 +30,7 @@ def _center_crop(transform: Any, shape: Shape, fill: Numbers) -> Step:
 
 def _random_crop(transform: Any, shape: Shape, fill: Numbers) -> Step:
     sides = np.resize(transform.padding or 0, 4)
-    if ".v2." in type(transform).__module__:  # It keeps them as left, right, top, bottom.
+    if is_second_version(transform):  # It keeps them as left, right, top, bottom.
         sides = sides[[0, 2, 1, 3]]
     if transform.pad_if_needed:
         lacking = np.subtract(transform.size, shape[1:])[::-1] - sides[:2] - sides[2:]
@@ -61,7 +51,7 @@ def _vertical_flip(transform: Any, shape: Shape, fill: Numbers) -> Step:
 def _affine(transform: Any, shape: Shape, fill: Numbers) -> Step:
     if transform.center is not None:
         raise Unfusable("center")
-    mode = _interpolation(transform, "nearest", "bilinear")
+    mode = interpolation_of(transform, "nearest", "bilinear")
     degrees = sorted(transform.degrees)
     return Affine(degrees, transform.translate, transform.scale, transform.shear, mode, fill)
 
@@ -69,13 +59,13 @@ def _affine(transform: Any, shape: Shape, fill: Numbers) -> Step:
 def _rotation(transform: Any, shape: Shape, fill: Numbers) -> Step:
     if transform.center is not None or transform.expand:
         raise Unfusable("center or expand")
-    mode = _interpolation(transform, "nearest", "bilinear")
+    mode = interpolation_of(transform, "nearest", "bilinear")
     clockwise = sorted(-angle for angle in transform.degrees)
     return Affine(clockwise, interpolation=mode, fill=fill)
 
 
 def _elastic(transform: Any, shape: Shape, fill: Numbers) -> Step:
-    _interpolation(transform, "bilinear")
+    interpolation_of(transform, "bilinear")
     return Elastic(transform.alpha, transform.sigma, fill)
 
 
@@ -84,7 +74,7 @@ def _erase(transform: Any, shape: Shape, fill: Numbers) -> Step:
 
 
 def _resize(transform: Any, shape: Shape, fill: Numbers) -> Step:
-    _interpolation(transform, "bilinear")
+    interpolation_of(transform, "bilinear")
     if transform.max_size is not None:
         raise Unfusable("max_size")
     sides = shape[1:] if np.size(transform.size) > 1 else min(shape[1:])

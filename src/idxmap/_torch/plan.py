@@ -154,11 +154,6 @@ _NOT_GREY = Plan.without_head("data is not grey uint8 images in memory")
 _EDITED = Plan.without_head("the transform or the data had just been edited")
 
 
-def place_of(tensor: torch.Tensor) -> object:
-    """Compares equal for as long as an array over the tensor's memory shows the tensor."""
-    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
-
-
 def _plan_for(images: torch.Tensor | Samples, transform: Transform) -> Plan:
     if isinstance(images, torch.Tensor):
         is_grey = images.dtype == torch.uint8 and images.ndim == 3
@@ -197,7 +192,7 @@ class Planner:
     def plan(self, images: Any, transform: Transform, for_one_sample: bool = False) -> Plan:
         """`images` is a stand-in's `data`, or always the same Samples."""
         if type(images) is torch.Tensor and not has_torch_function_unary(images):
-            place = place_of(images)
+            place = images.data_ptr(), images.shape, images.stride(), images.dtype
         elif type(images) is Samples and not has_torch_function_unary(_ANY_TENSOR):
             place = None
         else:

@@ -11,7 +11,7 @@ from idxmap._cached_property import cached_property
 from idxmap._known_file import RewriteWatch
 from idxmap._torch.base import Base
 from idxmap._torch.handover import Batch, GetItems, Sample
-from idxmap._torch.plan import Plan, Planner, place_of
+from idxmap._torch.plan import Plan, Planner
 from idxmap._torch.usage import Usage, usage_of
 from idxmap._types import Array
 
@@ -27,21 +27,10 @@ def _as_int(index: Any) -> Any:
     return index
 
 
-class _TargetsView:
-    """Keeps an array over the memory of `targets`, which is quicker to index than the tensor."""
-
-    def __init__(self) -> None:
-        self._last: tuple[object, Array | None] = None, None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _TargetsView, ()
-
-    def of(self, targets: torch.Tensor) -> Array | None:
-        place, view = self._last
-        if place != place_of(targets):
-            view = targets.numpy() if targets.dtype is torch.int64 and targets.is_cpu else None
-            self._last = place_of(targets), view
-        return view
+def _as_grey(pixels: Array) -> Image.Image:
+    """Read the bytes as grey levels whatever their type, as torchvision does."""
+    width = pixels.shape[1] if pixels.ndim > 1 else 1
+    return Image.frombuffer("L", (width, len(pixels)), pixels.tobytes(), "raw", "L", 0, 1)
 
 
 class Serving(Base):
@@ -55,30 +44,18 @@ class Serving(Base):
         return Planner()
 
     @cached_property
-    def _targets_view(self) -> _TargetsView:
-        return _TargetsView()
-
-    @cached_property
     def _usage(self) -> Usage | None:
         return usage_of(self)
 
     def __len__(self) -> int:
         return len(self.data)
 
-    def _target(self, index: int) -> Any:
+    def _target_of_sample(self, index: int) -> Any:
         return int(self.targets[index])
 
     def _class_column(self, targets: Array) -> Array | None:
-        """The int that `_target` gives for each sample, if it gives one."""
+        """The int that `_target_of_sample` gives for each sample, if it gives one."""
         return targets if targets.ndim == 1 else None
-
-    def _plain_targets(self) -> Array | None:
-        """Return what `_target` gives for each sample, if `targets` has that as it is."""
-        stored = self.__dict__.get("targets")
-        if type(stored) is not torch.Tensor:
-            return None
-        view = self._targets_view.of(stored)
-        return None if view is None else self._class_column(view)
 
     def __getitem__(self, index: int) -> Sample:
         if self._watch:
@@ -92,14 +69,13 @@ class Serving(Base):
             plan = self._planner.plan(data, transform, for_one_sample=True)
         head = plan.head
         if head and type(index) is int and -head.count <= index < head.count:
-            labels = self._plain_targets()
-            target = self._target(index) if labels is None else labels.item(index)
+            target = self._target_of_sample(index)
             image = plan.sample(index % head.count)
         else:
             if head:
                 plan = _ODD_INDEX
-            image = Image.fromarray(data[index].numpy())
-            target = self._target(index)
+            image = _as_grey(data[index].numpy())
+            target = self._target_of_sample(index)
             if transform is not None:
                 image = transform(image)
         if self.target_transform is not None:
@@ -124,10 +100,12 @@ class Serving(Base):
             )
 
     def _targets_at(self, positions: Array) -> Array | list[Any]:
-        labels = self._plain_targets()
-        if labels is not None:
-            return labels[positions]
-        return [self._target(position) for position in positions.tolist()]
+        stored = vars(self).get("targets")
+        if type(stored) is torch.Tensor and stored.dtype is torch.int64 and stored.is_cpu:
+            labels = self._class_column(stored.numpy())
+            if labels is not None:
+                return labels[positions]
+        return [self._target_of_sample(position) for position in positions.tolist()]
 
     @GetItems
     def __getitems__(self, positions: Array) -> Batch | list[Sample] | None:

@@ -47,6 +47,7 @@ _KINDS = {
     "ElasticTransform": Kind.MIXES,
     "RandomErasing": Kind.MIXES,
 }
+_PILLOW_MODES = {0: "nearest", 2: "bilinear"}
 _METHODS = "__call__", "forward", "transform", "_transform", "make_params", "get_params"
 _HOOKS = "_forward_hooks", "_forward_pre_hooks"
 GLOBAL_HOOKS = (
@@ -104,18 +105,36 @@ def leaves(transform: Any) -> list[Any]:
     return [inner for inner, kind in walk(transform) if kind is not Kind.COMPOSE]
 
 
+def is_second_version(transform: Any) -> bool:
+    return ".v2." in type(transform).__module__
+
+
+def interpolation_of(transform: Any, *known: str) -> Any:
+    """Return the name of a transform's interpolation, which must be one of `known`."""
+    mode = getattr(transform.interpolation, "value", transform.interpolation)
+    mode = _PILLOW_MODES.get(mode, mode)
+    if mode not in known:
+        raise Unfusable(f"interpolation={mode}")
+    return mode
+
+
+def stated_fill(transform: Any) -> Any:
+    """Return the `fill` that a transform goes by. The second version keeps a copy for that."""
+    if not hasattr(transform, "_fill"):
+        return getattr(transform, "fill", 0)
+    if transform._fill.keys() != {"others"}:
+        raise Unfusable("a fill for each type")
+    return transform._fill["others"]
+
+
 def fill_of(transform: Any) -> float:
     """Return the one value that a transform writes beyond the image, or into its rectangle."""
     if hasattr(transform, "value"):
         fill = transform.value
         if fill is None or isinstance(fill, str):
             raise Unfusable("value=random")
-    elif hasattr(transform, "_fill"):  # The second version reads this copy.
-        if transform._fill.keys() != {"others"}:
-            raise Unfusable("a fill for each type")
-        fill = transform._fill["others"]
     else:
-        fill = getattr(transform, "fill", 0)
+        fill = stated_fill(transform)
     if np.size(fill) != 1:
         raise Unfusable("several fill values")
     value: float = np.ravel(fill or 0).tolist()[0]

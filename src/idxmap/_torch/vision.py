@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from idxmap._catalog.published import CATALOG
+from idxmap._catalog.published import CATALOG, Published
 from idxmap._dataset.segment import Segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._known_file import Identity, KnownFile
@@ -33,7 +33,7 @@ from idxmap._torch.sources import Mapped, published_resources, qmnist_resources
 from idxmap._types import Array, StrPath
 
 _NUMBERS = "zero one two three four five six seven eight nine"
-_NEVER_STORED = "_mapped", "_watch", "_planner", "_targets_view", "_usage"
+_NEVER_STORED = "_mapped", "_watch", "_planner", "_usage"
 
 
 class MNIST(Files, Serving):
@@ -77,10 +77,10 @@ class MNIST(Files, Serving):
         (torch.Size([2, 1, 28, 28]), tensor([3, 1]))
     """
 
-    _name = "mnist"
+    _catalog_entry = CATALOG["mnist"]
     classes: list[str] = [f"{digit} - {word}" for digit, word in enumerate(_NUMBERS.split())]
-    mirrors = list(CATALOG[_name].mirrors)
-    resources: Any = published_resources(CATALOG[_name])
+    mirrors = list(_catalog_entry.mirrors)
+    resources: Any = published_resources(_catalog_entry)
 
     def __init__(
         self,
@@ -97,9 +97,13 @@ class MNIST(Files, Serving):
         Base.__init__(self, root, None, transform, target_transform)
         self.train = train
         self._fuse = None if fuse is None else bool(fuse)
-        if download:
-            type(self).download(self)  # A subclass may keep the argument under this name.
-        self.data, self.targets = self._load_data()
+        theirs: Any = self
+        if is_patched() and theirs._check_legacy_exist():  # The old `processed` folder comes first.
+            self.data, self.targets = theirs._load_legacy_data()
+        else:
+            if download:
+                type(self).download(self)  # A subclass may keep the argument under this name.
+            self.data, self.targets = self._load_data()
         if fuse:
             self._check_fused(self._batch_plan())
 
@@ -147,7 +151,7 @@ class MNIST(Files, Serving):
             'Split: Train'
         """
         by_flag = "Train" if self.train else "Test"
-        return f"Split: {self._split or by_flag}"
+        return f"Split: {self._named_split() or by_flag}"
 
     def __repr__(self) -> str:
         lines = [f"Number of datapoints: {len(self)}", f"Location: {self.raw_folder}"]
@@ -195,10 +199,10 @@ class FashionMNIST(MNIST, TheirFashionMNIST):
         ((28, 28), 'Sneaker')
     """
 
-    _name = "fashion-mnist"
-    classes = list(CATALOG[_name].classes)
-    mirrors = list(CATALOG[_name].mirrors)
-    resources = published_resources(CATALOG[_name])
+    _catalog_entry = CATALOG["fashion-mnist"]
+    classes = list(_catalog_entry.classes)
+    mirrors = list(_catalog_entry.mirrors)
+    resources = published_resources(_catalog_entry)
 
 
 class KMNIST(MNIST, TheirKMNIST):
@@ -215,10 +219,10 @@ class KMNIST(MNIST, TheirKMNIST):
         ['ki', 'o']
     """
 
-    _name = "kmnist"
+    _catalog_entry = CATALOG["kmnist"]
     classes = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]
-    mirrors = list(CATALOG[_name].mirrors)
-    resources = published_resources(CATALOG[_name])
+    mirrors = list(_catalog_entry.mirrors)
+    resources = published_resources(_catalog_entry)
 
 
 class EMNIST(MNIST, TheirEMNIST):
@@ -256,11 +260,14 @@ class EMNIST(MNIST, TheirEMNIST):
         if split not in self.splits:
             raise ValueError(f"split must be one of {', '.join(self.splits)}, not {split!r}")
         self.split = split
-        self._name = f"emnist-{split}"
         self.training_file = f"training_{split}.pt"
         self.test_file = f"test_{split}.pt"
         self.classes = list(self.classes_split_dict[split])
         super().__init__(root, **kwargs)
+
+    @property
+    def _catalog_entry(self) -> Published:  # type: ignore[override]
+        return CATALOG[f"emnist-{self.split}"]
 
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
         return [(self.url, self.md5)]
@@ -294,7 +301,7 @@ class QMNIST(MNIST, TheirQMNIST):
         torch.Size([8])
     """
 
-    _name = "qmnist"
+    _catalog_entry = CATALOG["qmnist"]
     resources = qmnist_resources()
 
     def __init__(
@@ -305,10 +312,13 @@ class QMNIST(MNIST, TheirQMNIST):
         train: bool = True,
         **kwargs: Any,
     ) -> None:
-        self.what = self._split = what or ("train" if train else "test")
+        self.what = what or ("train" if train else "test")
         self.compat = compat
         self.data_file = self.training_file = self.test_file = f"{self.what}.pt"
         super().__init__(root, train, **kwargs)
+
+    def _named_split(self) -> str:
+        return self.what
 
     def _addresses(self) -> Iterable[tuple[str, str | None]]:
         return [resource for pair in self.resources.values() for resource in pair]
@@ -354,7 +364,7 @@ class QMNIST(MNIST, TheirQMNIST):
             return None
         return targets[:, 0] if targets.ndim == 2 else targets
 
-    def _target(self, index: int) -> Any:
+    def _target_of_sample(self, index: int) -> Any:
         target = self.targets[index]
         if not self.compat:
             return target
