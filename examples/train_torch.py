@@ -34,8 +34,7 @@ def main():
     varied = transforms.Compose(
         [transforms.RandomCrop(28, 1), transforms.RandomHorizontalFlip(), plain]
     )
-    # fuse=True lets the random steps run natively too, with other draws than torchvision's.
-    train = FashionMNIST(options.root, transform=varied, download=True, fuse=True)
+    train = FashionMNIST(options.root, transform=varied, download=True)
     test = FashionMNIST(options.root, train=False, transform=plain)
     say(train)
 
