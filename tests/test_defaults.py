@@ -233,11 +233,17 @@ def test_booleans_survive_saving(tmp_path):
 
 @pytest.mark.parametrize(
     "labels",
-    [[[0, 1, 1], [1, 1, 0]], [[0, 1], [1, 0]], np.ma.array([1, 2], mask=[0, 1])],
-    ids=["several", "one-hot", "masked"],
+    [
+        [[0, 1, 1], [1, 1, 0]],
+        [[0, 1], [1, 0]],
+        [[-1, 1], [1, 1]],
+        [[0, 255], [255, 0]],
+        np.ma.array([1, 2], mask=[0, 1]),
+    ],
+    ids=["several", "one-hot", "signs", "bytes", "masked"],
 )
 def test_labels_are_neither_dropped_nor_invented(labels):
-    with pytest.raises(DatasetError, match=r"columns of 0 and 1|masked"):
+    with pytest.raises(DatasetError, match=r"columns of (0|-1) and (1|255),|masked"):
         Dataset(IMAGES[:2], labels)
     with pytest.raises(DatasetError):
         SAMPLE[:2].with_labels(labels)

@@ -60,14 +60,22 @@ def _require_images(name: str, found: Header) -> None:
         raise DatasetError._about(name, cause)
 
 
+def _are_marks(table: Array, low: float, high: float) -> bool:
+    """Whether a table only says no or yes, in one of the usual ways."""
+    if (low, high) in ((-1, 1), (0, 255)):
+        return bool(np.isin(table, (low, high)).all())
+    return (low, high) == (0, 1)
+
+
 def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Array:
     """A copy of the labels, or of column 0 of a table; by default as int64."""
     table = np.asarray(table)
     if table.ndim == 2:
-        if table.shape[1] > 1 and table.min(initial=0) == 0 and table.max(initial=0) == 1:
+        low, high = table.min(initial=0), table.max(initial=0)
+        if table.shape[1] > 1 and _are_marks(table, low, high):
             cause = (
-                "these labels are several columns of 0 and 1, so column 0 is not the class. If "
-                "they are one-hot, use argmax(axis=1); otherwise give one column."
+                f"these labels are several columns of {low:g} and {high:g}, so column 0 is not the "
+                "class. If they are one-hot, use argmax(axis=1); otherwise give one column."
             )
             raise DatasetError._about(name, cause)
         table = table[:, 0]
@@ -172,7 +180,7 @@ def load_labels(
         A plain, writable array of one dimension.
 
     Raises:
-        DatasetError: The file looks like images, or has several columns of 0 and 1.
+        DatasetError: The file looks like images, or has several columns of yes and no.
         IdxError: A label does not fit the type, or the file cannot be loaded, as in `load`.
 
     Examples:
