@@ -221,6 +221,7 @@ def test_a_file_rewritten_under_a_data_loader(tmp_path):
     put_pair(tmp_path / "MNIST/raw")
     stand_in = idxmap.torch.MNIST(tmp_path, transform=np.array)
     ours = idxmap.torch.TorchDataset(idxmap.open_dataset(tmp_path))
+    stand_in[0]
     put_pair(tmp_path / "MNIST/raw", seed=1)
     for dataset in stand_in, ours:
         with pytest.raises(idxmap.ChangedError):

@@ -5,6 +5,7 @@ file whose stamp has changed gets its content looked at.
 """
 
 import os
+import time
 from typing import NamedTuple, Self
 
 from idxmap._errors import ChangedError
@@ -15,6 +16,7 @@ from idxmap._options import ReadOptions
 from idxmap._types import Array, StrPath
 
 _MAX_SUMMED_BYTES = 1 << 30  # Opening a larger file must not wait until all of it has been read.
+_MOST_BYTES_WRITTEN_A_SECOND = 5e9
 
 
 class Identity(NamedTuple):
@@ -83,6 +85,7 @@ class RewriteWatch:
     def __init__(self, file: KnownFile) -> None:
         self._file = file
         self._seen = os.stat(file.path)
+        self._due = 0.0
 
     def check(self) -> None:
         """Raise ChangedError if the file has been rewritten. This usually takes one stat."""
@@ -96,3 +99,13 @@ class RewriteWatch:
             return
         self._file.require_same()
         self._seen = now
+
+    def check_if_due(self) -> None:
+        """Check, unless the last time was too recent for the file to have been written anew.
+
+        This is for single samples, since a stat takes as long as making one.
+        """
+        now = time.perf_counter()
+        if now >= self._due:
+            self.check()
+            self._due = now + self._seen.st_size / _MOST_BYTES_WRITTEN_A_SECOND

@@ -59,7 +59,7 @@ class Serving(Base):
 
     def __getitem__(self, index: int) -> Sample:
         if self._watch:
-            self._watch.check()
+            self._watch.check_if_due()
         if type(index) is not int:
             index = _as_int(index)
         data = self.data
