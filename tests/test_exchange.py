@@ -285,7 +285,7 @@ def test_bad_options(tmp_path, options, cause):
 
 
 def test_the_commands(tmp_path, monkeypatch, capsys):
-    pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow")
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", IMAGES.reshape(12, 16))
     np.save("y.npy", LABELS)
@@ -316,7 +316,7 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("target", ["a.csv", "a.npz", "a"])
 def test_long_runs_show_progress(tmp_path, monkeypatch, capsys, target):
     if "csv" in target:
-        pytest.importorskip("pandas")
+        pytest.importorskip("pyarrow")
     clock = itertools.count(time.monotonic(), 10)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)

@@ -18,7 +18,7 @@ from idxmap import Dataset, DatasetError, IdxError, export_dataset, import_datas
 @pytest.mark.parametrize("name", DATASETS | NOT_PICTURES)
 def test_an_export_imports_the_same(tmp_path, name, target):
     if "csv" in target.lower():
-        pytest.importorskip("pandas")
+        pytest.importorskip("pyarrow")
     dataset, path = (DATASETS | NOT_PICTURES)[name], tmp_path / "inner" / target
     if target == "out" and name in NOT_PICTURES:
         with pytest.raises(DatasetError, match=r"PNGs hold uint8.*\.npz"):

@@ -9,7 +9,7 @@ from helpers import CONTAINERS, assert_same, gz, pixels, zipped
 import idxmap
 from idxmap import IdxError, import_dataset, open_dataset
 
-pytest.importorskip("pandas")
+pytest.importorskip("pyarrow")
 
 IMAGES, LABELS = pixels(30, 4, 4), np.arange(30) * 7 % 10
 NAMES = [f"pixel{at}" for at in range(16)]

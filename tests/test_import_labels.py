@@ -68,7 +68,7 @@ def test_an_array_with_a_label_column():
 
 
 def test_a_table_among_the_pictures(tmp_path):
-    pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow")
     put(tmp_path / "in" / "labels.csv", b"id,breed\n3,b\n2,a\n1,b\n0,b\n")
     for at, image in enumerate(IMAGES):
         Image.fromarray(image).save(f"in/{at}.png")
@@ -105,7 +105,7 @@ def test_parquet_shards(tmp_path, as_lists):
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.npz", "a"])
 def test_exports_of_an_earlier_release(name):
     if "csv" in name:
-        pytest.importorskip("pandas")
+        pytest.importorskip("pyarrow")
     import_dataset(ROOT / "tests" / "stored" / "exports-v1" / name, "out")
     dataset = open_dataset("out")
     assert_same(dataset.images, np.arange(72, dtype="u1").reshape(3, 2, 3, 4))

@@ -178,9 +178,8 @@ class Columns:
         table = self._table
         full = [at for at in self.others if 2 * table.empty_cells[at] < table.count]
         unnamed = [at for at in full if not INDEX_NAME.fullmatch(table.heading(at))]
-        if self._wanted is None:
-            bits = self._marks(unnamed).T if unnamed and not self._label else []
-            is_bit = [np.isin(column, (0, 1)).all() for column in bits]
+        if self._wanted is None and not self._label and unnamed:
+            is_bit = np.isin(self._marks(unnamed), (0, 1)).all(axis=0)
             self._take_one_hot(list(itertools.compress(unnamed, is_bit)))
         if self._wanted is None and not self._label:
             filled = [at for at in self.others if table.empty_cells[at] < table.count]
@@ -220,7 +219,7 @@ class Columns:
         if all(map(str.isdecimal, names)):
             numbers = np.array(list(map(int, names)))
             return Labels(table.name, origin, numbers[places], Classes(int(numbers.max()) + 1))
-        return Labels(table.name, origin, places, Classes(len(names), names))
+        return Labels(table.name, origin, places, Classes(len(names), names), table.lines())
 
     def only_labels(self) -> tuple[Labels | None, Array | None]:
         """Return the labels and the splits in a table that has no images."""

@@ -1,17 +1,19 @@
-"""Reads a table from a text file, plain or compressed. pandas parses every cell."""
+"""Reads a table from a text file, plain or compressed. pyarrow parses every cell."""
 
+import codecs
 import io
 import itertools
 import re
 import statistics
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import NamedTuple
-
-import numpy as np
+from functools import partial
+from typing import Any, NamedTuple
 
 from idxmap._errors import FormatError, LimitError, require_extra
-from idxmap._exchange.labels import as_number
+from idxmap._exchange.labels import UNKNOWN_LETTER, as_number
 from idxmap._exchange.records import Job
 from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels
 from idxmap._format.containers import Unpacked, damaged
@@ -20,17 +22,22 @@ from idxmap._io.source import Source
 from idxmap._types import Array
 
 with require_extra("tables"):
-    import charset_normalizer
-    import pandas as pd
+    import pyarrow as pa
+    from pyarrow import csv
 
 _MAX_LINE = 1 << 24
-_BLOCK_CHARS = 1 << 23
+_BLOCK_CHARS = 1 << 22
+_THREADS = 3  # Each holds a block, at ten times the size of its text.
 _HEAD_LINES = 20
-_SPACES = r"\s+"
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_RAW_BYTES = re.compile("[\udc80-\udcff]+")
+_SURE_LETTERS = set("áâäçéëíîóôöúüßÁÂÄÇÉËÍÎÓÔÖÚÜ")  # Alike in Windows' code pages for Latin script.
 _QUOTED = re.compile(r'"[^"]*"')
 _OPEN_CELL = re.compile(r'(^|[,;\t| ])"[^"]*\Z')
 _NUMERAL = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_QUOTED_AFTER_SPACES = re.compile(r' *("[^"]*")')
+_NUMBER_TYPES = (pa.float64(), pa.int64())
+_NO_SPECIAL_WORDS: dict[str, list[str]] = {"null_values": [], "true_values": [], "false_values": []}
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _UNPACK_CELL = str.maketrans("[],\n", "    ")
 
@@ -40,40 +47,51 @@ class _Line(NamedTuple):
     text: str
 
 
-def _lines(job: Job, path: str, start: bytes) -> Iterator[_Line]:
+class _Block(NamedTuple):
+    numbers: Array
+    texts: dict[int, list[str]]
+    """The cells of the columns that are not read as numbers."""
+    lines: list[int]
+
+
+def _spelled_out(raw: re.Match[str]) -> str:
+    """Return bytes that are not UTF-8 as accents in a Latin word, or else as unknown letters."""
+    letters = raw[0].encode(errors="surrogateescape").decode("latin_1")
+    around = raw.string[max(raw.start() - 1, 0) : raw.end() + 1]
+    is_sure = set(letters) <= _SURE_LETTERS and re.search("[a-zA-Z]", around)
+    return letters if is_sure else UNKNOWN_LETTER
+
+
+def _lines(source: Source, start: bytes) -> Generator[_Line]:
     """Yield the rows that are not empty. A quoted cell may carry one over several lines."""
-    sample = start.rstrip(bytes(range(128, 256)))  # The last letter may be cut in two.
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
-    encoding = match.encoding if match else "utf_8"
-    if encoding != "utf_8":
-        job.remarks.append(f"the text is read as {encoding}")
-    with Source(path) as source, source.watched(), progress_bar(path, None) as report:
-        file = io.FileIO(source.fd, closefd=False)
-        inside = Unpacked(file, path)
-        with io.TextIOWrapper(io.BufferedReader(inside, 1 << 20), encoding) as text:
-            row = ""
-            try:
-                for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE), ""), 1):
-                    row += line.removeprefix("\ufeff")
-                    if len(row) >= _MAX_LINE:
-                        cause = f"line {number} passes the limit of {_MAX_LINE:,} characters."
-                        raise LimitError._about(path, f"{cause} Import such images as an array.")
-                    if "\0" in line:
-                        raise UnicodeError
-                    if '"' in row and row.count('"') % 2 and _OPEN_CELL.search(row):
-                        continue
-                    if row.strip(' \t\n,;|"'):
-                        yield _Line(number, row.removesuffix("\n"))
-                    row = ""
-                    if number % 256 == 1:
-                        report(file.tell(), source.size or 0)
-            except UnicodeError:
-                cause = "is not text, or not in one encoding. Save a spreadsheet as CSV UTF-8."
-                raise FormatError._about(path, cause) from None
-            if row:
-                raise FormatError._about(path, f"a quote is never closed in {row[:40]!r}. Mend it.")
-            if kind := inside.foreign_tail():
-                raise damaged(path, kind, "foreign bytes after it")
+    path = source.name
+    encoding = "utf_16" if start.startswith(_UTF_16_MARKS) else "utf_8"
+    file = io.FileIO(source.fd, closefd=False)
+    inside = Unpacked(file, path)
+    errors = "surrogateescape" if encoding == "utf_8" else "replace"
+    row = ""
+    with io.TextIOWrapper(io.BufferedReader(inside, 1 << 20), encoding, errors) as text:
+        with progress_bar(path, None) as report:
+            for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
+                if "\0" in line:
+                    raise FormatError._about(path, "is not text. Save a spreadsheet as CSV UTF-8.")
+                if not line.isascii():
+                    line = _RAW_BYTES.sub(_spelled_out, line.removeprefix("\ufeff"))
+                row += line
+                if len(row) >= _MAX_LINE:
+                    cause = f"line {number} passes the limit of {_MAX_LINE:,} characters."
+                    raise LimitError._about(path, f"{cause} Import such images as an array.")
+                if '"' in row and row.count('"') % 2 and _OPEN_CELL.search(row):
+                    continue
+                if row.lstrip(' \t\n,;|"'):
+                    yield _Line(number, row.removesuffix("\n"))
+                row = ""
+                if number % 256 == 1:
+                    report(file.tell(), source.size or 0)
+        if row:
+            raise FormatError._about(path, f"a quote is never closed in {row[:40]!r}. Mend it.")
+        if kind := inside.foreign_tail():
+            raise damaged(path, kind, "foreign bytes after it")
 
 
 def _separator(texts: list[str]) -> str:
@@ -83,7 +101,7 @@ def _separator(texts: list[str]) -> str:
         if counts[mark] and counts[mark] + 1 >= counts[","]:
             return mark
     has_numbers = any(_is_number(word) for word in texts[-1].split())
-    return _SPACES if has_numbers else ","
+    return " " if has_numbers else ","
 
 
 def _decimal_mark(text: str, separator: str) -> str:
@@ -94,42 +112,76 @@ def _decimal_mark(text: str, separator: str) -> str:
     return "," if may_have and re.search(cell, text) else "."
 
 
+def _without_padding(text: str, separator: str) -> str:
+    """Remove the spaces that align columns, or that would hide an opening quote."""
+    if separator == " ":
+        return re.sub(r"\s\s+|\t", " ", text.strip())
+    if '"' in text and f"{separator} " in text:
+        return _QUOTED_AFTER_SPACES.sub(r"\1", text)
+    return text
+
+
 def _parse(
-    path: str, lines: list[_Line], separator: str, width: int, as_text: Collection[int]
-) -> tuple[Array, dict[int, list[str]]]:
-    """Return the rows as numbers, and the cells of the columns that are not read as numbers."""
-    # pandas holds all rows to the width of the first, and fills up the shorter ones.
-    ruler = (" " if separator == _SPACES else separator).join("0" * width)
-    text = "\n".join([ruler, *(line.text for line in lines), ""])
+    path: str, separator: str, width: int, as_text: Collection[int], lines: list[_Line]
+) -> _Block:
+    """Parse some rows. Those that are too short are filled up with empty cells."""
+    rows = [_without_padding(line.text, separator) for line in lines]
+    text = "\n".join([*rows, ""])
     decimal = _decimal_mark(text, separator)
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(text.encode()),
-            sep=separator,
-            decimal=decimal,
-            header=None,
-            converters=dict.fromkeys(as_text, str),  # `dtype` is slow in wide tables.
-            na_filter=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
+    names = list(map(str, range(width)))
+    text_types = {names[column]: pa.string() for column in as_text}
+    misfits: dict[int, int] = {}  # How many cells each row of another width has.
+
+    def note_misfit(row: Any) -> str:
+        misfits[row.number - 1] = row.actual_columns
+        return "skip"
+
+    layout = csv.ParseOptions(
+        delimiter=separator, ignore_empty_lines=False, invalid_row_handler=note_misfit
+    )
+
+    def read(text: str, types: dict[str, Any]) -> Any:
+        content = text.encode()
+        return csv.read_csv(
+            pa.py_buffer(content),
+            csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
+            layout,
+            csv.ConvertOptions(column_types=types, decimal_point=decimal, **_NO_SPECIAL_WORDS),
         )
-    except pd.errors.ParserError as error:
-        cause = f"cannot be read as a table ({str(error).strip()})."
-        if match := re.search(r"in line (\d+), saw (\d+)", cause):
-            number = lines[int(match[1]) - 2].number
-            cause = f"line {number}: expected {width} values as in other rows, found {match[2]}."
-        raise FormatError._about(path, f"{cause} Mend or remove that row.") from None
+
+    try:
+        table = read(text, dict.fromkeys(names, pa.float64()) | text_types)
+    except pa.ArrowInvalid:  # Some cell is no number. To infer the types takes longer.
+        table = read(text, text_types)
+    if len(table) + len(misfits) != len(rows):
+        cause = f"a stray quote joins rows after line {lines[0].number}. Remove it."
+        raise FormatError._about(path, cause)
+    for at, count in misfits.items():
+        if count > width:
+            cause = f"expected {width} values as in other rows, found {count}."
+            raise FormatError._about(path, f"line {lines[at].number}: {cause} Mend or remove it.")
+        rows[at] += separator * (width - count)
+    if misfits:
+        table = read("\n".join([*rows, ""]), text_types)
+    return _Block(*_numbers_and_texts(table, decimal), [line.number for line in lines])
+
+
+def _numbers_and_texts(table: Any, decimal: str) -> tuple[Array, dict[int, list[str]]]:
+    (batch,) = table.combine_chunks().to_batches()
+    columns = batch.columns
+    zeros = pa.Array.from_buffers(
+        pa.float64(), len(batch), [None, pa.py_buffer(bytes(8 * len(batch)))]
+    )
     texts = {}
-    for column, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "iuf":
-            cells = [str(cell).strip() for cell in frame[column].tolist()[1:]]
+    for at, kind in enumerate(batch.schema.types):
+        if kind not in _NUMBER_TYPES:
+            cells = [str(cell).strip() for cell in columns[at].to_pylist()]
             if decimal == ",":
                 cells = [c.translate(_SWAP_MARKS) if _NUMERAL.fullmatch(c) else c for c in cells]
-            texts[column] = cells
-    if texts:
-        frame[list(texts)] = np.zeros((len(frame), len(texts)))
-    return frame.to_numpy(np.float64, copy=True)[1:], texts
+            texts[at] = cells
+            columns[at] = zeros
+    tensor = pa.record_batch(columns, batch.schema.names).to_tensor(row_major=False)
+    return tensor.to_numpy(), texts
 
 
 def _is_number(cell: str) -> bool:
@@ -169,8 +221,8 @@ def _read_head(job: Job, path: str, head: list[_Line]) -> tuple[str, list[str], 
     head = [_Line(number, re.sub(r"^# (?=[^\d\s])", "", text)) for number, text in head]  # savetxt
     bare = [_QUOTED.sub("q", line.text) for line in head]
     separator = _separator(bare[-9:])
-    widths = [len(text.split(None if separator == _SPACES else separator)) for text in bare]
-    _, columns = _parse(path, head, separator, max(widths), range(max(widths)))
+    widths = [len(text.split(None if separator == " " else separator)) for text in bare]
+    columns = _parse(path, separator, max(widths), range(max(widths)), head).texts
     rows = [
         list(row[:n]) for row, n in zip(zip(*columns.values(), strict=True), widths, strict=False)
     ]
@@ -200,6 +252,19 @@ def _blocks(lines: Iterator[_Line], header: str | None) -> Iterator[list[_Line]]
         yield block
 
 
+def _parsed(
+    parse: Callable[[list[_Line]], _Block], blocks: Iterator[list[_Line]]
+) -> Iterator[_Block]:
+    """Parse a few blocks at once, and yield them in order."""
+    waiting: deque[Future[_Block]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for block in blocks:
+            waiting.append(pool.submit(parse, block))
+            if len(waiting) > _THREADS:
+                yield waiting.popleft().result()
+    yield from map(Future.result, waiting)
+
+
 def _numbers_in(cell: str) -> int:
     words = cell.translate(_UNPACK_CELL).split()
     return 0 if any(map(_is_word, words)) else len(words)
@@ -208,7 +273,9 @@ def _numbers_in(cell: str) -> int:
 def _text_columns(header: list[str], rows: list[list[str]], width: int) -> set[int]:
     """Return the columns that may be labels or names, where "08" is not the same as "8"."""
     pixels = named_like_pixels(header)
-    columns = set(range(width)) - set(pixels) if pixels else set()
+    if pixels:
+        return set(range(width)) - set(pixels)
+    columns: set[int] = set()
     ends = {0, 1, width - 2, width - 1}
     for row in rows:
         columns.update(at for at, cell in enumerate(row) if as_number(cell) is None)
@@ -218,7 +285,7 @@ def _text_columns(header: list[str], rows: list[list[str]], width: int) -> set[i
 
 def read_csv(job: Job, path: str, start: bytes) -> Table:
     """Read all of a table. `start` is how its content begins."""
-    with closing(_lines(job, path, start)) as lines:
+    with Source(path) as source, source.watched(), closing(_lines(source, start)) as lines:
         head = list(itertools.islice(lines, _HEAD_LINES))
         if not head:
             raise FormatError._about(path, "is empty: expected a row for each image.")
@@ -233,17 +300,14 @@ def read_csv(job: Job, path: str, start: bytes) -> Table:
         packed = Table(job, path, [], max(sizes)) if max(sizes) > 3 else None
         above = len(head) - len(rows)
         header_text = head[above - 1].text if header else None
-        for block in _blocks(itertools.chain(head[above:], lines), header_text):
-            numbers, texts = _parse(path, block, separator, width, as_text)
-            if len(numbers) != len(block):
-                cause = f"a stray quote joins rows after line {block[0].number}. Remove it."
-                raise FormatError._about(path, cause)
-            places = [line.number for line in block]
+        blocks = _blocks(itertools.chain(head[above:], lines), header_text)
+        parse = partial(_parse, path, separator, width, as_text)
+        for numbers, texts, places in _parsed(parse, blocks):
             if packed:
                 cells = [cell.translate(_UNPACK_CELL) for cell in texts[packed_at]]
                 inner = list(map(_Line, places, cells))
-                packed.add(*_parse(path, inner, _SPACES, packed.width, ()), places)
-                texts[packed_at] = [""] * len(block)
+                packed.add(*_parse(path, " ", packed.width, (), inner))
+                texts[packed_at] = [""] * len(places)
             table.add(numbers, texts, places)
     if packed:
         table.packed = packed.images(list(range(packed.width)))

@@ -14,7 +14,7 @@ from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, require_extra
-from idxmap._exchange.export_notes import NOTES_NAME, notes_for_export
+from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.picture_folders import is_by_system
 from idxmap._format.header import describe_array
@@ -75,7 +75,7 @@ def _displace_earlier_export(stage: Stage, new_folders: Iterable[str]) -> None:
     if not os.path.isdir(stage.folder):
         return
     names = sorted(_files_under(stage.folder))
-    notes = notes_for_export(stage.folder)
+    notes = folder_notes(stage.folder)
     advice = "Move it away, or name another folder."
     if notes is None:
         if names:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shutil
 import zipfile
 from typing import IO
 
@@ -14,7 +15,7 @@ from idxmap._dataset.notes import NOTES_SUFFIX, Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
 from idxmap._errors import DatasetError, IdxError
-from idxmap._exchange.export_notes import NOTES_MEMBER, borrowers, table_header
+from idxmap._exchange.export_notes import NOTES_MEMBER, borrowers
 from idxmap._format.containers import SUFFIXES
 from idxmap._format.npy import npy_header
 from idxmap._format.write import open_output
@@ -34,13 +35,14 @@ def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
         raise DatasetError._about(target, "the images have no pixels.")
     path = stage.claim(name)
     Notes.of(samples).write(stage.claim(name + NOTES_SUFFIX))
-    for other, notes in borrowers(target).items():
-        notes.write(stage.claim(os.path.basename(other) + NOTES_SUFFIX))
+    for other in borrowers(target):
+        shutil.copy(target + NOTES_SUFFIX, stage.claim(os.path.basename(other) + NOTES_SUFFIX))
     cell = _FLOAT_FORMATS.get(samples.dtype.name, "%d")
     line = "%d" + f",{cell}" * width + "\n"
+    header = ["label", *(f"pixel{at}" for at in range(width))]
     labels = iter(samples.labels)
     with open_output(path) as file:
-        file.write(table_header(width))
+        file.write(",".join(header).encode() + b"\n")
         for piece in image_pieces(samples, name):
             rows = piece.reshape(len(piece), width)
             text = "".join(line % (next(labels), *row.tolist()) for row in rows)

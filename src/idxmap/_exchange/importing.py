@@ -20,6 +20,7 @@ from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable
 from idxmap._exchange.labels import (
+    UNKNOWN_LETTER,
     Numbered,
     folder_classes,
     joint_classes,
@@ -76,6 +77,10 @@ def _labels_of(job: Job, part: Part) -> Numbered:
         else:
             job.leave_out("class names that were noted for other labels", [part.notes.source])
     found = numbered(labels)
+    if labels.lines is not None and found.classes:
+        for name in filter(lambda name: UNKNOWN_LETTER in name, found.classes.names or ()):
+            cause = f"is not UTF-8, and the letters in the class {name!r} depend on its code page."
+            raise DatasetError._about(labels.name, f"{cause} Save it as CSV UTF-8.")
     if found.classes != Classes(0):
         job.remarks.append(f"labels from {printable(labels.origin)}")
     return found

@@ -20,8 +20,10 @@ from idxmap._format.containers import without_container
 from idxmap._images_labels import load_labels
 from idxmap._types import Array
 
+UNKNOWN_LETTER = "\ufffd"
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")
 _MISSING_AMONG_NUMBERS = {"NA", "None", "?", "-"}
+_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 _SIGNS = Classes(2, ("-1", "1"))
 
 
@@ -86,6 +88,9 @@ def _from_texts(labels: Labels, cells: list[str]) -> Numbered:
     if 0 < 2 * word_rows * (len(texts) - len(words)) <= len(codes) - word_rows:
         fault = "a stray word among numbers. Mend or remove it, or give all classes names."
         raise _bad_label(labels, is_word[codes], fault)
+    is_last_class = codes == codes[-1]
+    if labels.lines is not None and is_last_class.sum() == 1 and _TOTAL.fullmatch(texts[-1]):
+        raise _bad_label(labels, is_last_class, "so that row looks like a total. Remove it.")
     names = sorted(texts, key=sort_key)
     places = {name: label for label, name in enumerate(names)}
     values = np.array([places[text] for text in texts])[codes]
@@ -158,7 +163,7 @@ def joint_classes(name: str, parts: list[Numbered]) -> Classes:
 
 
 def refuse_other_case(name: str, parts: list[Numbered]) -> None:
-    """Refuse "Cat" beside "cat", unless one split uses both as it would use two classes."""
+    """Refuse "Cat" or "cat." beside "cat", unless one split uses both as two classes."""
     tallies = []
     for labels, classes in parts:
         if classes and classes.names:
@@ -166,11 +171,12 @@ def refuse_other_case(name: str, parts: list[Numbered]) -> None:
             tallies.append(Counter(dict(zip(classes.names, counts, strict=False))))
     first_spellings: dict[str, str] = {}
     for spelling in sorted(set().union(*tallies)):
-        other = first_spellings.setdefault(spelling.casefold(), spelling)
+        plain = unicodedata.normalize("NFKC", spelling).casefold().removesuffix(".")
+        other = first_spellings.setdefault(plain, spelling)
         pairs = [sorted((tally[spelling], tally[other])) for tally in tallies]
         share = 0 if len(other) == 1 else 0.5  # Letters come in both cases, and in any numbers.
         if other != spelling and not any(few > share * many for few, many in pairs):
-            cause = f"the classes {other!r} and {spelling!r} differ only in letter case."
+            cause = f"the classes {other!r} and {spelling!r} differ only in letter case or form."
             raise DatasetError._about(name, f"{cause} Spell them alike, or rename one.")
 
 

@@ -138,7 +138,7 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
             lost_low_bytes = is_rgb and ";16" in str(image.tile[0][3])
             if not _load_whole(image, file):
                 raise EOFError(f"it has too little data for {image.height} x {image.width} pixels")
-            image = _upright(image)
+            upright = _upright(image)
     except MemoryError:
         raise
     except Image.DecompressionBombError:
@@ -154,7 +154,7 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
     if is_film:
         cause = "has several frames or pages. Save those that you want as pictures of their own."
         raise DatasetError._about(name, cause)
-    return _Decoded(image, white_is_zero, lost_low_bytes)
+    return _Decoded(upright, white_is_zero, lost_low_bytes)
 
 
 def _laid_on(background: str, image: Image.Image) -> Image.Image:

@@ -15,7 +15,7 @@ from idxmap._dataset.notes import Notes
 from idxmap._dataset.saving import rows_at_once
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable
-from idxmap._exchange.export_notes import notes_for_export
+from idxmap._exchange.export_notes import folder_notes
 from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.picture import PictureFile, Rendering, decide_rendering, read_picture
 from idxmap._exchange.picture_folders import Finder, Group
@@ -110,7 +110,7 @@ def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[st
 
 
 def read_folder(job: Job, top: str) -> list[Part]:
-    notes = notes_for_export(top)
+    notes = folder_notes(top)
     splits = Finder(job).splits(top, only_classes=notes is not None)
     classes, label_of = _classes(list(itertools.chain(*splits.values())), notes)
     files = []

@@ -11,7 +11,7 @@ from idxmap._discover import is_clutter, parse_name
 from idxmap._errors import DatasetError, FormatError, IdxError
 from idxmap._exchange.arrays import array_labels, array_part, npz_parts, open_npz, stored
 from idxmap._exchange.columns import Columns
-from idxmap._exchange.export_notes import notes_for_export
+from idxmap._exchange.export_notes import table_notes
 from idxmap._exchange.labels import as_number
 from idxmap._exchange.records import Job, Labels, Part, Stored
 from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
@@ -98,7 +98,7 @@ def read_images(job: Job, source: object) -> list[Part]:
     for split, table in tables.items():
         if not table.has_pictures:
             options.allow_only(name, "a table", "shape", "label_column")
-        notes = notes_for_export(name) if os.path.isfile(name) else None
+        notes = table_notes(name, table) if os.path.isfile(name) else None
         is_export = notes is not None and table.width == np.prod(notes.shape) + 1
         if notes and is_export and options.shape in (None, notes.shape):
             table.dtype = notes.dtype.newbyteorder("=")

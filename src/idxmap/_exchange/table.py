@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._errors import FormatError, IdxError
+from idxmap._errors import FormatError
 from idxmap._exchange.labels import as_number, distinct
 from idxmap._exchange.records import Job, Stored, place_of
 from idxmap._types import Array, DType
@@ -45,6 +45,13 @@ def _holds(dtype: DType, values: Array) -> bool:
     return np.array_equal(_cast(values, dtype), values, equal_nan=dtype.kind == "f")
 
 
+def _narrowed(rows: Array) -> Array:
+    """Return the rows in the type that their first needs, if that holds them all."""
+    dtype = next(dtype for dtype in _TYPES if _holds(dtype, rows[:1]))
+    narrow = _cast(rows, dtype)
+    return narrow if narrow is rows or (narrow == rows).all() else rows
+
+
 class Table:
     """The numbers wait in the job's spool. The columns `as_text` are also kept as written."""
 
@@ -69,6 +76,7 @@ class Table:
         self._lines: list[Array] = []
         self._texts: dict[int, list[Array]] = {column: [] for column in as_text}
         self._first_words: dict[int, tuple[int, str]] = {}  # A row and its cell, for each column.
+        self._first_nans: dict[int, tuple[int, str]] = {}  # Likewise, also for infinity.
 
     def add(self, numbers: Array, texts: dict[int, list[str]], lines: Sequence[int] = ()) -> None:
         """Take some rows. The cells of the columns in `texts` go into `numbers`, if they can."""
@@ -85,10 +93,11 @@ class Table:
                 self._first_words.setdefault(column, (self.count + row, cells[row]))
             if column in self._texts:
                 self._texts[column].append(np.array(spellings, object)[codes])
-        narrowest = next(dtype for dtype in _TYPES if _holds(dtype, numbers[:1]))
-        if _holds(narrowest, numbers):
-            numbers = _cast(numbers, narrowest)
-        self._places.append(self._job.keep(np.ascontiguousarray(numbers)))
+        numbers = _narrowed(numbers)
+        for column in np.flatnonzero(~np.isfinite(numbers).all(axis=0)).tolist():
+            row = int(np.isfinite(numbers[:, column]).argmin())
+            self._first_nans.setdefault(column, (self.count + row, str(numbers[row, column])))
+        self._places.append(self._job.keep(numbers))
         if lines:
             self._lines.append(np.array(lines))
         self.count += len(numbers)
@@ -109,30 +118,27 @@ class Table:
     def cells(self, column: int) -> Array:
         if column in self._texts:
             return np.concatenate([np.empty(0, object), *self._texts[column]])
-        self._require_numbers([column])
+        self._refuse(self._first_words, [column])
         return self.numbers([column])[:, 0]
 
     def numbers(self, columns: list[int]) -> Array:
         """Return a few columns, with 0 for each cell that is no number."""
-        return np.concatenate([np.empty((0, len(columns))), *self._pieces(columns)])
+        copies = [piece.copy() for piece in self._pieces(columns)]  # A view holds its whole block.
+        return np.concatenate([np.empty((0, len(columns))), *copies])
 
     def _pieces(self, columns: list[int]) -> Iterator[Array]:
         is_run = columns == list(range(columns[0], columns[-1] + 1))
         wanted = slice(columns[0], columns[-1] + 1) if is_run else columns
-        for block in self._job.kept(self._places):
-            yield block[:, wanted].copy() if len(columns) < _MIN_FAMILY else block[:, wanted]
+        return (block[:, wanted] for block in self._job.kept(self._places))
 
-    def _no_number(self, row: int, column: int, cell: str) -> IdxError:
-        found = repr(cell[:40]) if cell else "nothing"
-        cause = f"expected a number in the column {self.title(column)}, found {found}."
-        place = place_of(row, self.lines())
-        return FormatError._about(self.name, f"{place}: {cause} Mend or remove that row.")
-
-    def _require_numbers(self, columns: list[int]) -> None:
-        faults = [(self._first_words[at], at) for at in columns if at in self._first_words]
+    def _refuse(self, cells: dict[int, tuple[int, str]], columns: list[int]) -> None:
+        faults = [(cells[at], at) for at in columns if at in cells]
         if faults:
             (row, cell), column = min(faults)
-            raise self._no_number(row, column, cell)
+            found = repr(cell[:40]) if cell else "nothing"
+            cause = f"expected a number in the column {self.title(column)}, found {found}."
+            place = place_of(row, self.lines())
+            raise FormatError._about(self.name, f"{place}: {cause} Mend or remove that row.")
 
     def _keeps_declared_type(self, piece: Array) -> bool:
         if self.dtype == np.float32:  # An export has nine digits.
@@ -141,18 +147,17 @@ class Table:
 
     def images(self, columns: list[int]) -> Stored:
         """Return these columns in the declared type, or else in the first that holds them."""
-        self._require_numbers(columns)
+        self._refuse(self._first_words, columns)
+        if self.dtype is None:
+            self._refuse(self._first_nans, columns)
         types = _TYPES
         declared = self.dtype
-        start = 0
         for piece in self._pieces(columns):
-            if self.dtype is None and piece.dtype.kind == "f" and not np.isfinite(piece).all():
-                row, at = np.argwhere(~np.isfinite(piece))[0]
-                raise self._no_number(start + row, columns[at], str(piece[row, at]))
             types = [dtype for dtype in types if _holds(dtype, piece)]
             if not self._keeps_declared_type(piece):
                 declared = None
-            start += len(piece)
+            if len(types) == 1 and declared is None:
+                break
         dtype = types[0] if declared is None else declared
 
         def pieces() -> Iterator[Array]:
