@@ -149,7 +149,7 @@ class Columns:
             self._take_one_hot(self._pixels[-surplus:])
             self._take_one_hot(self._pixels[:surplus])
         count = len(self._pixels)
-        if not count:
+        if not count or (count == 1 and not self._job.options.shape):
             advice = (
                 f"import the pictures' folder with it, as in {with_labels('FOLDER', table.name)}"
             )

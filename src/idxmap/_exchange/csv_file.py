@@ -1,4 +1,4 @@
-"""Reads a table from a text file, plain or compressed. pyarrow parses every cell."""
+"""Reads a table from a text file, plain or compressed."""
 
 import codecs
 import io
@@ -6,24 +6,19 @@ import itertools
 import re
 import statistics
 from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import Any, NamedTuple
 
-from idxmap._errors import FormatError, LimitError, require_extra
+from idxmap._errors import FormatError, LimitError
+from idxmap._exchange.csv_cells import Block, Line, parse, split_rows
 from idxmap._exchange.labels import UNKNOWN_LETTER, as_number
 from idxmap._exchange.records import Job
 from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels
 from idxmap._format.containers import Unpacked, damaged
 from idxmap._io.progress import progress_bar
 from idxmap._io.source import Source
-from idxmap._types import Array
-
-with require_extra("tables"):
-    import pyarrow as pa
-    from pyarrow import csv
 
 _MAX_LINE = 1 << 24
 _BLOCK_CHARS = 1 << 22
@@ -34,24 +29,7 @@ _RAW_BYTES = re.compile("[\udc80-\udcff]+")
 _SURE_LETTERS = set("áâäçéëíîóôöúüßÁÂÄÇÉËÍÎÓÔÖÚÜ")  # Alike in Windows' code pages for Latin script.
 _QUOTED = re.compile(r'"[^"]*"')
 _OPEN_CELL = re.compile(r'(^|[,;\t| ])"[^"]*\Z')
-_NUMERAL = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_QUOTED_AFTER_SPACES = re.compile(r' *("[^"]*")')
-_NUMBER_TYPES = (pa.float64(), pa.int64())
-_NO_SPECIAL_WORDS: dict[str, list[str]] = {"null_values": [], "true_values": [], "false_values": []}
-_SWAP_MARKS = str.maketrans(",.", ".,")
 _UNPACK_CELL = str.maketrans("[],\n", "    ")
-
-
-class _Line(NamedTuple):
-    number: int
-    text: str
-
-
-class _Block(NamedTuple):
-    numbers: Array
-    texts: dict[int, list[str]]
-    """The cells of the columns that are not read as numbers."""
-    lines: list[int]
 
 
 def _spelled_out(raw: re.Match[str]) -> str:
@@ -62,7 +40,7 @@ def _spelled_out(raw: re.Match[str]) -> str:
     return letters if is_sure else UNKNOWN_LETTER
 
 
-def _lines(source: Source, start: bytes) -> Generator[_Line]:
+def _lines(source: Source, start: bytes) -> Generator[Line]:
     """Yield the rows that are not empty. A quoted cell may carry one over several lines."""
     path = source.name
     encoding = "utf_16" if start.startswith(_UTF_16_MARKS) else "utf_8"
@@ -70,6 +48,7 @@ def _lines(source: Source, start: bytes) -> Generator[_Line]:
     inside = Unpacked(file, path)
     errors = "surrogateescape" if encoding == "utf_8" else "replace"
     row = ""
+    in_quotes = False
     with io.TextIOWrapper(io.BufferedReader(inside, 1 << 20), encoding, errors) as text:
         with progress_bar(path, None) as report:
             for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
@@ -78,13 +57,17 @@ def _lines(source: Source, start: bytes) -> Generator[_Line]:
                 if not line.isascii():
                     line = _RAW_BYTES.sub(_spelled_out, line.removeprefix("\ufeff"))
                 row += line
+                if len(row) >= _MAX_LINE and in_quotes:
+                    break
                 if len(row) >= _MAX_LINE:
                     cause = f"line {number} passes the limit of {_MAX_LINE:,} characters."
                     raise LimitError._about(path, f"{cause} Import such images as an array.")
-                if '"' in row and row.count('"') % 2 and _OPEN_CELL.search(row):
+                if '"' in line and line.count('"') % 2:
+                    in_quotes = not in_quotes and bool(_OPEN_CELL.search(line))
+                if in_quotes:
                     continue
                 if row.lstrip(' \t\n,;|"'):
-                    yield _Line(number, row.removesuffix("\n"))
+                    yield Line(number, row.removesuffix("\n"))
                 row = ""
                 if number % 256 == 1:
                     report(file.tell(), source.size or 0)
@@ -102,86 +85,6 @@ def _separator(texts: list[str]) -> str:
             return mark
     has_numbers = any(_is_number(word) for word in texts[-1].split())
     return " " if has_numbers else ","
-
-
-def _decimal_mark(text: str, separator: str) -> str:
-    """Return a comma if some cell has one that cannot mark thousands."""
-    edge = '"' if separator == "," else r'[\s;|"]'
-    cell = rf"{edge}-?(0,\d+|\d+,(\d\d?|\d{{4,}}))([eE][-+]?\d+)?{edge}"
-    may_have = '"' in text if separator == "," else "," in text
-    return "," if may_have and re.search(cell, text) else "."
-
-
-def _without_padding(text: str, separator: str) -> str:
-    """Remove the spaces that align columns, or that would hide an opening quote."""
-    if separator == " ":
-        return re.sub(r"\s\s+|\t", " ", text.strip())
-    if '"' in text and f"{separator} " in text:
-        return _QUOTED_AFTER_SPACES.sub(r"\1", text)
-    return text
-
-
-def _parse(
-    path: str, separator: str, width: int, as_text: Collection[int], lines: list[_Line]
-) -> _Block:
-    """Parse some rows. Those that are too short are filled up with empty cells."""
-    rows = [_without_padding(line.text, separator) for line in lines]
-    text = "\n".join([*rows, ""])
-    decimal = _decimal_mark(text, separator)
-    names = list(map(str, range(width)))
-    text_types = {names[column]: pa.string() for column in as_text}
-    misfits: dict[int, int] = {}  # How many cells each row of another width has.
-
-    def note_misfit(row: Any) -> str:
-        misfits[row.number - 1] = row.actual_columns
-        return "skip"
-
-    layout = csv.ParseOptions(
-        delimiter=separator, ignore_empty_lines=False, invalid_row_handler=note_misfit
-    )
-
-    def read(text: str, types: dict[str, Any]) -> Any:
-        content = text.encode()
-        return csv.read_csv(
-            pa.py_buffer(content),
-            csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
-            layout,
-            csv.ConvertOptions(column_types=types, decimal_point=decimal, **_NO_SPECIAL_WORDS),
-        )
-
-    try:
-        table = read(text, dict.fromkeys(names, pa.float64()) | text_types)
-    except pa.ArrowInvalid:  # Some cell is no number. To infer the types takes longer.
-        table = read(text, text_types)
-    if len(table) + len(misfits) != len(rows):
-        cause = f"a stray quote joins rows after line {lines[0].number}. Remove it."
-        raise FormatError._about(path, cause)
-    for at, count in misfits.items():
-        if count > width:
-            cause = f"expected {width} values as in other rows, found {count}."
-            raise FormatError._about(path, f"line {lines[at].number}: {cause} Mend or remove it.")
-        rows[at] += separator * (width - count)
-    if misfits:
-        table = read("\n".join([*rows, ""]), text_types)
-    return _Block(*_numbers_and_texts(table, decimal), [line.number for line in lines])
-
-
-def _numbers_and_texts(table: Any, decimal: str) -> tuple[Array, dict[int, list[str]]]:
-    (batch,) = table.combine_chunks().to_batches()
-    columns = batch.columns
-    zeros = pa.Array.from_buffers(
-        pa.float64(), len(batch), [None, pa.py_buffer(bytes(8 * len(batch)))]
-    )
-    texts = {}
-    for at, kind in enumerate(batch.schema.types):
-        if kind not in _NUMBER_TYPES:
-            cells = [str(cell).strip() for cell in columns[at].to_pylist()]
-            if decimal == ",":
-                cells = [c.translate(_SWAP_MARKS) if _NUMERAL.fullmatch(c) else c for c in cells]
-            texts[at] = cells
-            columns[at] = zeros
-    tensor = pa.record_batch(columns, batch.schema.names).to_tensor(row_major=False)
-    return tensor.to_numpy(), texts
 
 
 def _is_number(cell: str) -> bool:
@@ -216,16 +119,12 @@ def _is_header(path: str, cells: list[str], below: list[str]) -> bool:
     return 2 * sum(map(_is_word, over_numbers)) >= len(over_numbers)
 
 
-def _read_head(job: Job, path: str, head: list[_Line]) -> tuple[str, list[str], list[list[str]]]:
+def _read_head(job: Job, path: str, head: list[Line]) -> tuple[str, list[str], list[list[str]]]:
     """Return the separator, the header if there is one, and the rows below."""
-    head = [_Line(number, re.sub(r"^# (?=[^\d\s])", "", text)) for number, text in head]  # savetxt
-    bare = [_QUOTED.sub("q", line.text) for line in head]
-    separator = _separator(bare[-9:])
-    widths = [len(text.split(None if separator == " " else separator)) for text in bare]
-    columns = _parse(path, separator, max(widths), range(max(widths)), head).texts
-    rows = [
-        list(row[:n]) for row, n in zip(zip(*columns.values(), strict=True), widths, strict=False)
-    ]
+    head = [Line(number, re.sub(r"^# (?=[^\d\s])", "", text)) for number, text in head]  # savetxt
+    separator = _separator([_QUOTED.sub("q", line.text) for line in head[-9:]])
+    spellings, codes = split_rows(path, head, separator)
+    rows = [[spellings[code] for code in row.tolist()] for row in codes]
     filled = statistics.median_high(sum(map(bool, row)) for row in rows[-9:])
     titles = list(itertools.takewhile(lambda row: _is_title(row, filled), rows[:-1]))
     job.leave_out("lines above the table", [repr(max(row, key=len)) for row in titles])
@@ -237,7 +136,7 @@ def _read_head(job: Job, path: str, head: list[_Line]) -> tuple[str, list[str], 
     return separator, first, below
 
 
-def _blocks(lines: Iterator[_Line], header: str | None) -> Iterator[list[_Line]]:
+def _blocks(lines: Iterator[Line], header: str | None) -> Iterator[list[Line]]:
     block = []
     size = 0
     for line in lines:
@@ -253,13 +152,13 @@ def _blocks(lines: Iterator[_Line], header: str | None) -> Iterator[list[_Line]]
 
 
 def _parsed(
-    parse: Callable[[list[_Line]], _Block], blocks: Iterator[list[_Line]]
-) -> Iterator[_Block]:
+    parse_block: Callable[[list[Line]], Block], blocks: Iterator[list[Line]]
+) -> Iterator[Block]:
     """Parse a few blocks at once, and yield them in order."""
-    waiting: deque[Future[_Block]] = deque()
+    waiting: deque[Future[Block]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for block in blocks:
-            waiting.append(pool.submit(parse, block))
+            waiting.append(pool.submit(parse_block, block))
             if len(waiting) > _THREADS:
                 yield waiting.popleft().result()
     yield from map(Future.result, waiting)
@@ -301,12 +200,12 @@ def read_csv(job: Job, path: str, start: bytes) -> Table:
         above = len(head) - len(rows)
         header_text = head[above - 1].text if header else None
         blocks = _blocks(itertools.chain(head[above:], lines), header_text)
-        parse = partial(_parse, path, separator, width, as_text)
-        for numbers, texts, places in _parsed(parse, blocks):
+        parse_block = partial(parse, path, separator, width, as_text)
+        for numbers, texts, places in _parsed(parse_block, blocks):
             if packed:
                 cells = [cell.translate(_UNPACK_CELL) for cell in texts[packed_at]]
-                inner = list(map(_Line, places, cells))
-                packed.add(*_parse(path, " ", packed.width, (), inner))
+                inner = list(map(Line, places, cells))
+                packed.add(*parse(path, " ", packed.width, (), inner))
                 texts[packed_at] = [""] * len(places)
             table.add(numbers, texts, places)
     if packed:

@@ -85,7 +85,7 @@ class Table:
             values = [as_number(text) for text in spellings]
             is_number = np.array([value is not None for value in values], bool)[codes]
             is_empty = np.array([not text for text in spellings], bool)[codes]
-            numbers[:, column] = np.array([value or 0 for value in values])[codes]
+            numbers[:, column] = np.where(is_number, np.array(values, float)[codes], 0)
             self.empty_cells[column] += is_empty.sum()
             self.word_cells[column] += (~is_number & ~is_empty).sum()
             if not is_number.all():
