@@ -135,6 +135,12 @@ def rows_job(count, folder):
     return lambda: idxmap.import_dataset(folder / "a.csv", folder / "out", force=True)
 
 
+def columns_job(count, folder):
+    images = np.random.default_rng(0).integers(0, 256, (400, count), np.uint8)
+    idxmap.export_dataset(idxmap.Dataset(images, np.arange(400) % 10), folder / "a.csv")
+    return lambda: idxmap.import_dataset(folder / "a.csv", folder / "out", force=True)
+
+
 def classes_job(count, folder):
     idxmap.export_dataset(tiny_dataset(count, count), folder / "in")
     (folder / "in" / "classes.idxmap.json").unlink()
@@ -156,6 +162,7 @@ def joining_job(count, folder):
 GROWTH_TABLE = "importing: CPU time for each of the"
 GROWING = {
     "rows of a CSV file": (rows_job, 50_000),
+    "columns of a CSV file": (columns_job, 5_000),
     "classes of pictures": (classes_job, 2_000),
     "pictures that an export replaces": (replacing_job, 2_000),
     "parts that concat joins": (joining_job, 2_000),

@@ -9,7 +9,7 @@ from helpers import CONTAINERS, assert_same, gz, pixels, zipped
 import idxmap
 from idxmap import IdxError, import_dataset, open_dataset
 
-pytest.importorskip("pyarrow")
+csv = pytest.importorskip("pyarrow.csv")
 
 IMAGES, LABELS = pixels(30, 4, 4), np.arange(30) * 7 % 10
 NAMES = [f"pixel{at}" for at in range(16)]
@@ -180,6 +180,9 @@ FAULTS = {
     "fraction": (changed(KAGGLE, 5, 0, 1.5), "line 6: the label is '1.5'"),
     "negative": (changed(KAGGLE, 5, 0, -2), "line 6: the label is '-2'"),
     "eaten row": (text([[5, 0, *(f"0.{n}" for n in range(1, 16))], *FIRST]), "header=None"),
+    "total": (text(behind([*"ab" * 14, "a", "Total"], BARE)), "line 30: .*a total"),
+    "open quote": (changed(KAGGLE, 5, 0, '"a'), "never closed"),
+    "only labels": ("id,label,width\n" + text([at, at % 2, 9] for at in range(5)), "no pixels"),
     "nothing": ("\n", "is empty"),
     "only a header": (text(KAGGLE[:1]), "no rows"),
     "binary": (bytes(range(256)), "not text"),
@@ -213,10 +216,70 @@ def test_fractions_that_never_repeat_are_no_index(imported):
     assert imported(text(rows)).labels.tolist() == LABELS.tolist()
 
 
-def test_a_width_that_changes_between_chunks(imported):
-    long_line = text(FIRST[:1], end=" " * 2**19 + "\n")  # A chunk ends with it.
+def test_a_width_that_changes_between_blocks(imported):
+    long_line = text(FIRST[:1], end=" " * 2**22 + "\n")  # A block ends with it.
     with pytest.raises(IdxError, match="line 3002: expected 17"):
         imported(text(FIRST * 100) + long_line + text(FIRST, end=",0\n"))
+
+
+@pytest.mark.parametrize("side", [28, 50])
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ",")])
+def test_many_blocks_keep_their_order_and_digits(imported, side, separator, decimal):
+    images = np.random.default_rng(0).random((260_000 // side**2, side, side))
+    names = ["08", "8", "a, b; c\nd"] * len(images)
+    cells = [[str(v).replace(".", decimal) for v in image.ravel().tolist()] for image in images]
+    rows = [[f'"{name}"', *row] for name, row in zip(names, cells, strict=False)]
+    dataset = imported(text([["label", *range(side**2)], *rows], separator))
+    assert_same(dataset.images, images)
+    assert [dataset.classes[label] for label in dataset.labels] == names[: len(images)]
+
+
+def test_accents_of_a_windows_code_page_far_down(imported):
+    names = ["Brot"] * 9000 + ["Käse", "café"] * 15
+    rows = [["label", *NAMES, "кот"], *behind(names, BARE * 301)]
+    content = text(rows[:1]).encode("cp1251") + text(rows[1:]).encode("cp1252")
+    assert imported(content).classes == ["Brot", "café", "Käse"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("кот", "cp1251"), ("kočka", "cp1250"), ("猫", "cp932"), ("д", "cp1251")]
+)
+def test_class_names_that_depend_on_the_code_page(imported, name, encoding):
+    content = text(behind([name, "dog"] * 15, BARE))
+    with pytest.raises(IdxError, match="Save it as CSV UTF-8"):
+        imported(content.encode(encoding))
+    assert imported(content).classes == ["dog", name]
+
+
+def test_a_file_that_grows_while_it_is_read(imported, tmp_path, monkeypatch):
+    def read_and_append(*arguments):
+        with open(tmp_path / "a.csv", "a") as file:
+            file.write(text(FIRST[:1]))
+        return read_csv(*arguments)
+
+    read_csv = csv.read_csv
+    monkeypatch.setattr(csv, "read_csv", read_and_append)
+    with pytest.raises(idxmap.ChangedError):
+        imported(text(KAGGLE))
+
+
+def test_the_limit_of_a_line(imported):
+    with pytest.raises(idxmap.LimitError, match=r"line 31 .*16,777,216"):
+        imported(gz(text(FIRST).encode() + b"1," * 2**23))
+
+
+@pytest.mark.parametrize(
+    ("names", "values", "classes"),
+    [
+        ([f"c{at}" for at in range(4)], (0, 1), ["c0", "c1", "c2", "c3"]),
+        (["label_a", "label_b", "label_c", "label_d"], (False, True), ["a", "b", "c", "d"]),
+    ],
+)
+def test_one_hot_columns(imported, names, values, classes):
+    rows = [[*row[1:], *(values[int(row[0] % 4 == at)] for at in range(4))] for row in FIRST]
+    dataset = imported(text([[*NAMES, *names], *rows]))
+    assert_same(dataset.images, IMAGES)
+    assert (dataset.labels.tolist(), dataset.classes) == ((LABELS % 4).tolist(), classes)
 
 
 def test_a_label_beyond_int32(imported):

@@ -5,7 +5,7 @@ import pytest
 from helpers import ROOT, assert_same, pixels, put, run_command
 from PIL import Image
 
-from idxmap import IdxError, import_dataset, open_dataset
+from idxmap import Dataset, IdxError, import_dataset, open_dataset
 
 IMAGES = pixels(4, 4, 4)
 NAMES = [f"pixel{at}" for at in range(16)]
@@ -32,12 +32,27 @@ def test_signs_are_two_classes():
     import_dataset((IMAGES, [-1, 1, 1, -1]), "out")
     import_dataset((IMAGES[:1], [1]), "out", "test")
     assert (labels(), labels("test")) == ([0, 1, 1, 0], [1])
+    import_dataset((IMAGES[:2], [-1, -1]), "out", "val")
+    assert labels("val") == [0, 0]
+
+
+def test_labels_in_an_idx_file():
+    Dataset(IMAGES, [1, 0, 0, 1], classes=["z", "a"]).save("in")
+    import_dataset((IMAGES, "in/train-labels-idx1-ubyte.gz"), "out")
+    assert (labels(), open_dataset("out").classes) == ([1, 0, 0, 1], ["z", "a"])
+
+
+def test_a_folder_of_tables(tmp_path):
+    put(tmp_path / "in" / "train.csv", b"1,2,3,4\n")
+    with pytest.raises(IdxError, match=r"by its own path.*train\.csv"):
+        import_dataset("in", "out")
 
 
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
         (["cat", "cat", "Cat", "dog"], "letter case"),
+        (["cat", "cat", "cat", "cat."], "letter case or form"),
         (["1", "1", "1", "l"], "stray word"),
         (["cat", "dog", "NaN", "dog"], "missing"),
         (np.ma.array([0, 1, 2, 3], mask=[0, 1, 0, 0]), "masked"),
