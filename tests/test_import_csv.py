@@ -74,6 +74,9 @@ LABELLED = {
     "title": "My digits\n" + text(KAGGLE),
     "padded title": "My digits" + "," * 16 + "\n" + text(FIRST),
     "remarks": text([*row, "fine" if at % 5 else "note"] for at, row in enumerate(KAGGLE)),
+    "remark of two lines": text(
+        [*KAGGLE[0], "note"] if r is KAGGLE[0] else [*r, '"a ""b""\nc"'] for r in KAGGLE
+    ),
     "pixels in one cell": text([r[0], text([r[1:]], " ", "")] for r in FIRST),
     "header again": text([*KAGGLE[:9], KAGGLE[0], *KAGGLE[9:]]),
     "old Mac": text(KAGGLE, end="\r"),
@@ -104,7 +107,7 @@ def test_without_labels(imported, content):
     assert ({*dataset.labels}, dataset.classes) == ({-1}, [])
 
 
-@pytest.mark.parametrize("header", [[], [["label", *NAMES]]])
+@pytest.mark.parametrize("header", [[], [["label", *NAMES]], [range(17)]])
 def test_names_as_labels(imported, header):
     names = ["Ankle boot", '"coat, long"', "é2", "é10"]
     dataset = imported(text([*header, *([names[r[0] % 4], *r[1:]] for r in FIRST)]))
@@ -183,6 +186,7 @@ FAULTS = {
     "total": (text(behind([*"ab" * 14, "a", "Total"], BARE)), "line 30: .*a total"),
     "open quote": (changed(KAGGLE, 5, 0, '"a'), "never closed"),
     "only labels": ("id,label,width\n" + text([at, at % 2, 9] for at in range(5)), "no pixels"),
+    "JSON": ('{"label":1,"pixels":[1,2,3,4]}\n' * 3, "is JSON"),
     "nothing": ("\n", "is empty"),
     "only a header": (text(KAGGLE[:1]), "no rows"),
     "binary": (bytes(range(256)), "not text"),

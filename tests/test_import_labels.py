@@ -93,6 +93,35 @@ def test_a_table_among_the_pictures(tmp_path):
     assert labels() == [1, 1, 0, 1]
 
 
+@pytest.mark.parametrize("name", ["metadata.jsonl", "labels.xlsx", "train.txt"])
+def test_labels_of_other_kinds_among_the_pictures(tmp_path, name):
+    put(tmp_path / "in" / name, b"0.png 1")
+    Image.fromarray(IMAGES[0]).save("in/0.png")
+    with pytest.raises(IdxError, match="may hold their labels"):
+        import_dataset("in", "out")
+    (tmp_path / "in" / name).rename("in/README.txt")
+    import_dataset("in", "out")
+
+
+def test_two_tables_in_different_orders():
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame(IMAGES.reshape(4, -1), columns=NAMES).to_csv("x.csv", index_label="id")
+    answers = pandas.DataFrame({"label": [5, 6, 7, 8]}, index=[3, 2, 1, 0])
+    answers.to_csv("y.csv", index_label="id")
+    with pytest.raises(IdxError, match="'id' in another order"):
+        import_dataset(("x.csv", "y.csv"), "out")
+    answers.sort_index().to_csv("y.csv", index_label="id")
+    import_dataset(("x.csv", "y.csv"), "out")
+    assert labels() == [8, 7, 6, 5]
+
+
+def test_parquet_that_is_partitioned_by_label():
+    frame = pytest.importorskip("pandas").DataFrame(IMAGES.reshape(4, -1), columns=NAMES)
+    frame.assign(label="a").to_parquet("in", partition_cols=["label"])
+    with pytest.raises(IdxError, match="without partition_cols"):
+        import_dataset("in", "out")
+
+
 def test_a_column_of_splits():
     frame = pytest.importorskip("pandas").DataFrame(IMAGES.reshape(4, -1), columns=NAMES)
     frame.assign(label=[0, 1, 2, 1], usage=["Training", "Test"] * 2).to_csv("a.csv")

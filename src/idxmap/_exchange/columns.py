@@ -179,7 +179,7 @@ class Columns:
         full = [at for at in self.others if 2 * table.empty_cells[at] < table.count]
         unnamed = [at for at in full if not INDEX_NAME.fullmatch(table.heading(at))]
         if self._wanted is None and not self._label and unnamed:
-            is_bit = np.isin(self._marks(unnamed), (0, 1)).all(axis=0)
+            is_bit = [np.isin(marks, (0, 1)).all() for marks in self._marks(unnamed).T]
             self._take_one_hot(list(itertools.compress(unnamed, is_bit)))
         if self._wanted is None and not self._label:
             filled = [at for at in self.others if table.empty_cells[at] < table.count]
@@ -253,7 +253,7 @@ class Columns:
                 cause = f"its rows of {count} pixels are no square. Give {shape_example(count)}."
                 raise DatasetError._about(table.name, cause)
             images = images._replace(shape=(table.count, math.isqrt(count), math.isqrt(count)))
-        return Part(split, images, self._labels(), row_splits=row_splits)
+        return Part(split, images, self._labels(), row_splits=row_splits, ids=table.ids())
 
 
 def _largest_families(header: list[str]) -> set[int]:

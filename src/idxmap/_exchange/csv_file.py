@@ -28,7 +28,8 @@ _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _RAW_BYTES = re.compile("[\udc80-\udcff]+")
 _SURE_LETTERS = set("áâäçéëíîóôöúüßÁÂÄÇÉËÍÎÓÔÖÚÜ")  # Alike in Windows' code pages for Latin script.
 _QUOTED = re.compile(r'"[^"]*"')
-_OPEN_CELL = re.compile(r'(^|[,;\t| ])"[^"]*\Z')
+_OPEN_CELL = re.compile(r'(^|[,;\t| ])"([^"]|"")*+\Z')
+_JSON = re.compile(r'\[?\s*\{\s*("\w.*":|$)|\[$')
 _UNPACK_CELL = str.maketrans("[],\n", "    ")
 
 
@@ -53,7 +54,8 @@ def _lines(source: Source, start: bytes) -> Generator[Line]:
         with progress_bar(path, None) as report:
             for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
                 if "\0" in line:
-                    raise FormatError._about(path, "is not text. Save a spreadsheet as CSV UTF-8.")
+                    cause = "is not text. Save it as CSV UTF-8, Parquet or .npz."
+                    raise FormatError._about(path, cause)
                 if not line.isascii():
                     line = _RAW_BYTES.sub(_spelled_out, line.removeprefix("\ufeff"))
                 row += line
@@ -172,10 +174,10 @@ def _numbers_in(cell: str) -> int:
 def _text_columns(header: list[str], rows: list[list[str]], width: int) -> set[int]:
     """Return the columns that may be labels or names, where "08" is not the same as "8"."""
     pixels = named_like_pixels(header)
-    if pixels:
-        return set(range(width)) - set(pixels)
-    columns: set[int] = set()
+    columns = set(range(width)) - set(pixels) if pixels else set()
     ends = {0, 1, width - 2, width - 1}
+    if pixels and any(map(LABEL_NAME.fullmatch, header)):
+        ends = set()
     for row in rows:
         columns.update(at for at, cell in enumerate(row) if as_number(cell) is None)
         columns.update(at for at, cell in enumerate(row) if at in ends and cell.isdecimal())
@@ -188,6 +190,8 @@ def read_csv(job: Job, path: str, start: bytes) -> Table:
         head = list(itertools.islice(lines, _HEAD_LINES))
         if not head:
             raise FormatError._about(path, "is empty: expected a row for each image.")
+        if _JSON.match(head[0].text):
+            raise FormatError._about(path, "is JSON. Save it as CSV or Parquet.")
         separator, header, rows = _read_head(job, path, head)
         usual = statistics.median_low(map(len, rows or [header]))
         # A remark makes a row longer than the others by right, but a number does not.

@@ -23,7 +23,6 @@ from idxmap._io.staging import Stage, staged
 from idxmap._types import StrPath
 
 _CSV_SUFFIXES = tuple(f".csv{suffix}" for suffix in ("", *SUFFIXES))
-_MINUS_ZERO = re.compile(r",-0(?=[,\n])")  # Read as a whole number, it would lose its sign.
 _FLOAT_FORMATS = {"float32": "%.9g", "float64": "%r"}  # Enough digits to give the same value.
 
 
@@ -46,7 +45,7 @@ def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
         for piece in image_pieces(samples, name):
             rows = piece.reshape(len(piece), width)
             text = "".join(line % (next(labels), *row.tolist()) for row in rows)
-            file.write(_MINUS_ZERO.sub(",-0.0", text).encode())
+            file.write(text.encode())
 
 
 def _new_member(archive: zipfile.ZipFile, key: str) -> IO[bytes]:

@@ -1,6 +1,5 @@
 """The order and the names of files and folders, alike on every system."""
 
-import os
 import re
 import unicodedata
 
@@ -17,8 +16,8 @@ def sort_key(name: str) -> bytes:
     One short bytes object for each name keeps a listing of millions small.
     """
     folded = unicodedata.normalize("NFC", name).casefold().encode(errors="replace")
-    return _DIGITS.sub(_by_length, folded) + b"\0" + os.fsencode(name)
+    return _DIGITS.sub(_by_length, folded) + b"\0" + name.encode(errors="surrogatepass")
 
 
 def name_in(key: bytes) -> str:
-    return os.fsdecode(key.partition(b"\0")[2])
+    return key.partition(b"\0")[2].decode(errors="surrogatepass")

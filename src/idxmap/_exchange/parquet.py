@@ -167,6 +167,9 @@ def _by_split(job: Job, paths: list[str]) -> dict[str | None, list[str]]:
     for path in sorted(paths, key=sort_key):
         folder, name = os.path.split(path)
         shard = _SHARD.fullmatch(name)
+        if LABEL_NAME.fullmatch(os.path.basename(folder).rpartition("=")[0]):
+            cause = "has its label only in its folder's name. Write it without partition_cols."
+            raise DatasetError._about(path, cause)
         split = split_in(name)
         if len(paths) > 1 and not split:
             split = shard[1] if shard else split_in(os.path.basename(folder))

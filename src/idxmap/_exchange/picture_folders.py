@@ -15,7 +15,11 @@ from idxmap._exchange.records import Job, listed, split_in
 
 _BY_SYSTEMS = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _WRAPPER = re.compile(r"images?|imgs?|data|test|unknown|unlabell?ed", re.IGNORECASE)
-_TABLE = re.compile(r".*\.(csv|tsv|parquet)(\.gz)?|.*labels?\.(txt|npy)", re.IGNORECASE)
+_TABLE = re.compile(
+    r".*\.(csv|tsv|parquet|jsonl|xlsx?|ods|np[yz]|mat)(\.gz)?"
+    r"|.*(label|class|annot|train|test|val)[^/\\.]*\.(txt|json)",
+    re.IGNORECASE,
+)
 
 
 class Group(NamedTuple):
@@ -93,7 +97,7 @@ class Finder:
         for path in sorted(filter(_TABLE.fullmatch, self._strangers)):
             option = with_labels(top, path)
             cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
-            raise DatasetError._about(path, f"{cause}. If not, move it away.")
+            raise DatasetError._about(path, f"{cause}, as CSV if need be. If not, move it away.")
 
     def splits(self, top: str, only_classes: bool) -> dict[str | None, list[Group]]:
         """Return the groups of each split. A folder without splits gives the one key None."""
@@ -117,7 +121,7 @@ class Finder:
                     cause = f"{group.name!r} looks like a split, but not all beside it does."
                     raise DatasetError._about(top, f"{cause} Import each split's folder by itself.")
         if not self._job.has_second_file:
-            if all(len(own) == 1 for own in found.values()):
+            if not only_classes and all(len(own) == 1 for own in found.values()):
                 self._refuse_table_of_labels(top)
             for own in found.values():
                 self._require_classes(own)

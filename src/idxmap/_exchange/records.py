@@ -69,6 +69,8 @@ class Part:
     """The path of each picture."""
     row_splits: Array | None = None
     """The split of each image, if a column gives it."""
+    ids: dict[str, Array] = field(default_factory=dict)
+    """The columns that name the rows, by their headings."""
 
 
 @dataclass

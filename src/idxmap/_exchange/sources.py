@@ -174,6 +174,14 @@ def _join_by_name(job: Job, parts: list[Part], table: Table) -> None:
         job.leave_out("rows that name no picture", [str(table.count - len(rows_of))])
 
 
+def _require_same_order(part: Part, table: Table) -> None:
+    for heading, ids in table.ids().items():
+        own = part.ids.get(heading, ids)
+        if set(own) == set(ids) and own.tolist() != ids.tolist():
+            cause = f"has its {heading!r} in another order than the images. Sort both by it."
+            raise DatasetError._about(table.name, cause)
+
+
 def add_labels(job: Job, parts: list[Part], source: object) -> None:
     """Match a table with pictures by their file names, and anything else by position."""
     name = source if isinstance(source, str) else "labels"
@@ -194,6 +202,7 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
         cause = "cannot be matched with several splits. Import each split with its own labels."
         raise DatasetError._about(name, cause)
     if isinstance(table, Table):
+        _require_same_order(parts[0], table)
         labels, splits = Columns(job, table, job.options.label_column).only_labels()
     else:
         labels = array_labels(table)

@@ -121,6 +121,10 @@ class Table:
         self._refuse(self._first_words, [column])
         return self.numbers([column])[:, 0]
 
+    def ids(self) -> dict[str, Array]:
+        named = [at for at in self._texts if INDEX_NAME.fullmatch(self.heading(at))]
+        return {self.heading(at): self.cells(at) for at in named}
+
     def numbers(self, columns: list[int]) -> Array:
         """Return a few columns, with 0 for each cell that is no number."""
         copies = [piece.copy() for piece in self._pieces(columns)]  # A view holds its whole block.
