@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,8 @@ def test_python_examples(page):
 def test_command_line_examples():
     (block,) = blocks(ROOT / "docs" / "cli.md", "sh")
     for line in block.splitlines():
+        if line.startswith("idxmap import") and ".csv" in line and not find_spec("pyarrow"):
+            continue
         assert run_command(*shlex.split(line)[1:]) == 0, line
 
 

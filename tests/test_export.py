@@ -63,6 +63,8 @@ def test_force_removes_nothing_that_is_not_an_export(tmp_path):
 
 
 def imported(source, split="train"):
+    if ".csv" in source.name:
+        pytest.importorskip("pyarrow")
     import_dataset(source, source.parent / "back", force=True)
     return open_dataset(source.parent / "back", split)
 

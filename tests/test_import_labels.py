@@ -74,7 +74,7 @@ def test_only_a_given_split_is_written_and_the_summary_says_so(capsys):
 
 
 def test_an_array_with_a_label_column():
-    rows = np.c_[IMAGES.reshape(4, -1), [3, 1, 1, 0]]
+    rows = np.c_[IMAGES.reshape(4, -1), [3, 1, 1, 0]].astype(np.int64)
     with pytest.raises(IdxError, match="label_column='last'"):
         import_dataset((rows, None), "out")
     import_dataset((rows, None), "out", label_column="last")
