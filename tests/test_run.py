@@ -11,6 +11,7 @@ import textwrap
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import pixels, put, run_command
 
@@ -298,6 +299,26 @@ def test_datasets_from_before_and_after_the_patch_pickle_as_what_they_are(adapte
     opened = pickle.loads(stored)
     assert [type(dataset) for dataset in opened] == [datasets.FashionMNIST, adapter.FashionMNIST]
     assert opened[0][5] == opened[1][5] == earlier[5]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: x / 255, lambda x: x > 127, lambda x: x[..., None].repeat(1, 1, 1, 3)],
+    ids=["floats", "booleans", "RGB"],
+)
+def test_other_data_keeps_its_values_unless_the_program_is_unedited(adapter, change):
+    from torchvision import datasets
+
+    def first_image(cls):
+        dataset = cls("root")
+        dataset.data = change(dataset.data)
+        return dataset.data[0].tolist(), np.asarray(dataset[0][0]).tolist()
+
+    stored, served = first_image(adapter.MNIST)
+    assert served == stored
+    theirs = first_image(datasets.MNIST)
+    adapter.patch()
+    assert first_image(datasets.MNIST) == theirs
 
 
 def test_a_patched_class_reads_the_old_processed_folder_first(adapter):

@@ -9,7 +9,7 @@ from PIL import Image
 
 from idxmap._cached_property import cached_property
 from idxmap._known_file import RewriteWatch
-from idxmap._torch.base import Base
+from idxmap._torch.base import Base, is_patched
 from idxmap._torch.handover import Batch, GetItems, Sample
 from idxmap._torch.plan import Plan, Planner
 from idxmap._torch.usage import Usage, usage_of
@@ -27,8 +27,10 @@ def _as_int(index: Any) -> Any:
     return index
 
 
-def _as_grey(pixels: Array) -> Image.Image:
-    """Read the bytes as grey levels whatever their type, as torchvision does."""
+def _as_picture(pixels: Array) -> Image.Image:
+    if not is_patched():
+        return Image.fromarray(pixels)
+    # An unedited program gets what torchvision gives: bytes of any type are read as grey levels.
     width = pixels.shape[1] if pixels.ndim > 1 else 1
     return Image.frombuffer("L", (width, len(pixels)), pixels.tobytes(), "raw", "L", 0, 1)
 
@@ -74,7 +76,7 @@ class Serving(Base):
         else:
             if head:
                 plan = _ODD_INDEX
-            image = _as_grey(data[index].numpy())
+            image = _as_picture(data[index].numpy())
             target = self._target_of_sample(index)
             if transform is not None:
                 image = transform(image)
