@@ -59,17 +59,17 @@ def _plain(cells: list[str], decimal: str) -> list[str]:
     return [text.translate(_SWAP_MARKS) if _NUMERAL.fullmatch(text) else text for text in texts]
 
 
-def _read(text: str, separator: str, types: list[Any], decimal: str = ".") -> list[Any]:
+def _read(text: str, separator: str, width: int, as_text: Collection[int], decimal: str) -> Any:
     content = text.encode()
-    names = list(map(str, range(len(types))))
-    schema = pa.schema(zip(names, types, strict=True))
+    names = list(map(str, range(width)))
+    types = dict.fromkeys(names, pa.float64()) | dict.fromkeys(map(str, as_text), pa.string())
     table = csv.read_csv(
         pa.py_buffer(content),
         csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
         csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-        csv.ConvertOptions(column_types=schema, null_values=[], decimal_point=decimal),
+        csv.ConvertOptions(column_types=types, null_values=[], decimal_point=decimal),
     )
-    return list(table.combine_chunks().to_batches()[0].columns)
+    return table.combine_chunks().to_batches()[0]
 
 
 def _by_columns(
@@ -78,18 +78,15 @@ def _by_columns(
     """The fast way, for rows of one width that have numbers wherever they should."""
     text = "\n".join([*(_without_padding(line.text, separator) for line in lines), ""])
     decimal = _decimal_mark(text, separator)
-    types = [pa.string() if at in as_text else pa.float64() for at in range(width)]
-    columns = _read(text, separator, types, decimal)
-    numbers = np.zeros((len(lines), width), order="F")
-    texts = {}
-    for at, column in enumerate(columns):
-        if len(column) != len(lines):
-            raise pa.ArrowInvalid
-        if at in as_text:
-            texts[at] = _plain(column.to_pylist(), decimal)
-        else:
-            numbers[:, at] = np.from_dlpack(column)
-    return numbers, texts
+    batch = _read(text, separator, width, as_text, decimal)
+    if len(batch) != len(lines):
+        raise pa.ArrowInvalid
+    texts = {at: _plain(batch[at].to_pylist(), decimal) for at in as_text}
+    # pa.array would import pandas.
+    buffers = [None, pa.py_buffer(np.zeros(len(batch)))]
+    batch = batch.append_column("zeros", pa.Array.from_buffers(pa.float64(), len(batch), buffers))
+    numbers = batch.select([width if at in texts else at for at in range(width)])
+    return numbers.to_tensor().to_numpy(), texts
 
 
 def split_rows(path: str, lines: list[Line], separator: str) -> tuple[list[str], list[Array]]:
@@ -101,8 +98,7 @@ def split_rows(path: str, lines: list[Line], separator: str) -> tuple[list[str],
     text = (separator + _ROW_END + separator).join([*rows, ""])
     swap = str.maketrans(separator + "\n", "\n" + separator)
     try:
-        (column,) = _read(text.translate(swap), separator, [pa.string()])
-        cells = column.dictionary_encode()
+        cells = _read(text.translate(swap), separator, 1, [0], ".")[0].dictionary_encode()
         spellings = [cell.translate(swap) for cell in cells.dictionary.to_pylist()]
         codes = np.from_dlpack(cells.indices)
         ends = np.flatnonzero(codes == spellings.index(_ROW_END))

@@ -207,7 +207,8 @@ def run_import(
     with staged(folder, force) as stage, ExitStack() as cleanup:
         if options.split is not None:
             SplitFiles(stage, options.split)  # It may refuse, so ask before the long read.
-        spool = cleanup.enter_context(tempfile.TemporaryFile(dir=stage.new))
+        # NumPy copies arrays piece by piece if the file has a buffer.
+        spool = cleanup.enter_context(tempfile.TemporaryFile(buffering=0, dir=stage.new))
         job = Job(options, spool, cleanup, has_second_file=labels is not None)
         return _import(job, stage, _expanded(images), _expanded(labels))
 
