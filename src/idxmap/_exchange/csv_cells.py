@@ -16,7 +16,7 @@ with require_extra("tables"):
     from pyarrow import csv
 
 _MAX_BY_COLUMNS = 2048  # In wider blocks, pyarrow spends more on the columns than on the cells.
-_ROW_END = "\0"  # No text has it.
+_ROW_END = "\x1e"  # ASCII's record separator. Some builds of pyarrow misread a NUL.
 _NUMERAL = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _QUOTED_AFTER_SPACES = re.compile(r'(?<! ) *("[^"]*")')
 _SWAP_MARKS = str.maketrans(",.", ".,")
