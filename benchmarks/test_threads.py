@@ -9,6 +9,7 @@ import pytest
 import idxmap
 from idxmap.augment import Affine, Crop, Elastic, Flip, Resize
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*but is opened as mnist")  # As any corpus is.
 SIZE = 256
 AFFINE = 15, (0.1, 0.1), (0.9, 1.1)
 

@@ -25,6 +25,10 @@ cdef enum:
     TRIES_BEFORE_SLEEPING = 20_000
 
 
+cdef struct Span:
+    Py_ssize_t start, stop
+
+
 cdef struct Pile:
     # On a busy machine a helper may begin after the job has ended. Nobody waits for it, so the pile
     # is freed by the last thread that leaves it.
@@ -33,7 +37,8 @@ cdef struct Pile:
     Py_ssize_t count, piece
     PyThread_type_lock unfinished  # Held until all items are done.
     PyThread_type_lock lock  # For what follows.
-    Py_ssize_t taken, done, arrived, holders
+    Py_ssize_t done, arrived, holders
+    Span[MOST_THREADS] shares  # What is left of each thread's items.
 
 
 def _usable_cores():
@@ -67,21 +72,42 @@ cdef void wait_for(PyThread_type_lock lock) noexcept nogil:
     PyThread_acquire_lock(lock, WAIT_LOCK)
 
 
+cdef Span take_piece(Pile *pile, Py_ssize_t thread) noexcept nogil:
+    """Take from the front of the thread's own share, and then from the back of another's.
+
+    A thread that keeps to one stretch finds its rows prefetched, and its output in its own cache.
+    """
+    cdef Span *share = &pile.shares[thread]
+    cdef Span piece
+    cdef Py_ssize_t other
+    if share.start < share.stop:
+        piece = Span(share.start, min(share.start + pile.piece, share.stop))
+        share.start = piece.stop
+        return piece
+    for other in range(MOST_THREADS):
+        share = &pile.shares[other]
+        if share.start < share.stop:
+            piece = Span(max(share.stop - pile.piece, share.start), share.stop)
+            share.stop = piece.start
+            return piece
+    return Span(0, 0)
+
+
 cdef void work_through(Pile *pile) noexcept nogil:
-    cdef Py_ssize_t thread, start, stop
+    cdef Py_ssize_t thread
+    cdef Span piece
     wait_for(pile.lock)
     thread = pile.arrived
     pile.arrived += 1
-    while pile.taken < pile.count:
-        start = pile.taken
-        stop = min(start + pile.piece, pile.count)
-        pile.taken = stop
+    piece = take_piece(pile, thread)
+    while piece.start < piece.stop:
         PyThread_release_lock(pile.lock)
-        pile.work(pile.context, start, stop, thread)
+        pile.work(pile.context, piece.start, piece.stop, thread)
         wait_for(pile.lock)
-        pile.done += stop - start
+        pile.done += piece.stop - piece.start
         if pile.done == pile.count:
             PyThread_release_lock(pile.unfinished)
+        piece = take_piece(pile, thread)
     PyThread_release_lock(pile.lock)
 
 
@@ -111,7 +137,7 @@ cdef void help_out(void *pile) noexcept nogil:
 cdef int run_on_threads(Work work, void *context, Py_ssize_t count, Py_ssize_t threads) except -1:
     """Do `count` items without the GIL, on this thread and on as many more as can be started."""
     cdef Pile *pile
-    cdef Py_ssize_t _
+    cdef Py_ssize_t thread, _
     if threads == 1:
         with nogil:
             work(context, 0, count, 0)
@@ -130,6 +156,8 @@ cdef int run_on_threads(Work work, void *context, Py_ssize_t count, Py_ssize_t t
     pile.count = count
     pile.piece = max(count // (threads * PIECES_FOR_A_THREAD), 1)
     pile.holders = threads
+    for thread in range(threads):
+        pile.shares[thread] = Span(count * thread // threads, count * (thread + 1) // threads)
     PyThread_acquire_lock(pile.unfinished, WAIT_LOCK)
     for _ in range(threads - 1):
         if <long>PyThread_start_new_thread(help_out, pile) == -1:
