@@ -11,6 +11,7 @@ from typing import IO, NamedTuple, TypeAlias
 import numpy as np
 
 from idxmap._errors import CorruptError, DatasetError, LimitError, printable, require_extra
+from idxmap._exchange.small_png import decode_small_png
 from idxmap._format.diagnose import foreign_format
 from idxmap._types import Array
 
@@ -125,6 +126,9 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
     else:
         source.seek(0)
         content = source.read()
+    image = decode_small_png(content)
+    if image is not None:
+        return _Decoded(image, white_is_zero=False, lost_low_bytes=False)
     file = io.BytesIO(content)
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's are about size and EXIF.
