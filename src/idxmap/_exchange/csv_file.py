@@ -21,6 +21,7 @@ from idxmap._io.progress import progress_bar
 from idxmap._io.source import Source
 
 _MAX_LINE = 1 << 24
+_READ_BYTES = 1 << 18
 _BLOCK_CHARS = 1 << 22
 _THREADS = 3  # Each holds a block, at ten times the size of its text.
 _HEAD_LINES = 20
@@ -50,7 +51,9 @@ def _lines(source: Source, start: bytes) -> Generator[Line]:
     errors = "surrogateescape" if encoding == "utf_8" else "replace"
     row = ""
     in_quotes = False
-    with io.TextIOWrapper(io.BufferedReader(inside, 1 << 20), encoding, errors) as text:
+    with io.TextIOWrapper(io.BufferedReader(inside), encoding, errors) as text:
+        # By default it reads 8 kB at a time, and each read hands the GIL to a parsing thread.
+        text._CHUNK_SIZE = _READ_BYTES  # type: ignore[attr-defined]
         with progress_bar(path, None) as report:
             for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
                 if "\0" in line:
