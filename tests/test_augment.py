@@ -276,3 +276,10 @@ def test_a_notebook_shows_the_next_batch_and_leaves_it_the_next():
     assert shown == pictures(Dataset(*next(iter(dataset.batches(6, dtype="u1", **options)))))
     assert next(iter(batches))[1].tolist() == [int(label) for _, label in shown]
     assert pictures(dataset[:0].batches()) == pictures(dataset.batches(start=1)) == []
+
+
+def test_flipping_every_width():
+    for width in range(1, 70):
+        images = pixels(3, 5, width)
+        flipped, _ = next(iter(Dataset(images).batches(3, augment=[Flip(1)], dtype="native")))
+        assert np.array_equal(flipped, images[:, :, ::-1])

@@ -29,6 +29,11 @@ cdef inline void reverse_eight(uint8_t *target, const uint8_t *source) noexcept 
     memcpy(target, &word, 8)
 
 
+cdef inline void reverse_sixteen(uint8_t *target, const uint8_t *source) noexcept nogil:
+    reverse_eight(target, source + 8)
+    reverse_eight(target + 8, source)
+
+
 cdef inline void copy_spaced(
     uint8_t *target,
     Py_ssize_t target_step,
@@ -95,6 +100,11 @@ cdef void mirror(
         if vertical:
             for row in range(height):
                 copy_row(target + row * size, source + (height - 1 - row) * size, size)
+        elif item == 1 and 16 < width <= 32:  # As in MNIST. The pieces may overlap.
+            for row in range(height):
+                at = row * size
+                reverse_sixteen(target + at, source + at + size - 16)
+                reverse_sixteen(target + at + size - 16, source + at)
         elif item == 1 and width >= 8:
             # Column by column, so that the inner loop is the long one. The last may overlap.
             for at in range((width + 7) // 8):
