@@ -91,7 +91,7 @@ def _seconds(run, calls=1):
     start = time.perf_counter()
     for _ in range(calls - 1):
         run()
-    _kept = run()  # pytest-benchmark does not time the freeing of a peer's result either.
+    _kept = run()  # Freeing the result is not timed, for either side.
     return (time.perf_counter() - start) / calls
 
 
@@ -127,13 +127,19 @@ def race(benchmark, corpus, pytestconfig):
         rounds = max(3, min(most, int(seconds / (once + our_once))))
         ours = []
         run = prepare()
+        kept = None
+
+        def peer():
+            nonlocal kept
+            kept = run()
 
         def between_rounds():
-            nonlocal run
+            nonlocal run, kept
+            kept = None  # If it lived on, only the peer would get memory that is still in a cache.
             ours.append(_seconds(prepare_ours(), our_calls))
             run = prepare()
 
-        benchmark.pedantic(lambda: run(), teardown=between_rounds, rounds=rounds, iterations=calls)
+        benchmark.pedantic(peer, teardown=between_rounds, rounds=rounds, iterations=calls)
         result = report.compare(benchmark.stats.stats.data, ours[:rounds])  # It may run one more.
         benchmark.extra_info.update(idxmap_seconds=result.our_seconds, idxmap_speed=result.speed)
         if record:
