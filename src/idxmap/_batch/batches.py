@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from idxmap._batch.arguments import at_least
 from idxmap._batch.assembler import Assembler, images_to_draw
 from idxmap._batch.samplers import WINDOW_ROWS, Blocks, InOrder, Sampler
@@ -71,6 +73,9 @@ class Batches:
         self._start = at_least("start", start, 0)
         self._set_shard(shard)
         self.set_epoch(epoch)
+        # Until it has freed a block this large, glibc hands the batches' memory back to the system
+        # after each epoch. Faulting it in again adds a tenth to an epoch of MNIST.
+        np.empty(3 << 20, np.uint8)
 
     def _set_shard(self, shard: Shard) -> None:
         if shard.world_size > 1 and not self._has_seed and not isinstance(self._sampler, InOrder):
