@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,9 +24,15 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
 
 @pytest.fixture(autouse=True)
-def _own_folders(tmp_path, monkeypatch):
-    (tmp_path / "temporary").mkdir()
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+def _own_temporary_folder(monkeypatch):
+    # Not under tmp_path: workers make sockets there, whose paths have about 100 bytes at most.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in "MNIST", "FashionMNIST", "Indexed":  # A subclass has a folder of its own.
         for split, count in ("train", 48), ("t10k", 20):
@@ -85,7 +92,7 @@ def test_a_program_sees_what_it_sees_under_python(program):
     status, output, errors = outcome(*RUN, *words)
     assert (status, output, errors) == outcome(*PYTHON, *words)
     assert "typed" in output and errors.endswith("the program's own\nfirst\nlast\n")
-    assert os.listdir("temporary") == []
+    assert os.listdir(os.environ["TMPDIR"]) == []
 
 
 @pytest.mark.parametrize(
@@ -206,7 +213,7 @@ def test_training_gives_the_same_weights_and_a_pickle_that_needs_no_idxmap():
     assert served["MNIST train"] == [3 * 48, 0, 0]  # Two thirds of them in workers.
     assert sum(served["MNIST test"]) == 20
     assert sum(served["Indexed train"]) == 48
-    assert not list(Path("temporary").glob("idxmap*"))
+    assert not list(Path(os.environ["TMPDIR"]).glob("idxmap*"))
 
 
 PROCESSES = """
