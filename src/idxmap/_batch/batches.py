@@ -14,7 +14,7 @@ from idxmap._batch.assembler import Assembler, images_to_draw
 from idxmap._batch.samplers import WINDOW_ROWS, Blocks, InOrder, Sampler
 from idxmap._batch.seeds import NO_DRAWS, Draws, choose_seed
 from idxmap._batch.shard import Shard
-from idxmap._batch.views import Views, assembler_for
+from idxmap._batch.views import Views, make_assembler
 from idxmap._types import Array
 
 _GALLERY_IMAGES = 32
@@ -91,7 +91,7 @@ class Batches:
     def _put_channels_first(self) -> None:
         """Give the axes that PyTorch expects."""
         spec = replace(self._assembler.spec, channels_first=True)
-        self._assembler = assembler_for(self._assembler.dataset, spec)
+        self._assembler = make_assembler(self._assembler.dataset, spec)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""

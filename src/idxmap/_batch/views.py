@@ -39,7 +39,7 @@ class Views:
         return " and ".join(assembler.describe(batch_size) for assembler in self._assemblers)
 
 
-def assembler_for(dataset: Batchable, spec: BatchSpec) -> Assembler | Views:
+def make_assembler(dataset: Batchable, spec: BatchSpec) -> Assembler | Views:
     if spec.views:
         return Views(dataset, spec)
     return Assembler(dataset, spec)

@@ -16,7 +16,7 @@ from idxmap._batch.seeds import choose_seed
 from idxmap._batch.shard import Shard
 from idxmap._batch.spec import BatchSpec
 from idxmap._batch.steps import Step, as_steps, as_views
-from idxmap._batch.views import Views, assembler_for
+from idxmap._batch.views import Views, make_assembler
 from idxmap._dataset.join import join
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.scaling import divides_by_255
@@ -305,7 +305,7 @@ class Dataset:
     def _assembler(self, spec: BatchSpec, normalize: bool | None) -> Assembler | Views:
         self._samples.check_files()
         scale = divides_by_255(self._samples, spec, normalize)
-        return assembler_for(self._samples, replace(spec, scale=scale))
+        return make_assembler(self._samples, replace(spec, scale=scale))
 
     def arrays(
         self,
@@ -546,11 +546,13 @@ class Dataset:
         return first_samples_as_html(self._samples)
 
 
-def check_is_dataset(dataset: object) -> None:
+def check_is_dataset(
+    dataset: object, alternative: str = "idxmap.Dataset(images, labels) for arrays"
+) -> None:
     if not isinstance(dataset, Dataset):
         raise TypeError(
             f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
-            "idxmap.open_dataset, or idxmap.Dataset(images, labels) for arrays."
+            f"idxmap.open_dataset, or {alternative}."
         )
 
 

@@ -150,7 +150,7 @@ def joint_classes(name: str, parts: list[Numbered]) -> Classes:
     """Return one list of classes for all parts of a source."""
     lists = {part.classes for part in parts if part.classes and part.classes.number}
     bare = [part.values for part in parts if part.classes is None]
-    if bare and np.concatenate(bare).max(initial=-1) >= 0:
+    if any(values.max(initial=-1) >= 0 for values in bare):
         lists.add(_bare_classes(np.concatenate(bare)))
     if len(lists) == 1:
         return lists.pop()

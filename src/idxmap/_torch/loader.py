@@ -9,7 +9,7 @@ from torch import distributed
 from torch.utils.data import DataLoader
 
 from idxmap._batch.batches import Batches
-from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._torch.handover import draws_from_torch
 from idxmap._types import Array
 
@@ -67,11 +67,7 @@ class Loader:
     batch_sampler = None  # Lightning reads this of whatever has a sampler.
 
     def __init__(self, dataset: Dataset, batch_size: int = 64, **batch_options: Any) -> None:
-        if not isinstance(dataset, Dataset):
-            raise TypeError(
-                f"expected an idxmap.Dataset, not {type(dataset).__name__}. Use "
-                "idxmap.open_dataset, or a DataLoader for a dataset with transforms."
-            )
+        check_is_dataset(dataset, "a DataLoader for a dataset with transforms")
         foreign = sorted(batch_options.keys() & _OF_DATA_LOADER)
         if foreign:
             raise TypeError(f"a Loader has no {', '.join(foreign)}. For that, use {_REMEDY}.")
