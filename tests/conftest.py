@@ -18,6 +18,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+os.environ.setdefault("KERAS_BACKEND", "torch")  # Its own default needs TensorFlow.
 
 
 def pytest_ignore_collect(config):

@@ -14,6 +14,7 @@ import pickle
 import pkgutil
 import re
 import runpy
+import shutil
 import struct
 import zipfile
 from functools import cached_property
@@ -34,7 +35,7 @@ def listing(name):
 
 
 def resolve(name):
-    for extra in "torch", "dask":
+    for extra in "torch", "keras", "dask":
         if extra in name.split(".")[:2]:
             pytest.importorskip(extra)
     return pkgutil.resolve_name(f"builtins.{name}" if hasattr(builtins, name) else name)
@@ -171,7 +172,10 @@ def test_commands_and_flags(parser, line):
 
 @pytest.fixture(scope="module")
 def numbered(tmp_path_factory):
-    """A root with a "mnist" whose pixels are the row numbers, and whose classes are uneven."""
+    """A root with a "mnist" whose pixels are the row numbers, and whose classes are uneven.
+
+    Its "FashionMNIST" has a few images that show what a step has drawn.
+    """
     root = tmp_path_factory.mktemp("numbered")
     # Enough that nine tenths of them still fill more than one window of a block shuffle.
     for prefix, count in ("train", 80_021), ("t10k", 50):
@@ -181,6 +185,9 @@ def numbered(tmp_path_factory):
             root / "mnist" / f"{prefix}-labels-idx1-ubyte",
             ((rows % 23) ** 2 % 23 % 10).astype("u1"),
         )
+    images = (np.arange(20 * 12 * 12) ** 2 % 251).astype("u1").reshape(20, 12, 12)
+    put(root / "FashionMNIST/raw/train-images-idx3-ubyte", images)
+    put(root / "FashionMNIST/raw/train-labels-idx1-ubyte", np.arange(20, dtype="u1") % 10)
     return root
 
 
@@ -201,9 +208,33 @@ def loader(view, *arguments, **options):
     return two_passes(made(view, *arguments, dtype="native", normalize=False, **options))
 
 
+def drawn_by_torch(dataset):
+    """Two shuffled passes, and then the next draw. Rounding hides the last bit of a division."""
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(5)
+    batches = torch.utils.data.DataLoader(dataset, 7, True)
+    found = []
+    for x, y in [*batches, *batches]:
+        found.append(((np.asarray(x) * 255).round(), y))
+    return [*found, [torch.randint(2**30, ())]]
+
+
+def augmented(root, **options):
+    view = idxmap.open_dataset(root / "FashionMNIST")
+    return drawn_by_torch(resolve("idxmap.torch.TorchDataset")(view, **options))
+
+
+def fused(root, *steps):
+    """Each step is spelled as in `torchvision.transforms`."""
+    transforms = pytest.importorskip("torchvision.transforms")
+    transform = transforms.Compose([eval(step, vars(transforms).copy()) for step in steps])
+    return drawn_by_torch(resolve("idxmap.torch.FashionMNIST")(root, True, transform, fuse=True))
+
+
 def seeded_digest(expression, root):
     """A hash of the rows and labels in each part or batch that an expression gives."""
     names = {"parts": parts, "epochs": epochs, "loader": loader, "load_splits": idxmap.load_splits}
+    names |= {"augmented": augmented, "fused": fused, "A": idxmap.augment}
     names |= {"root": root, "folder": root / "mnist", "ds": idxmap.open_dataset(root / "mnist")}
     names["repeated"] = np.arange(70_000, dtype="i8") ** 2 % 50_021
     found = [[np.asarray(array).tolist() for array in pair] for pair in eval(expression, names)]
@@ -323,3 +354,29 @@ def test_a_saved_stand_in_refuses_other_images(torch, tmp_path):
     put(tmp_path / file, ~images)
     with pytest.raises(idxmap.ChangedError, match="has changed since"):
         torch.load(io.BytesIO(saved), weights_only=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [("made-before-patch", "torchvision.datasets"), ("made-after-patch", "idxmap.torch")],
+)
+def test_a_dataset_that_was_saved_after_patch_opens(torch, name, module):
+    """Both are KMNIST("datasets", transform=ToTensor()) of 0.2.0, over the files of "MNIST"."""
+    pytest.importorskip("torchvision")
+    opened = torch.load(STORED / f"KMNIST-{name}.pt", weights_only=False)
+    assert type(opened) is resolve(f"{module}.KMNIST")
+    images, labels = stand_in_files("MNIST").values()
+    ((x, y),) = torch.utils.data.DataLoader(opened, 5)
+    assert_same(x.numpy(), images[:, None] / np.float32(255))
+    assert y.tolist() == labels.tolist()
+
+
+def test_pictures_that_0_2_0_exported_import_whole_and_can_be_replaced(tmp_path):
+    pytest.importorskip("PIL")
+    export = shutil.copytree(STORED / "exports-v1" / "with-split", tmp_path / "export")
+    idxmap.import_dataset(export, tmp_path / "out")
+    opened = idxmap.open_dataset(tmp_path / "out", "test")
+    assert_same(opened.images, np.arange(24, dtype="u1").reshape(4, 2, 3))
+    assert (opened.labels.tolist(), opened.classes) == ([2, 0, -1, 2], ["z/y", "unused", "b"])
+    idxmap.export_dataset(opened[:1], export, force=True)
+    assert len(list(export.rglob("*.png"))) == 1
