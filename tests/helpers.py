@@ -204,3 +204,14 @@ def file_size_limit(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@contextlib.contextmanager
+def patched():
+    import idxmap.torch
+
+    idxmap.torch.patch()
+    try:
+        yield
+    finally:
+        idxmap.torch.unpatch()

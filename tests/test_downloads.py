@@ -5,7 +5,10 @@ import errno
 import gzip
 import hashlib
 import os
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -183,6 +186,27 @@ def test_a_failure_of_tls(fetch, refusal, mirror, second):
     address = second.url("good").replace("http:", "https:")
     assert "SSL" in refusal(url=address)
     fetch(url=f"{address} {mirror.url('good')}")
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_certificate_of_ones_own(fetch, refusal, second, tmp_path_factory, monkeypatch):
+    both = tmp_path_factory.mktemp("certificate") / "both.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own"
+    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "-"]
+    both.write_bytes(subprocess.check_output([*request.split(), *options]))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(both)
+
+    class WithTls(Handler):
+        def setup(self):
+            self.request = context.wrap_socket(self.request, server_side=True)
+            super().setup()
+
+    second.RequestHandlerClass = WithTls
+    address = second.url("good").replace("http:", "https:")
+    assert "REQUESTS_CA_BUNDLE" in refusal(url=address)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(both))
+    fetch(url=address)
 
 
 def test_a_full_disk_is_not_blamed_on_the_mirror(fetch, mirror, monkeypatch):

@@ -1,4 +1,4 @@
-"""Stand-ins in a DataLoader against torchvision's own classes in the same one."""
+"""Stand-ins and patched classes in a DataLoader, against torchvision's own in the same one."""
 
 import contextlib
 import copy
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pytest
-from helpers import pixels, posix_only, put, run_python
+from helpers import patched, pixels, posix_only, put, run_python
 
 import idxmap
 
@@ -56,14 +56,18 @@ def described(value):
 
 
 def assert_no_difference(program):
-    """`program(module)` gives batches, from torchvision's datasets or from ours."""
-    results = []
-    for module in adapter, vision.datasets:
+    """`program(module)` gives batches: from torchvision's datasets, patched or not, or ours."""
+
+    def result(module):
         for seed in torch.manual_seed, np.random.seed, random.seed:
             seed(0)
         made = list(program(module))
-        results.append(described([made, torch.get_rng_state(), np.random.rand(), random.random()]))
-    assert results[0] == results[1]
+        return described([made, torch.get_rng_state(), np.random.rand(), random.random()])
+
+    expected = result(vision.datasets)
+    assert result(adapter) == expected
+    with patched():
+        assert result(vision.datasets) == expected
 
 
 @pytest.fixture
@@ -579,6 +583,24 @@ def test_subclasses_of_the_dataset(root):
                 self.data, self.targets = torch.from_numpy(pixels(5, 3, 3)), torch.arange(9)
 
         yield from data.DataLoader(Own(), 2, sampler=[0, 1, -1, -2])
+
+    assert_no_difference(program)
+
+
+@pytest.mark.parametrize("name", ["transform", "target_transform", "targets"])
+def test_a_property_that_draws_each_time_it_is_read(root, name):
+    def program(module):
+        def read(self):
+            torch.rand(1)
+            return vars(self)[name]
+
+        def write(self, value):
+            vars(self)[name] = value
+
+        cls = type("MNIST", (module.MNIST,), {name: property(read, write)})
+        dataset = cls(root, True, v1.Compose([CROP, usual()]), float)
+        torch.manual_seed(0)
+        return data.DataLoader(dataset, 8)
 
     assert_no_difference(program)
 

@@ -1,4 +1,4 @@
-"""`idxmap run` against `python` on the same programs, and `patch`."""
+"""`idxmap run` against `python` on the same programs."""
 
 import json
 import os
@@ -12,13 +12,12 @@ import textwrap
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import pytest
-from helpers import pixels, put, run_command
+from helpers import linux_only, pixels, put, run_command, wait_for
 
 PYTHON = [sys.executable]
 RUN = [sys.executable, "-m", "idxmap", "run"]
-NAMES = "MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST"
+NOTHING = "idxmap: no samples were served: none were taken from a dataset that idxmap knows\n"
 needs_torchvision = pytest.mark.skipif(not find_spec("torchvision"), reason="needs torchvision")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
@@ -90,8 +89,8 @@ def test_a_program_sees_what_it_sees_under_python(program):
     write("tool/curious.py", CURIOUS)
     words = [*program.split(), "--help", "--", "--version", "-m", "two words", "", "-h"]
     status, output, errors = outcome(*RUN, *words)
-    assert (status, output, errors) == outcome(*PYTHON, *words)
-    assert "typed" in output and errors.endswith("the program's own\nfirst\nlast\n")
+    assert (status, output, errors.removesuffix(NOTHING)) == outcome(*PYTHON, *words)
+    assert "typed" in output and errors.endswith(f"the program's own\nfirst\nlast\n{NOTHING}")
     assert os.listdir(os.environ["TMPDIR"]) == []
 
 
@@ -99,8 +98,9 @@ def test_a_program_sees_what_it_sees_under_python(program):
     ("words", "expected"), [(["-c", "raise SystemExit(7)"], 7), (["missing.py"], 2)]
 )
 def test_the_exit_status_is_the_program_s(words, expected):
-    assert outcome(*RUN, *words) == outcome(*PYTHON, *words)
-    assert outcome(*RUN, *words)[0] == expected
+    status, output, errors = outcome(*RUN, *words)
+    assert (status, output, errors.removesuffix(NOTHING)) == outcome(*PYTHON, *words)
+    assert status == expected
 
 
 def test_the_user_s_own_sitecustomize_still_runs(monkeypatch):
@@ -125,7 +125,7 @@ def test_ctrl_c_reaches_the_program():
         process.send_signal(signal.SIGINT)
         errors = process.stderr.read()
     assert process.returncode == -signal.SIGINT
-    assert errors.count("File ") == 1 and errors.endswith("KeyboardInterrupt\n")
+    assert errors.count("File ") == 1 and errors.endswith(f"KeyboardInterrupt\n{NOTHING}")
 
 
 def test_help_and_a_missing_program(capsys):
@@ -135,7 +135,129 @@ def test_help_and_a_missing_program(capsys):
     assert "PROGRAM" in capsys.readouterr().err
 
 
+# Other commands.
+
+
+@pytest.fixture
+def on_path(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+
+
+def write_command(name, code):
+    write(name, code)
+    os.chmod(name, 0o755)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("name", "first_line"),
+    [
+        ("tool.py", "#!/bin/false"),
+        ("tool", "#!/nowhere/python3"),
+        ("true", ""),
+        ("true/__main__.py", ""),
+    ],
+)
+def test_a_python_script_under_any_name_runs_in_idxmaps_python(name, first_line):
+    write_command(name, f"{first_line}\nimport sys; print(sys.executable)")
+    assert succeed(*RUN, name.partition("/")[0])[0].strip() == sys.executable
+
+
+@posix_only
+@pytest.mark.parametrize("command", ["./job.sh", "job.sh", "sh job.sh", "/bin/sh job.sh"])
+def test_a_shell_script_sees_what_it_sees_without_idxmap(on_path, command):
+    os.mkdir("sh")  # A folder does not hide a command.
+    script = """\
+        #!/bin/sh
+        yes | head -n 1
+        python -c 'print(input())'
+        printf '<%s>' "$@"
+        exit 5
+    """
+    write_command("job.sh", script)
+    assert outcome(*RUN, *command.split(), "-h", "a b") == (5, "y\ntyped\n<-h><a b>", "")
+    assert os.listdir(os.environ["TMPDIR"]) == []
+
+
+def test_a_missing_command_is_named():
+    status, _, errors = outcome(*RUN, "no-such-launcher", "train.py")
+    assert status == 1 and "no-such-launcher: No such file or command" in errors
+
+
+@posix_only
+def test_a_python_that_replaces_itself_reports_once():
+    code = "import os, sys; os.execv(sys.executable, [sys.executable, '-c', 'print(1)'])"
+    assert succeed(*RUN, "-c", code) == ("1\n", NOTHING)
+    assert os.listdir(os.environ["TMPDIR"]) == []
+
+
 # Programs with torchvision.
+
+EPOCH = """
+    import sys
+    from torch.utils.data import DataLoader
+    from torchvision import datasets, transforms
+    dataset = datasets.MNIST("root", sys.argv[1:] != ["test"], transforms.ToTensor())
+    print(len(list(DataLoader(dataset, 16))))
+"""
+
+
+@needs_torchvision
+@posix_only
+def test_each_python_of_a_script_reports_for_itself(on_path):
+    write("epoch.py", EPOCH)
+    write_command("job.sh", "#!/bin/sh\npython epoch.py test & python epoch.py; wait")
+    _, errors = succeed(*RUN, "./job.sh")
+    assert counts(errors) == {"MNIST train": [48, 0, 0], "MNIST test": [20, 0, 0]}
+
+
+@needs_torchvision
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import torch; torch.__version__ = type(torch.__version__)('2.2.2')",
+        "import torch.utils.data; del torch.utils.data.Subset.__getitems__",
+    ],
+    ids=["old", "other"],
+)
+@pytest.mark.parametrize("by_call", [False, True])
+def test_a_patch_that_fails_leaves_the_program_running(code, by_call):
+    if by_call and "del " in code:  # The module itself needs that method.
+        code = f"import idxmap.torch, sys; sys.modules['idxmap._torch.patching'] = None; {code}"
+    call = "import idxmap.torch; idxmap.torch.patch()" if by_call else ""
+    write("epoch.py", f"{code}\n{call}{textwrap.dedent(EPOCH)}")
+    output, errors = succeed(*(PYTHON if by_call else RUN), "epoch.py")
+    assert output == "3\n"
+    assert re.fullmatch(r"idxmap: torchvision stays unpatched.*\n", errors)
+
+
+WORKERS = """
+    import multiprocessing, time
+    from torch.utils.data import DataLoader
+    from torchvision import datasets, transforms as T
+    large = datasets.MNIST("root", transform=T.Compose([T.Resize(100), T.ToTensor()]))
+    for batch in DataLoader(large, 8, num_workers=2, worker_init_fn=int):
+        print(*(worker.pid for worker in multiprocessing.active_children()), flush=True)
+        time.sleep(100)
+"""
+
+
+@needs_torchvision
+@linux_only
+def test_workers_end_with_a_program_that_is_killed():
+    def has_ended(worker):
+        try:
+            return Path(f"/proc/{worker}/stat").read_text().split()[2] == "Z"
+        except OSError:
+            return True
+
+    write("workers.py", WORKERS)
+    with subprocess.Popen([*RUN, "workers.py"], stdout=subprocess.PIPE, text=True) as process:
+        workers = process.stdout.readline().split()
+        process.terminate()
+    assert len(workers) >= 2
+    wait_for(lambda: all(map(has_ended, workers)))
+
 
 TRAINING = """
     import hashlib, importlib.util, json, os, pickle, random, sys
@@ -212,7 +334,8 @@ def test_training_gives_the_same_weights_and_a_pickle_that_needs_no_idxmap():
     served = counts(errors)
     assert served["MNIST train"] == [3 * 48, 0, 0]  # Two thirds of them in workers.
     assert sum(served["MNIST test"]) == 20
-    assert sum(served["Indexed train"]) == 48
+    assert served["Indexed train"] == [0, 48, 0]
+    assert re.search(r"Indexed train .*one at a time, as by .* subclass's __getitem__", errors)
     assert not list(Path(os.environ["TMPDIR"]).glob("idxmap*"))
 
 
@@ -230,8 +353,6 @@ PROCESSES = """
         import idxmap.torch
         stand_in = idxmap.torch.MNIST  # Here it is idxmap that imports torchvision.
         from torchvision import datasets, transforms
-        for name in "MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST":
-            assert getattr(datasets, name) is getattr(idxmap.torch, name)
 
         torch.multiprocessing.spawn(work)
         with open("stand-in.pickle", "rb") as file:
@@ -243,7 +364,7 @@ PROCESSES = """
         blurred = transforms.Compose([transforms.GaussianBlur(3), transforms.ToTensor()])
         list(DataLoader(datasets.MNIST("root", transform=blurred), 16))
 
-        del os.environ["PYTHONPATH"]  # So this worker has torchvision's own classes.
+        del os.environ["PYTHONPATH"]  # So this worker is not patched.
         lost = datasets.FashionMNIST("root", train=False, transform=transforms.ToTensor())
         assert len(list(DataLoader(lost, 4, num_workers=1, multiprocessing_context="spawn"))) == 5
         sys.exit(3)
@@ -265,89 +386,3 @@ def test_other_processes_are_patched_and_counted():
     assert served["MNIST test"] == [20, 0, 0]
     assert served["MNIST train"][0] == 0
     assert re.search(r"MNIST train in root: 48 .*GaussianBlur", errors)
-
-
-# patch and unpatch.
-
-
-@pytest.fixture
-def adapter():
-    pytest.importorskip("torchvision")
-    import idxmap.torch
-
-    yield idxmap.torch
-    idxmap.torch.unpatch()
-
-
-def test_patch_replaces_five_classes_and_unpatch_restores_them(adapter):
-    from torchvision import datasets
-
-    before = dict(vars(datasets))
-    adapter.patch()
-    adapter.patch()
-    assert {name for name in before if getattr(datasets, name) is not before[name]} == set(NAMES)
-    for name in NAMES:
-        assert getattr(datasets, name) is getattr(datasets.mnist, name) is getattr(adapter, name)
-    adapter.unpatch()
-    for name in NAMES:
-        assert getattr(datasets, name) is getattr(datasets.mnist, name) is before[name]
-        assert before[name].__module__ == "torchvision.datasets.mnist"
-    assert len(datasets.wrap_dataset_for_transforms_v2(datasets.MNIST("root"))) == 48
-
-
-def test_datasets_from_before_and_after_the_patch_pickle_as_what_they_are(adapter):
-    from torchvision import datasets
-
-    earlier = datasets.FashionMNIST("root")
-    adapter.patch()
-    later = datasets.FashionMNIST("root")
-    stored = pickle.dumps([earlier, later])
-    adapter.unpatch()
-    opened = pickle.loads(stored)
-    assert [type(dataset) for dataset in opened] == [datasets.FashionMNIST, adapter.FashionMNIST]
-    assert opened[0][5] == opened[1][5] == earlier[5]
-
-
-@pytest.mark.parametrize(
-    "change",
-    [lambda x: x / 255, lambda x: x > 127, lambda x: x[..., None].repeat(1, 1, 1, 3)],
-    ids=["floats", "booleans", "RGB"],
-)
-def test_other_data_keeps_its_values_unless_the_program_is_unedited(adapter, change):
-    from torchvision import datasets
-
-    def first_image(cls):
-        dataset = cls("root")
-        dataset.data = change(dataset.data)
-        return dataset.data[0].tolist(), np.asarray(dataset[0][0]).tolist()
-
-    stored, served = first_image(adapter.MNIST)
-    assert served == stored
-    theirs = first_image(datasets.MNIST)
-    adapter.patch()
-    assert first_image(datasets.MNIST) == theirs
-
-
-def test_a_patched_class_reads_the_old_processed_folder_first(adapter):
-    import torch
-    from torchvision import datasets
-
-    os.mkdir("root/MNIST/processed")
-    for name in "training.pt", "test.pt":
-        stored = torch.from_numpy(pixels(3, 28, 28, seed=1)), torch.tensor([7, 8, 9])
-        torch.save(stored, f"root/MNIST/processed/{name}")
-    expected = list(datasets.MNIST("root"))
-    adapter.patch()
-    assert list(datasets.MNIST("root")) == expected and len(expected) == 3
-
-
-def test_a_patched_download_leaves_the_files_that_torchvision_would(adapter, published_mnist):
-    from torchvision import datasets
-
-    adapter.patch()
-    assert datasets.MNIST is adapter.MNIST  # So only the test's mirror is asked.
-    datasets.MNIST("fetched", download=True)
-    adapter.unpatch()
-    for split, (images, _) in published_mnist.items():
-        opened = datasets.MNIST("fetched", train=split == "train")
-        assert opened.data.tolist() == images.tolist()

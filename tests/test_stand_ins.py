@@ -59,6 +59,40 @@ def test_a_subclass_reads_the_folder_of_its_name(tmp_path):
     assert_same(Mine(tmp_path).train_data.numpy(), images)
 
 
+def test_a_subclass_that_makes_its_own_files_gets_those(tmp_path):
+    class Inverted(adapter.MNIST):
+        def download(self):
+            if not self._check_exists():
+                put(tmp_path / "Inverted/raw/train-images-idx3-ubyte", ~images)
+                put(tmp_path / "Inverted/raw/train-labels-idx1-ubyte", labels)
+
+    put_pair(tmp_path / "mnist")
+    images, labels = put_pair(tmp_path / "MNIST" / "raw")
+    assert_same(Inverted(tmp_path, download=True).data.numpy(), ~images)
+
+
+def test_a_subclass_reads_its_own_images_file_and_labels_file(tmp_path):
+    class Noisy(adapter.EMNIST):
+        labels_file = str(put(tmp_path / "noisy", np.full(12, 3, "u1")))
+
+    class Own(Noisy):
+        images_file = put(tmp_path / "own", pixels(12, 2, 2))
+
+    images, _ = put_pair(tmp_path / "Noisy/raw", "emnist-digits-train", suffix=".gz")
+    for cls, expected in (Noisy, images), (Own, pixels(12, 2, 2)):
+        dataset = cls(tmp_path, "digits")
+        assert_same(dataset.data.numpy(), expected)
+        assert dataset.targets.tolist() == [3] * 12
+
+
+def test_replaced_data_keeps_its_values(tmp_path):
+    images, _ = put_pair(tmp_path / "MNIST" / "raw")
+    dataset = adapter.MNIST(tmp_path)
+    for changed in images / np.float32(255), images > 127, images[..., None].repeat(3, 3):
+        dataset.data = torch.from_numpy(changed)
+        assert np.asarray(dataset[0][0]).tolist() == changed[0].tolist()
+
+
 def test_changed_mirrors_are_used(published_mnist, mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("IDXMAP_MIRROR", mirror.url("404"))
     monkeypatch.setattr(adapter.MNIST, "mirrors", [mirror.url("cut"), *adapter.MNIST.mirrors])

@@ -1,5 +1,6 @@
 """PyTorch adapters: fast stand-ins for torchvision's datasets, `TorchDataset` and `Loader`."""
 
+import sys as _sys
 import typing as _typing
 
 from idxmap._errors import require_extra as _require_extra
@@ -22,39 +23,45 @@ __all__ = [
 
 
 def patch() -> None:
-    """Replace torchvision's five MNIST classes with the stand-ins, as `idxmap run` does.
+    """Let idxmap make the samples of torchvision's datasets, as `idxmap run` does.
 
-    It works before or after torchvision was imported, and calling it again changes nothing. It
-    cannot reach a class that was already imported by name, or its subclasses, so call it first.
+    The classes stay torchvision's, and read their files themselves. So this also reaches names,
+    subclasses and datasets from before it. Calling it again changes nothing. If the patch fails,
+    it prints one line, and the program goes on at torchvision's speed.
 
     Raises:
         ImportError: torchvision is not installed.
 
     Examples:
         >>> import idxmap.torch
-        >>> idxmap.torch.patch()
         >>> from torchvision.datasets import MNIST
-        >>> MNIST is idxmap.torch.MNIST
+        >>> idxmap.torch.patch()
+        >>> hasattr(MNIST, "__getitems__")  # By which a DataLoader asks for whole batches.
         True
         >>> idxmap.torch.unpatch()
     """
-    from idxmap._torch import patching
+    import torchvision  # noqa: F401
 
-    patching.patch()
+    try:
+        from idxmap._torch import patching
+
+        patching.patch()
+    except Exception as error:
+        print(f"idxmap: torchvision stays unpatched: {error!r}", file=_sys.stderr)
 
 
 def unpatch() -> None:
-    """Give torchvision its own classes back. Datasets that were made meanwhile stay stand-ins.
+    """Undo `patch`, also for the datasets that were made meanwhile.
 
     Raises:
         ImportError: torchvision is not installed.
 
     Examples:
         >>> import idxmap.torch
-        >>> from torchvision import datasets
+        >>> from torchvision.datasets import MNIST
         >>> idxmap.torch.patch()
         >>> idxmap.torch.unpatch()
-        >>> datasets.MNIST is idxmap.torch.MNIST
+        >>> hasattr(MNIST, "__getitems__")
         False
     """
     from idxmap._torch import patching

@@ -1,6 +1,7 @@
 """Makes one HTTP request, and writes the body of the reply to a file."""
 
 import http.client
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
@@ -88,6 +89,9 @@ def _describe(error: Exception) -> str:
         return "the connection was cut before the end of the file"
     if isinstance(cause, requests.TooManyRedirects):
         return "too many redirects"
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        remedy = "To trust your own authority, set REQUESTS_CA_BUNDLE to its certificate's file"
+        return f"its SSL certificate is not trusted ({cause.verify_message}). {remedy}"
     if isinstance(cause, OSError) and not isinstance(cause, requests.RequestException):
         return f"the connection failed ({cause})"
     if "dependencies for SOCKS" in str(cause):

@@ -89,9 +89,9 @@ def _add_dataset_options(parser: ArgumentParser) -> None:
 
 
 def _add_run(commands: Any) -> None:
-    examples = ["train.py --epochs 3", "-m package.module --epochs 3"]
+    examples = ["train.py --epochs 3", "-m package.module", "torchrun train.py", "./job.sh"]
     parser = _add_command(commands, "run", run.run, examples)
-    help = "what you would write after `python`: a script or -m MODULE, and its arguments"
+    help = "what you would write after `python`, or any command, and its arguments"
     parser.add_argument("words", nargs="+", metavar="PROGRAM", help=help)
 
 

@@ -34,11 +34,6 @@ else:
     TheirQMNIST = _counterpart("QMNIST")
 
 
-def is_patched() -> bool:
-    """Whether the stand-ins are in the place of torchvision's classes."""
-    return _theirs is not None and issubclass(_theirs.MNIST, Base)
-
-
 class Base(TheirMNIST):
     """Stands where VisionDataset does, for a subclass that calls `super(MNIST, self).__init__`."""
 

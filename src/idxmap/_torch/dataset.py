@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 import torch
@@ -21,8 +21,9 @@ from idxmap._format.header import describe_array
 from idxmap._torch.forms import TensorForm, as_pillow
 from idxmap._torch.handover import Batch, GetItems, Sample, draws_from_torch, each_target
 from idxmap._torch.head import planes_shape
-from idxmap._torch.plan import Planner, Transform
-from idxmap._torch.usage import Usage, usage_of
+from idxmap._torch.plan import Transform
+from idxmap._torch.serving import Layout, Server
+from idxmap._torch.usage import Way
 from idxmap._types import Array
 
 if TYPE_CHECKING:
@@ -39,10 +40,22 @@ class _FormOfViews(TensorForm):
         return list(map(super().stacked, batch))
 
 
-_NEVER_STORED = "_planner", "_usage"
+_LAYOUT = Layout()
 _EXAMPLES = [torch.from_numpy(np.empty(0, np.float32))]
 _FLOATS = TensorForm(_EXAMPLES)
 _VIEWS = _FormOfViews(_EXAMPLES)
+
+
+class _Parts(NamedTuple):
+    """A dataset under torchvision's names, as a Server reads it."""
+
+    data: Samples
+    transform: Transform
+    target_transform: Transform
+
+    @property
+    def targets(self) -> Array:
+        return self.data.labels
 
 
 def _require_pictures(samples: Samples) -> None:
@@ -90,8 +103,6 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
     """
 
     _assembler: Assembler | Views | None = None
-    _transform: Transform = None
-    _target_transform: Transform = None
 
     def __init__(
         self,
@@ -118,8 +129,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             channels_first=True,
         )
         self._dataset = dataset
-        self._transform = transform
-        self._target_transform = target_transform
+        self._parts = _Parts(dataset._samples, transform, target_transform)
         if transform is None:
             self._assembler = dataset._assembler(spec, normalize)
             return
@@ -140,95 +150,62 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         return len(self._dataset)
 
     @cached_property
-    def _planner(self) -> Planner:
-        return Planner()
-
-    @cached_property
-    def _usage(self) -> Usage | None:
-        return usage_of(self)
+    def _server(self) -> Server:
+        return Server(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _NEVER_STORED}
+        return {name: value for name, value in vars(self).items() if name != "_server"}
 
-    def _assembled(self, assembler: Assembler | Views, positions: Array) -> tuple[Any, ...]:
+    def _assembled(self, assembler: Assembler | Views, positions: Array, way: Way) -> Batch:
         draws = draws_from_torch() if assembler.spec.has_steps else NO_DRAWS
-        return assembler.batch(positions, draws)
+        images, labels = assembler.batch(positions, draws)
+        if self._server.usage:
+            self._server.usage.count(way, len(positions))
+        form = _VIEWS if isinstance(images, tuple) else _FLOATS
+        return Batch(images, form, labels, self._parts.target_transform)
 
-    def _transformed(self, position: int) -> Any:
-        samples = self._dataset._samples
-        plan = self._planner.plan(samples, self._transform, for_one_sample=True)
-        if self._usage:
-            plan.count(self._usage, 1, False, self._target_transform)
-        if plan.head:
-            return plan.sample(position)
-        pixels, _ = samples.sample(position)
+    def _through_pillow(self, position: int) -> Sample:
+        samples, transform, target_transform = self._parts
+        pixels, label = samples.sample(position)
         if pixels.ndim == 2:
             pixels = pixels[None]
         elif not samples.channels_first:
             pixels = pixels.transpose(2, 0, 1)
-        assert self._transform is not None
-        return self._transform(as_pillow(pixels))
+        assert transform is not None
+        image = transform(as_pillow(pixels))
+        return image, label if target_transform is None else target_transform(label)
 
     def __getitem__(self, index: SupportsIndex) -> Sample:
         samples = self._dataset._samples
         samples.check_files()
         position = samples.checked_position(operator.index(index))
-        if self._assembler:
-            images, labels = self._assembled(self._assembler, np.array([position], np.int64))
-            image: Any
-            if isinstance(images, tuple):
-                image = tuple(torch.from_numpy(view[0]) for view in images)
-            else:
-                image = torch.from_numpy(images[0])
-            (target,) = each_target(labels)
-            if self._usage:
-                self._usage.count("single", 1)
-        else:
-            image = self._transformed(position)
-            target = int(samples.labels[position])
-        if self._target_transform is not None:
-            target = self._target_transform(target)
-        return image, target
-
-    def _assembled_batch(self, assembler: Assembler | Views, positions: Array) -> Batch | None:
-        try:
-            images, labels = self._assembled(assembler, positions)
-        except IndexError:
-            return None
-        if self._usage:
-            self._usage.count("batch", len(positions))
-        form = _VIEWS if isinstance(images, tuple) else _FLOATS
-        return Batch(images, form, labels, self._target_transform)
-
-    def _transformed_batch(self, positions: Array) -> Batch | list[Sample] | None:
-        samples = self._dataset._samples
-        try:
-            labels = samples.labels[positions]
-        except IndexError:
-            return None
-        plan = self._planner.plan(samples, self._transform)
-        made = plan.batch(positions, labels, self._target_transform)
-        if self._usage and made is not None:
-            plan.count(self._usage, len(positions), True, self._target_transform)
-        return made
+        if not self._assembler:
+            sample = self._server.sample(self._parts, _LAYOUT, position)
+            return sample or self._through_pillow(position)
+        batch = self._assembled(self._assembler, np.array([position], np.int64), "single")
+        (target,) = each_target(batch.targets)
+        if isinstance(batch.images, tuple):
+            return tuple(torch.from_numpy(view[0]) for view in batch.images), target
+        return torch.from_numpy(batch.images[0]), target
 
     @GetItems
     def __getitems__(self, positions: Array) -> Batch | list[Sample] | None:
         if type(self).__getitem__ is not _GET_ITEM:
             return None
         self._dataset._samples.check_files()  # A DataLoader does not say when a pass begins.
-        if self._assembler:
-            return self._assembled_batch(self._assembler, positions)
-        return self._transformed_batch(positions)
+        if not self._assembler:
+            return self._server.batch(self._parts, _LAYOUT, positions)
+        if positions.view(np.uint64).max() >= len(self):
+            return None
+        return self._assembled(self._assembler, positions, "batch")
 
     def __repr__(self) -> str:
-        samples = self._dataset._samples
-        parts = [samples.summary()]
+        parts = [self._dataset._samples.summary()]
         if self._assembler:
             parts += self._assembler.spec.describe_steps()
         else:
-            plan = self._planner.plan(samples, self._transform)
-            parts.append(f"batches: {plan.describe(self._target_transform)}")
+            plan = self._server.batch_plan(self._parts)
+            parts.append(f"batches: {plan.describe(self._parts.target_transform)}")
         return f"<TorchDataset: {', '.join(parts)}>"
 
 

@@ -23,12 +23,9 @@ from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._format.read import peek_header
 from idxmap._known_file import RewriteWatch
 from idxmap._options import DEFAULTS
-from idxmap._torch.base import Base, is_patched
+from idxmap._torch.base import Base
 from idxmap._torch.sources import STAND_IN, Mapped, fetch_extra, origins, unpack
 from idxmap._types import Array
-
-_SOURCES = "resources", "mirrors", "url"
-_LIBRARIES = "idxmap.", "torchvision."
 
 
 class Files(Base):
@@ -56,15 +53,14 @@ class Files(Base):
             for mirror in self.mirrors
         ]
 
-    def _is_published(self) -> bool:
-        """In torchvision, a subclass with sources of its own is another dataset."""
-        own = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(_LIBRARIES)]
-        return all(vars(owner).keys().isdisjoint(_SOURCES) for owner in (self, *own))
+    def _is_subclass(self) -> bool:
+        """In torchvision, a subclass is another dataset, with files of its own."""
+        return not type(self).__module__.startswith("idxmap.")
 
     def _locate_files(self, split: Split, download: bool = False) -> tuple[Path, Path]:
         published = self._catalog_entry
         folders = [Path(self.raw_folder)]
-        if self._is_published():
+        if not self._is_subclass():
             folders += data_folders(published, self.root)
         wanted = None
         if download:
@@ -74,9 +70,26 @@ class Files(Base):
                 published, split, self.root, wanted, folders, as_torchvision=True
             )
 
+    def _own_file(self, attribute: str, published_name: str) -> Path | None:
+        """The `images_file` or `labels_file` of a subclass that has changed it."""
+        if not self._is_subclass():
+            return None
+        usual = Path(self.raw_folder, published_name).with_suffix("")
+        own = Path(getattr(self, attribute, usual))
+        return None if own == usual else own
+
+    def _paths(self) -> tuple[Path, Path]:
+        split = self._split_files()
+        images = self._own_file("images_file", split.images)
+        labels = self._own_file("labels_file", split.labels)
+        if images and labels:
+            return images, labels
+        found_images, found_labels = self._locate_files(split)
+        return images or found_images, labels or found_labels
+
     def _check_exists(self) -> bool:
         with suppress(NotDownloadedError):
-            return all(map(peek_header, self._locate_files(self._split_files())))
+            return all(map(peek_header, self._paths()))
         return False
 
     def _fetch_missing_files(self) -> None:
@@ -97,16 +110,15 @@ class Files(Base):
                     self._locate_files(split, download=True)
                 except (DownloadError, NotDownloadedError) as error:
                     warn(self.raw_folder, f"the other split could not be downloaded. {error}")
-        # An unedited program, or a subclass, may read the files as torchvision leaves them.
-        if is_patched() or type(self)._load_data is not Files._load_data:
+        if self._is_subclass():  # It may read the files as torchvision leaves them.
             for split in splits:
                 with suppress(NotDownloadedError):
                     unpack(self._locate_files(split), split, Path(self.raw_folder))
 
     def _load_data(self) -> tuple[Any, Any]:
         split = self._split_files()
-        paths = self._locate_files(split)
-        if self._is_published():
+        paths = self._paths()
+        if not self._is_subclass():
             try:
                 check_not_mislaid(self._catalog_entry, paths)
             except DatasetError as error:

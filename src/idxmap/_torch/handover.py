@@ -22,7 +22,6 @@ from torch.utils.data._utils.collate import (
     default_collate_fn_map,
 )
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
-from torch.utils.data._utils.worker import _worker_loop
 
 from idxmap._batch.seeds import Draws
 from idxmap._torch.forms import TensorForm, rows_of
@@ -32,8 +31,6 @@ Sample = tuple[Any, Any]
 
 _FETCH = _MapDatasetFetcher.fetch.__code__
 _SUBSET = Subset.__getitems__.__code__
-_WORKER = _worker_loop.__code__
-_MOST_PIPED_BYTES = 1 << 21  # Not far above this, shared memory is as quick.
 
 
 def draws_from_torch() -> Draws:
@@ -82,42 +79,7 @@ def _collate_batch(handed: list[Batch], **_: object) -> list[Any]:
     return [images, default_collate(column)]
 
 
-class _Piped:
-    """Travels from a worker inside the queue's pipe, and arrives as a tensor.
-
-    torch would send it in new shared memory, whose descriptor takes a connection of its own. That
-    takes far longer than making a batch.
-    """
-
-    def __init__(self, values: Array) -> None:
-        self._values = values
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return torch.from_numpy, (self._values,)
-
-
-def _piped_if_small(part: Any) -> Any:
-    if type(part) is not torch.Tensor or part.nbytes > _MOST_PIPED_BYTES:
-        return part
-    try:
-        return _Piped(part.numpy())
-    except (TypeError, RuntimeError):  # NumPy has no such type, or it needs a gradient.
-        return part
-
-
-class _FromWorker:
-    """What a worker will collate by default, and then put straight into its queue."""
-
-    def __init__(self, handed: list[Any]) -> None:
-        self.handed = handed
-
-
-def _collate_for_queue(wrapped: list[_FromWorker], **_: object) -> list[Any]:
-    return [_piped_if_small(part) for part in default_collate(wrapped[0].handed)]
-
-
 default_collate_fn_map[Batch] = _collate_batch
-default_collate_fn_map[_FromWorker] = _collate_for_queue
 
 
 def _rule_for(kind: type) -> object:
@@ -144,16 +106,14 @@ def _has_usual_rules(image_class: type) -> bool:
 
 def _hand_over(made: Batch | list[Sample], frame: FrameType) -> list[Any]:
     """`frame` is that of the caller of `__getitems__`."""
+    if not isinstance(made, Batch):
+        return made
     while frame.f_code is _SUBSET and frame.f_back:
         frame = frame.f_back
     by_default = frame.f_code is _FETCH and frame.f_locals["self"].collate_fn is default_collate
-    image_class = made.form.image_class if isinstance(made, Batch) else torch.Tensor
-    if not (by_default and _has_usual_rules(image_class)):
-        return made.samples() if isinstance(made, Batch) else made
-    handed = [made] if isinstance(made, Batch) else made
-    if frame.f_back and frame.f_back.f_code is _WORKER:
-        return [_FromWorker(handed)]
-    return handed
+    if by_default and _has_usual_rules(made.form.image_class):
+        return [made]
+    return made.samples()
 
 
 def _as_positions(indices: Iterable[Any]) -> Array | None:

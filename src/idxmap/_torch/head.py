@@ -13,7 +13,7 @@ from idxmap._torch.chain import Chain
 from idxmap._torch.draws import draws_for
 from idxmap._torch.forms import PillowForm, TensorForm, as_pillow
 from idxmap._torch.handover import draws_from_torch
-from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike
+from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike, trial_generator
 from idxmap._types import Array, Shape
 
 _RANDOM_TRIALS = 12
@@ -53,7 +53,6 @@ class Head:
         images = noise(count, *shape)
         theirs: list[Any] = [as_pillow(planes) for planes in images]
         with PrivateDraws() as private:
-            generator = private.generator.clone_state()
             for at in range(count):
                 for transform in self.transforms:
                     theirs[at] = transform(theirs[at])
@@ -63,6 +62,7 @@ class Head:
             self.form = PillowForm(theirs[0], is_writable=bool(self.transforms))
 
         assembler = assembler_for(images, spec)
+        generator = trial_generator()
         draws = draws_for(assembler, count, generator)
         ours = self.form.samples(assembler.images(np.arange(count, dtype=np.int64), draws))
         if not self.takes_own_draws:

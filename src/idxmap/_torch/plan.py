@@ -131,9 +131,10 @@ class Plan:
         return "target_transform may draw between the random steps"
 
     def count(
-        self, usage: Usage, samples: int, in_batch: bool, target_transform: Transform
+        self, usage: Usage | None, samples: int, in_batch: bool, target_transform: Transform
     ) -> None:
-        usage.count(self._way(in_batch), samples, self._full_blame(target_transform))
+        if usage:
+            usage.count(self._way(in_batch), samples, self._full_blame(target_transform))
 
     def describe(self, target_transform: Transform) -> str:
         """Say how a DataLoader that asks this dataset for batches gets them."""
@@ -190,7 +191,7 @@ class Planner:
         return Planner, ()
 
     def plan(self, images: Any, transform: Transform, for_one_sample: bool = False) -> Plan:
-        """`images` is a stand-in's `data`, or always the same Samples."""
+        """`images` is a dataset's `data`, or always the same Samples."""
         if type(images) is torch.Tensor and not has_torch_function_unary(images):
             place = images.data_ptr(), images.shape, images.stride(), images.dtype
         elif type(images) is Samples and not has_torch_function_unary(_ANY_TENSOR):

@@ -1,22 +1,43 @@
-"""How a stand-in makes its samples: by its plan where it has one, and else as torchvision does."""
+"""Makes the samples of a dataset that keeps its data as torchvision's classes do, by its plan."""
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 
-from idxmap._cached_property import cached_property
-from idxmap._known_file import RewriteWatch
-from idxmap._torch.base import Base, is_patched
-from idxmap._torch.handover import Batch, GetItems, Sample
+from idxmap._torch.handover import Batch, Sample
 from idxmap._torch.plan import Plan, Planner
-from idxmap._torch.usage import Usage, usage_of
+from idxmap._torch.usage import usage_of
 from idxmap._types import Array
 
+_ATTRIBUTES = "data", "targets", "transform", "target_transform"
 _SWITCHED_OFF = Plan.without_head("fuse=False")
 _ODD_INDEX = Plan.without_head("an index is not a position")
+
+
+class Layout(NamedTuple):
+    """Where a class keeps its samples."""
+
+    has_table: bool = False
+    """Each sample has a row of labels. With `compat`, its target is the first of them."""
+
+    def target(self, dataset: Any, index: Any) -> Any:
+        label = dataset.targets[index]
+        if not self.has_table:
+            return int(label)
+        return int(label[0]) if dataset.compat else label
+
+    def targets(self, dataset: Any, positions: Array) -> Array | list[Any]:
+        labels = dataset.targets
+        if type(labels) is torch.Tensor and labels.dtype is torch.int64 and labels.is_cpu:
+            labels = labels.numpy()
+        if type(labels) is np.ndarray and labels.dtype == np.int64:
+            if not self.has_table and labels.ndim == 1:
+                return labels.take(positions)
+            if self.has_table and labels.ndim == 2 and dataset.compat:
+                return np.asarray(labels[positions, 0])
+        return [self.target(dataset, position) for position in positions.tolist()]
 
 
 def _as_int(index: Any) -> Any:
@@ -27,115 +48,56 @@ def _as_int(index: Any) -> Any:
     return index
 
 
-def _as_picture(pixels: Array) -> Image.Image:
-    if not is_patched():
-        return Image.fromarray(pixels)
-    # An unedited program gets what torchvision gives: bytes of any type are read as grey levels.
-    width = pixels.shape[1] if pixels.ndim > 1 else 1
-    return Image.frombuffer("L", (width, len(pixels)), pixels.tobytes(), "raw", "L", 0, 1)
+def _refusal_for(cls: type) -> Plan | None:
+    """A property may give another value each time that it is read, and may draw for it."""
+    for name in _ATTRIBUTES:
+        if hasattr(type(getattr(cls, name, None)), "__set__"):
+            return Plan.without_head(f"{cls.__name__}.{name} is a property")
+    return None
 
 
-class Serving(Base):
-    data: Any
-    targets: Any
-    _fuse: bool | None = None
-    _watch: RewriteWatch | None = None
+class Server:
+    """The plan and the counts of one dataset, to which it does not refer.
 
-    @cached_property
-    def _planner(self) -> Planner:
-        return Planner()
+    Its methods return None for what the dataset must make itself, as torchvision does.
+    """
 
-    @cached_property
-    def _usage(self) -> Usage | None:
-        return usage_of(self)
+    def __init__(self, dataset: Any, fuse: bool | None = None) -> None:
+        self._fuse = fuse
+        self._planner = Planner()
+        self.usage = usage_of(dataset)
+        self._refusal = _SWITCHED_OFF if fuse is False else _refusal_for(type(dataset))
 
-    def __len__(self) -> int:
-        return len(self.data)
-
-    def _target_of_sample(self, index: int) -> Any:
-        return int(self.targets[index])
-
-    def _class_column(self, targets: Array) -> Array | None:
-        """The int that `_target_of_sample` gives for each sample, if it gives one."""
-        return targets if targets.ndim == 1 else None
-
-    def __getitem__(self, index: int) -> Sample:
-        if self._watch:
-            self._watch.check_if_due()
+    def sample(self, dataset: Any, layout: Layout, index: Any) -> Sample | None:
+        """Also with `fuse=True`, a single sample has torchvision's draws."""
         if type(index) is not int:
             index = _as_int(index)
-        data = self.data
-        transform = self.transform
-        plan = _SWITCHED_OFF
-        if self._fuse is not False:  # Also with fuse=True, a single sample has torchvision's draws.
-            plan = self._planner.plan(data, transform, for_one_sample=True)
+        plan = self._refusal or self._planner.plan(dataset.data, dataset.transform, True)
         head = plan.head
-        if head and type(index) is int and -head.count <= index < head.count:
-            target = self._target_of_sample(index)
-            image = plan.sample(index % head.count)
-        else:
-            if head:
-                plan = _ODD_INDEX
-            image = _as_picture(data[index].numpy())
-            target = self._target_of_sample(index)
-            if transform is not None:
-                image = transform(image)
-        if self.target_transform is not None:
-            target = self.target_transform(target)
-        if self._usage:
-            plan.count(self._usage, 1, False, self.target_transform)
+        if not (head and type(index) is int and -head.count <= index < head.count):
+            (_ODD_INDEX if head else plan).count(self.usage, 1, False, None)
+            return None
+        target = layout.target(dataset, index)
+        image = plan.sample(index % head.count)
+        target_transform = dataset.target_transform
+        if target_transform is not None:
+            target = target_transform(target)
+        plan.count(self.usage, 1, False, target_transform)
         return image, target
 
-    def _batch_plan(self) -> Plan:
-        cls = type(self)
-        if self._fuse is False:
-            return _SWITCHED_OFF
-        if cls.__getitem__ is not _GET_ITEM or hasattr(cls, "data") or hasattr(cls, "transform"):
-            return Plan.without_head(f"{cls.__name__} makes its samples itself")
-        plan = self._planner.plan(self.data, self.transform)
+    def batch_plan(self, dataset: Any) -> Plan:
+        plan = self._refusal or self._planner.plan(dataset.data, dataset.transform)
         return plan.fused if self._fuse else plan
 
-    def _check_fused(self, plan: Plan) -> None:
-        if plan.tail:
-            raise ValueError(
-                f"fuse=True, but {plan.blame}. Change the transform, or leave out fuse."
-            )
-
-    def _targets_at(self, positions: Array) -> Array | list[Any]:
-        stored = vars(self).get("targets")
-        if type(stored) is torch.Tensor and stored.dtype is torch.int64 and stored.is_cpu:
-            labels = self._class_column(stored.numpy())
-            if labels is not None:
-                return labels[positions]
-        return [self._target_of_sample(position) for position in positions.tolist()]
-
-    @GetItems
-    def __getitems__(self, positions: Array) -> Batch | list[Sample] | None:
-        if self._watch:
-            self._watch.check()
-        plan = self._batch_plan()
-        if self._fuse:
-            self._check_fused(plan)
-        target_transform = self.target_transform
-        if not plan.makes_batches(target_transform):
+    def batch(self, dataset: Any, layout: Layout, positions: Array) -> Batch | list[Sample] | None:
+        plan = self.batch_plan(dataset)
+        if not (plan.head and plan.makes_batches(dataset.target_transform)):
             return None
         try:
-            targets = self._targets_at(positions)
+            targets = layout.targets(dataset, positions)
         except IndexError:
             return None
-        made = plan.batch(positions, targets, target_transform)
-        if self._usage and made is not None:
-            plan.count(self._usage, len(positions), True, target_transform)
+        made = plan.batch(positions, targets, dataset.target_transform)
+        if made is not None:
+            plan.count(self.usage, len(positions), True, dataset.target_transform)
         return made
-
-    def _describe_batches(self) -> str:
-        plan = self._batch_plan()
-        if plan.tail and self._fuse:
-            return f"an error with fuse=True, since {plan.blame}"
-        text = plan.describe(self.target_transform)
-        if plan.tail and not plan.fused.tail:
-            text += ". With fuse=True all steps are native, but results differ from torchvision's"
-        return text
-
-
-_GET_ITEM = Serving.__getitem__

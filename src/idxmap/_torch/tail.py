@@ -11,7 +11,7 @@ from PIL import Image
 from idxmap._torch.chain import all_bytes, map_values
 from idxmap._torch.forms import TensorForm, as_array, as_pillow
 from idxmap._torch.transforms import Kind, kind_of
-from idxmap._torch.trial import PrivateDraws, noise, require_alike
+from idxmap._torch.trial import PrivateDraws, noise, require_alike, trial_generator
 from idxmap._types import Array
 
 _CHANNELS = {"L": 1, "RGB": 3}
@@ -39,13 +39,12 @@ def _tables_for(transforms: list[Any], channels: int) -> _Tables | None:
     image = as_pillow(noise(channels, 5, 7))
     try:
         with PrivateDraws() as private:
-            untouched = private.generator.clone_state()
             probe = map_values(all_bytes(channels), transforms)
             theirs = map_values(image, transforms)
         if not isinstance(theirs, torch.Tensor) or not theirs.is_contiguous():
             return None
         tables = _Tables(as_array(probe).reshape(channels, 256), TensorForm([theirs]))
-        private.require_state_of(untouched)
+        private.require_state_of(trial_generator())
         require_alike(tables.look_up(image), theirs)
     except Exception:  # On the sample, the program gets it as torchvision raises it.
         return None

@@ -18,6 +18,11 @@ from idxmap._types import Array
 _DRAWING = ("rand", "uniform", "normal", "bernoulli", "multinomial", "poisson", "exponential")
 
 
+def trial_generator() -> torch.Generator:
+    """Return a new generator. Each gives the same draws."""
+    return torch.Generator().manual_seed(0)
+
+
 class PrivateDraws(TorchFunctionMode):
     """Inside it, this thread's draws come from `generator`, and the global one is left alone.
 
@@ -25,7 +30,7 @@ class PrivateDraws(TorchFunctionMode):
     """
 
     def __init__(self) -> None:
-        self.generator = torch.Generator().manual_seed(0)
+        self.generator = trial_generator()
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -23,6 +23,7 @@ Way = Literal["batch", "single", "torchvision"]
 FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"  # sitecustomize.py spells it out too.
 _COUNT_BYTES = 8  # A counter's file has the count, and then JSON that says what is counted.
 _WORDS = {"batch": "in native batches", "single": "singly", "torchvision": "by torchvision"}
+_ASKED_SINGLY = "asked for one at a time, as by a wrapper, a subclass's __getitem__ or a loop"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Usage:
 
     def count(self, way: Way, samples: int, blame: str = "") -> None:
         """Note that samples were served. `blame` says what kept them from a faster way."""
+        if way == "single" and not blame:
+            blame = _ASKED_SINGLY
         _counter(self.folder, self.title, way, blame)[0] += samples
 
 
@@ -81,14 +84,12 @@ def _forget_counters_at_fork() -> None:
         os.register_at_fork(after_in_child=_counter.cache_clear)
 
 
-def print_and_remove(folder: str) -> None:
-    """End a run: print a line for each dataset that served samples, and remove the counters."""
+def closing_lines(folder: str) -> list[str]:
+    """End a run: return a line for each dataset that served samples, and remove the counters."""
     lines = _summarize(folder)
     _counter.cache_clear()  # Windows cannot remove a mapped file.
     shutil.rmtree(folder, ignore_errors=True)
-    if sys.stderr is not None:
-        for line in lines:
-            print(f"idxmap: {printable(line)}", file=sys.stderr)
+    return [printable(line) for line in lines]
 
 
 def _summarize(folder: str) -> list[str]:

@@ -11,32 +11,28 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
+from idxmap._cached_property import cached_property
 from idxmap._catalog.published import CATALOG, Published
 from idxmap._dataset.segment import Segment
 from idxmap._errors import DatasetError, DownloadError, warn
 from idxmap._known_file import Identity, KnownFile
 from idxmap._load import load
 from idxmap._options import DEFAULTS
-from idxmap._torch.base import (
-    Base,
-    TheirEMNIST,
-    TheirFashionMNIST,
-    TheirKMNIST,
-    TheirQMNIST,
-    is_patched,
-)
+from idxmap._torch.base import Base, TheirEMNIST, TheirFashionMNIST, TheirKMNIST, TheirQMNIST
 from idxmap._torch.files import Files
-from idxmap._torch.plan import Transform
-from idxmap._torch.serving import Serving
+from idxmap._torch.handover import Batch, GetItems, Sample
+from idxmap._torch.plan import Plan, Transform
+from idxmap._torch.serving import Layout, Server
 from idxmap._torch.sources import Mapped, published_resources, qmnist_resources
 from idxmap._types import Array, StrPath
 
 _NUMBERS = "zero one two three four five six seven eight nine"
-_NEVER_STORED = "_mapped", "_watch", "_planner", "_usage"
+_NEVER_STORED = "_mapped", "_watch", "_server"
 
 
-class MNIST(Files, Serving):
+class MNIST(Files):
     """Like `torchvision.datasets.MNIST`, but a `DataLoader` gets whole batches from native code.
 
     A sample is a Pillow image and an int, each after its transform.
@@ -81,6 +77,8 @@ class MNIST(Files, Serving):
     classes: list[str] = [f"{digit} - {word}" for digit, word in enumerate(_NUMBERS.split())]
     mirrors = list(_catalog_entry.mirrors)
     resources: Any = published_resources(_catalog_entry)
+    _layout = Layout()
+    _fuse: bool | None = None
 
     def __init__(
         self,
@@ -97,15 +95,54 @@ class MNIST(Files, Serving):
         Base.__init__(self, root, None, transform, target_transform)
         self.train = train
         self._fuse = None if fuse is None else bool(fuse)
-        theirs: Any = self
-        if is_patched() and theirs._check_legacy_exist():  # The old `processed` folder comes first.
-            self.data, self.targets = theirs._load_legacy_data()
-        else:
-            if download:
-                type(self).download(self)  # A subclass may keep the argument under this name.
-            self.data, self.targets = self._load_data()
+        if download:
+            type(self).download(self)  # A subclass may keep the argument under this name.
+        self.data, self.targets = self._load_data()
         if fuse:
-            self._check_fused(self._batch_plan())
+            self._check_fused()
+
+    @cached_property
+    def _server(self) -> Server:
+        return Server(self, self._fuse)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: int) -> Sample:
+        if self._watch:
+            self._watch.check_if_due()
+        return self._server.sample(self, self._layout, index) or self._through_pillow(index)
+
+    def _through_pillow(self, index: int) -> Sample:
+        image = Image.fromarray(self.data[index].numpy())
+        target = self._layout.target(self, index)
+        if self.transform is not None:
+            image = self.transform(image)
+        if self.target_transform is not None:
+            target = self.target_transform(target)
+        return image, target
+
+    @GetItems
+    def __getitems__(self, positions: Array) -> Batch | list[Sample] | None:
+        if self._watch:
+            self._watch.check()
+        if type(self).__getitem__ is not _GET_ITEM:
+            return None
+        if self._fuse:
+            self._check_fused()
+        return self._server.batch(self, self._layout, positions)
+
+    def _batch_plan(self) -> Plan:
+        if type(self).__getitem__ is not _GET_ITEM:
+            return Plan.without_head(f"{type(self).__name__} makes its samples itself")
+        return self._server.batch_plan(self)
+
+    def _check_fused(self) -> None:
+        plan = self._batch_plan()
+        if plan.tail:
+            raise ValueError(
+                f"fuse=True, but {plan.blame}. Change the transform, or leave out fuse."
+            )
 
     def download(self) -> None:
         """Fetch the files if this split's are missing: as in torchvision, the other split's too.
@@ -163,11 +200,18 @@ class MNIST(Files, Serving):
         lines.append(f"Batches: {self._describe_batches()}")
         return "\n    ".join([f"Dataset {type(self).__name__}", *lines])
 
+    def _describe_batches(self) -> str:
+        plan = self._batch_plan()
+        if plan.tail and self._fuse:
+            return f"an error with fuse=True, since {plan.blame}"
+        text = plan.describe(self.target_transform)
+        if plan.tail and not plan.fused.tail:
+            text += ". With fuse=True all steps are native, but results differ from torchvision's"
+        return text
+
     def __getstate__(self) -> dict[str, Any]:
         """With the data, except for a worker that is being spawned and can map the same."""
         state = {name: value for name, value in vars(self).items() if name not in _NEVER_STORED}
-        if is_patched():  # A worker that is not patched may open this with torchvision's code.
-            return state
         if get_spawning_popen() and self._mapped and self._mapped.holds(state.get("data")):
             del state["data"]
             state["_mapped"] = self._mapped
@@ -182,6 +226,9 @@ class MNIST(Files, Serving):
             self._mapped = Mapped(file, own.pop("_rows"))
         if "data" not in state and self._mapped:
             self.data = torch.from_numpy(self._mapped.array("c"))
+
+
+_GET_ITEM = MNIST.__getitem__
 
 
 class FashionMNIST(MNIST, TheirFashionMNIST):
@@ -359,13 +406,7 @@ class QMNIST(MNIST, TheirQMNIST):
             raise DatasetError._about(segment.label_name, cause)
         return table
 
-    def _class_column(self, targets: Array) -> Array | None:
-        if not self.compat or targets.ndim > 2:
-            return None
-        return targets[:, 0] if targets.ndim == 2 else targets
-
-    def _target_of_sample(self, index: int) -> Any:
-        target = self.targets[index]
-        if not self.compat:
-            return target
-        return int(target[0] if np.ndim(target) else target)
+    @property
+    def _layout(self) -> Layout:  # type: ignore[override]
+        has_only_classes = self.compat and np.ndim(self.targets[0]) == 0
+        return Layout(has_table=not has_only_classes)

@@ -14,6 +14,9 @@ TYPE_CHECKING = False  # Importing `typing` would slow the start of every proces
 if TYPE_CHECKING:
     from typing import Any
 
+FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"
+BELOW_COMMAND = "-below"
+
 
 class PatchAfterImport:
     """A finder that finds nothing itself, and patches torchvision once that has been imported.
@@ -25,6 +28,7 @@ class PatchAfterImport:
     def __init__(self) -> None:
         self.open_imports = 0
         self.is_done = False
+        self.has_failed = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if self.is_done or not (name == "torchvision" or name.startswith("idxmap.")):
@@ -49,48 +53,65 @@ class PatchAfterImport:
                 self.open_imports -= 1
             if not self.is_done and not self.open_imports and sys.modules.get("torchvision"):
                 self.is_done = True
-                patch()
+                self.patch()
 
         loader.exec_module = execute_then_patch
 
+    def patch(self) -> None:
+        try:
+            from idxmap._torch.patching import patch
 
-def patch() -> None:
-    try:
-        from idxmap._torch.patching import patch_for_run
-    except ImportError as error:  # The program may have started another environment's Python.
-        print(f"idxmap: {sys.executable} keeps torchvision's classes: {error}", file=sys.stderr)
-    else:
-        patch_for_run()
+            patch()
+        except Exception as error:  # Such as in another environment, or with an old torch.
+            self.has_failed = True
+            say(f"torchvision stays unpatched in {sys.executable}: {error!r}")
+
+
+def say(line: str) -> None:
+    if sys.stderr is not None and not sys.stderr.closed:
+        print(f"idxmap: {line}", file=sys.stderr)
 
 
 def report_at_exit(folder: str) -> None:
-    """Make the folder for the counts. Only the first process of a run can, and that one reports."""
-    try:
-        os.mkdir(folder, 0o700)
-    except OSError:
-        return
-    atexit.register(report, folder, os.getpid())
+    """Have each outermost Python report for itself and for the processes below it.
+
+    The folder for their counts ends with its process number, which `exec` keeps.
+    """
+    own_ending = f"-{os.getpid()}"
+    if not os.path.isdir(folder):
+        if not folder.endswith(own_ending):  # The command is not this Python, but such as a shell.
+            folder = os.environ[FOLDER_VARIABLE] = folder + BELOW_COMMAND + own_ending
+        try:
+            os.mkdir(folder, 0o700)
+        except OSError:
+            return
+    if folder.endswith(own_ending):
+        atexit.register(report, folder, os.getpid())
 
 
 def report(folder: str, main_process: int) -> None:
-    if os.getpid() != main_process:  # A forked child inherits what is to run at exit.
+    # A forked child inherits what is to run at exit, and a program may remove the folder.
+    if os.getpid() != main_process or not os.path.isdir(folder):
         return
-    try:
-        if os.listdir(folder):
-            from idxmap._torch.usage import print_and_remove
+    if os.listdir(folder):
+        from idxmap._torch.usage import closing_lines
 
-            print_and_remove(folder)
-        else:
-            os.rmdir(folder)
-    except (OSError, ValueError):  # The program has removed the folder, or closed standard error.
-        pass
+        for line in closing_lines(folder):
+            say(line)
+        return
+    os.rmdir(folder)
+    # A shell script may also start Python for other things. On Windows, the two look alike.
+    is_helper = BELOW_COMMAND in os.path.basename(folder) and sys.platform != "win32"
+    if not patcher.has_failed and (patcher.is_done or not is_helper):
+        say("no samples were served: none were taken from a dataset that idxmap knows")
 
 
 own_folder = os.path.dirname(__file__)
 sys.path[:] = [entry for entry in sys.path if entry != own_folder]
-sys.meta_path.insert(0, PatchAfterImport())
-if "IDXMAP_RUN_FOLDER" in os.environ:
-    report_at_exit(os.environ["IDXMAP_RUN_FOLDER"])
+patcher = PatchAfterImport()
+sys.meta_path.insert(0, patcher)
+if FOLDER_VARIABLE in os.environ:
+    report_at_exit(os.environ[FOLDER_VARIABLE])
 
 # Give way to the sitecustomize that this one hides. If there is none, Python ignores the error.
 del sys.modules["sitecustomize"]
