@@ -5,6 +5,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+import torchvision
 from helpers import pixels
 from PIL import Image
 from torch.utils.data import DataLoader
@@ -69,7 +70,9 @@ class Speller:
             return version.Resize((self.side(), self.side()))
         short = self.side()
         limited = version.Resize(short, max_size=short + self.pick(range(4, 30)))
-        by_long_side = v2.Resize(None, max_size=short + 4)
+        by_long_side = limited
+        if torchvision.__version__ >= "0.19":
+            by_long_side = v2.Resize(None, max_size=short + 4)
         return self.pick([version.Resize(self.size())] * 3 + [limited, by_long_side])
 
     def recolour(self, version, image):

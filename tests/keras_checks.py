@@ -67,6 +67,13 @@ def test_each_epoch_has_every_sample_once_and_new_draws(numbered, workers, shuff
     assert len({flips.tobytes() for flips in epochs[:, 1]}) == 3
 
 
+def test_steps_per_epoch_may_name_all_batches(numbered):
+    tally = Tally()
+    train = KerasDataset(numbered, 16, seed=0, normalize=False)
+    compiled(tally).fit(train, epochs=3, steps_per_epoch=len(train), verbose=0)
+    assert tally.seen.numpy()[0].tolist() == [3] * COUNT
+
+
 @with_any_workers
 @pytest.mark.parametrize("options", [{}, {"seed": 0}, {"weights": "balanced"}], ids=str)
 @pytest.mark.parametrize("built", [True, False])
