@@ -23,7 +23,13 @@ def import_(options: Namespace) -> None:
     from idxmap._exchange.options import ImportOptions
 
     checked = ImportOptions.checked(
-        options.split, options.size, options.color, options.label_column, options.shape
+        options.split,
+        options.size,
+        options.color,
+        options.label_column,
+        options.shape,
+        options.encoding,
+        options.skip_unmatched,
     )
     source = (options.source, options.labels)
     _, summary = run_import(source, options.folder, checked, options.force)

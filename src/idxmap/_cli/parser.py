@@ -161,7 +161,7 @@ def _add_convert(commands: Any) -> None:
 def _add_import(commands: Any) -> None:
     examples = ["pictures data --size 28 --gray", "x.csv data --labels y.csv", "mnist.npz data"]
     parser = _add_command(commands, "import", exchange.import_, examples)
-    parser.add_argument("source", metavar="SOURCE", help="pictures, CSV, Parquet, .npz or .npy")
+    parser.add_argument("source", metavar="SOURCE", help="pictures, a table, .npz or .npy")
     parser.add_argument("folder", metavar="FOLDER", help="where the IDX files go")
     parser.add_argument("--split", help="the only one to write (default: as the source says)")
     help = "resize the pictures"
@@ -174,6 +174,9 @@ def _add_import(commands: Any) -> None:
     help = "of one image in a table or an array"
     parser.add_argument("--shape", type=exchange.parse_sizes, metavar="HxW[xC]", help=help)
     parser.add_argument("--labels", metavar="FILE", help="a table or an array with the labels")
+    help = "leave out rows without a picture, and pictures without a row"
+    parser.add_argument("--skip-unmatched", action="store_true", help=help)
+    parser.add_argument("--encoding", help="of a CSV file, such as cp1252 (default: UTF-8)")
     parser.add_argument("--force", action="store_true", help="overwrite the splits in FOLDER")
 
 

@@ -13,7 +13,7 @@ from functools import partial
 
 from idxmap._errors import FormatError, LimitError
 from idxmap._exchange.csv_cells import Block, Line, parse, split_rows
-from idxmap._exchange.labels import UNKNOWN_LETTER, as_number
+from idxmap._exchange.labels import as_number
 from idxmap._exchange.records import Job
 from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels
 from idxmap._format.containers import Unpacked, damaged
@@ -39,7 +39,7 @@ def _spelled_out(raw: re.Match[str]) -> str:
     letters = raw[0].encode(errors="surrogateescape").decode("latin_1")
     around = raw.string[max(raw.start() - 1, 0) : raw.end() + 1]
     is_sure = set(letters) <= _SURE_LETTERS and re.search("[a-zA-Z]", around)
-    return letters if is_sure else UNKNOWN_LETTER
+    return letters if is_sure else "\ufffd"
 
 
 def _lines(source: Source, start: bytes) -> Generator[Line]:

@@ -20,7 +20,6 @@ from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable
 from idxmap._exchange.labels import (
-    UNKNOWN_LETTER,
     Numbered,
     folder_classes,
     joint_classes,
@@ -77,10 +76,6 @@ def _labels_of(job: Job, part: Part) -> Numbered:
         else:
             job.leave_out("class names that were noted for other labels", [part.notes.source])
     found = numbered(labels)
-    if labels.lines is not None and found.classes:
-        for name in filter(lambda name: UNKNOWN_LETTER in name, found.classes.names or ()):
-            cause = f"is not UTF-8, and the letters in the class {name!r} depend on its code page."
-            raise DatasetError._about(labels.name, f"{cause} Save it as CSV UTF-8.")
     if found.classes != Classes(0):
         job.remarks.append(f"labels from {printable(labels.origin)}")
     return found
@@ -223,12 +218,14 @@ def import_dataset(
     label_column: int | str | None = None,
     shape: int | Sequence[int] | None = None,
     force: bool = False,
+    encoding: str | None = None,
+    skip_unmatched: bool = False,
 ) -> list[Path]:
     """Make IDX files under MNIST's names, which `open_dataset(folder)` then opens.
 
     Args:
-        source: A folder of pictures or of Parquet shards; a CSV, Parquet, .npz or .npy file; or a
-            pair `(images, labels)`, each an array, an IDX file or such a source.
+        source: A folder of pictures or of Parquet shards; a CSV, Excel, Parquet, .npz or .npy
+            file; or a pair `(images, labels)`, each an array, an IDX file or such a source.
         folder: Where the files go. It is made if need be. If it has classes, they are used.
         split: The only split to write. None takes the source's splits, or the one in its name,
             or else "train".
@@ -237,6 +234,9 @@ def import_dataset(
         label_column: For tables: a name, a number from 0, "first", "last" or "none".
         shape: For tables and arrays: the shape of one image. In a table it is square by default.
         force: Overwrite the splits that the folder has.
+        encoding: For CSV files: such as "cp1252". None is UTF-8, or UTF-16 by its byte order mark.
+        skip_unmatched: For pictures with a table of labels: leave out the rows that name no
+            picture, and the pictures that have no row. Otherwise either is an error.
 
     Returns:
         The files that were written.
@@ -254,6 +254,8 @@ def import_dataset(
         >>> pets.classes, pets.labels.tolist()
         (['cat', 'dog'], [1, 0, 1])
     """
-    options = ImportOptions.checked(split, size, color, label_column, shape)
+    options = ImportOptions.checked(
+        split, size, color, label_column, shape, encoding, skip_unmatched
+    )
     paths, _ = run_import(source, folder, options, force)
     return paths

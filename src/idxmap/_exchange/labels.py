@@ -20,7 +20,6 @@ from idxmap._format.containers import without_container
 from idxmap._images_labels import load_labels
 from idxmap._types import Array
 
-UNKNOWN_LETTER = "\ufffd"
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")
 _MISSING_AMONG_NUMBERS = {"NA", "None", "?", "-"}
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)

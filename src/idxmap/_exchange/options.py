@@ -25,6 +25,8 @@ class ImportOptions(NamedTuple):
     color: bool | None
     label_column: int | str | None
     shape: tuple[int, ...] | None
+    encoding: str | None
+    skip_unmatched: bool
 
     @classmethod
     def checked(
@@ -34,6 +36,8 @@ class ImportOptions(NamedTuple):
         color: bool | None,
         label_column: int | str | None,
         shape: int | Sequence[int] | None,
+        encoding: str | None,
+        skip_unmatched: bool,
     ) -> Self:
         sides = () if size is None else _sizes("size", size)
         if len(sides) > 2:
@@ -46,10 +50,10 @@ class ImportOptions(NamedTuple):
             label_column = operator.index(label_column)
         both_sides = (sides[0], sides[-1]) if sides else None
         item = None if shape is None else _sizes("shape", shape)
-        return cls(split, both_sides, color, label_column, item)
+        return cls(split, both_sides, color, label_column, item, encoding, skip_unmatched)
 
     def allow_only(self, name: str, kind: str, *allowed: str) -> None:
-        for option in self._fields[1:]:
+        for option in "size", "color", "label_column", "shape":
             if option not in allowed and getattr(self, option) is not None:
                 flag = "--" + option.replace("_", "-") if caller().is_command else option
                 flag = flag.replace("--color", "--color or --gray")
