@@ -1,6 +1,5 @@
 """Checks of KerasDataset that test_keras.py runs in a process for each back end."""
 
-import doctest
 import pickle
 
 import keras
@@ -60,7 +59,7 @@ def test_each_epoch_has_every_sample_once_and_new_draws(numbered, workers, shuff
     model = compiled(*[keras.Input((2, 2, 1))][:built], tally)
     totals = [np.zeros((2, COUNT))]
     note = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: totals.append(tally.seen.numpy()))
-    train = KerasDataset(numbered, 16, normalize=False, augment=[Flip()], **workers)
+    train = KerasDataset(numbered, 16, shuffle=True, normalize=False, augment=[Flip()], **workers)
     model.fit(train, epochs=3, shuffle=shuffle, callbacks=[note], verbose=0)
     epochs = np.diff(totals, axis=0)
     assert epochs[:, 0].tolist() == [[1] * COUNT] * 3
@@ -75,7 +74,9 @@ def test_steps_per_epoch_may_name_all_batches(numbered):
 
 
 @with_any_workers
-@pytest.mark.parametrize("options", [{}, {"seed": 0}, {"weights": "balanced"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"shuffle": True}, {"seed": 0}, {"weights": "balanced"}], ids=str
+)
 @pytest.mark.parametrize("built", [True, False])
 def test_predictions_are_in_the_order_of_the_dataset(numbered, workers, options, built):
     model = keras.Sequential([*[keras.Input((2, 2, 1))][:built], keras.layers.Flatten()])
@@ -87,8 +88,10 @@ def test_predictions_are_in_the_order_of_the_dataset(numbered, workers, options,
 @with_any_workers
 def test_evaluating_and_validating_score_as_arrays_do(numbered, workers):
     model = compiled()
-    test = KerasDataset(numbered, 16, **workers)
-    history = model.fit(KerasDataset(numbered), epochs=2, validation_data=test, verbose=0).history
+    test = KerasDataset(numbered, 16, shuffle=True, **workers)
+    history = model.fit(
+        KerasDataset(numbered, seed=0), epochs=2, validation_data=test, verbose=0
+    ).history
     x, y = numbered.arrays()
     expected = model.evaluate(x[..., None], y, verbose=0)
     assert model.evaluate(test, verbose=0) == pytest.approx(expected, rel=1e-4)
@@ -133,7 +136,9 @@ def test_channels_come_last(channels):
 def test_views_are_the_inputs_of_a_model(numbered):
     inputs = [keras.Input((2, 2, 1)), keras.Input((2, 2, 1))]
     model = keras.Model(inputs, keras.layers.Concatenate(axis=1)(inputs))
-    found = model.predict(KerasDataset(numbered, dtype="native", views=[[], [Flip(1)]]), verbose=0)
+    found = model.predict(
+        KerasDataset(numbered, seed=0, dtype="native", views=[[], [Flip(1)]]), verbose=0
+    )
     expected = np.concatenate([numbered.images, numbered.images[:, :, ::-1]], axis=1)
     assert found[..., 0].tolist() == expected.tolist()
 
@@ -142,7 +147,7 @@ def test_keras_seed_fixes_the_order(numbered):
     orders = []
     for seed in 1, 1, 2:
         keras.utils.set_random_seed(seed)
-        orders.append(KerasDataset(numbered)[0][0].tobytes())
+        orders.append(KerasDataset(numbered, shuffle=True)[0][0].tobytes())
     assert orders[0] == orders[1] != orders[2]
 
 
@@ -152,7 +157,71 @@ def test_options_that_keras_would_misread_are_refused(numbered, option):
         KerasDataset(numbered, **{option: 1})
 
 
-def test_the_example_in_the_docstring_runs():
-    names = {"np": np, "idxmap": idxmap}
-    test = doctest.DocTestParser().get_doctest(KerasDataset.__doc__, names, "example", None, 0)
-    assert tuple(doctest.DocTestRunner(verbose=False).run(test)) == (0, 3)
+def test_an_unknown_role_is_refused(numbered):
+    with pytest.raises(ValueError, match="shuffle=True"):
+        KerasDataset(numbered)
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("steps", [1, 5])
+def test_short_epochs_see_every_sample_before_the_order_changes(numbered, steps, shuffle):
+    tally = Tally()
+    train = KerasDataset(numbered, 10, seed=0, normalize=False)
+    model = compiled(tally)
+    model.fit(train, epochs=20 // steps, steps_per_epoch=steps, shuffle=shuffle, verbose=0)
+    assert tally.seen.numpy()[0].tolist() == [2] * COUNT
+
+
+@pytest.mark.parametrize("hook", ["on_epoch_end", "on_train_batch_end"])
+def test_predicting_from_a_callback(numbered, hook):
+    def predict(*_, **__):
+        assert reader.predict(train, verbose=0)[:, 0].tolist() == list(range(COUNT))
+
+    tally = Tally()
+    reader = keras.Sequential([keras.layers.Flatten()])
+    train = KerasDataset(numbered, 25, seed=0, normalize=False)
+    callback = keras.callbacks.LambdaCallback(**{hook: predict})
+    compiled(tally).fit(train, epochs=4, steps_per_epoch=2, callbacks=[callback], verbose=0)
+    assert tally.seen.numpy()[0].tolist() == [2] * COUNT
+
+
+def test_loops_and_fit_share_one_count_of_epochs(numbered):
+    class Noting(KerasDataset):
+        def __getitem__(self, index):
+            x, y, positions = super().__getitem__(index)
+            orders.append(tuple(positions))
+            return x, y
+
+    orders = []
+    data = Noting(numbered, COUNT, seed=0, positions=True)
+    for _ in range(3):
+        ((_, labels),) = data
+    assert labels.tolist() == [position % 4 for position in orders[-1]]
+    by_loops = set(orders)
+    orders.clear()
+    compiled().fit(data, epochs=2, verbose=0)
+    assert len(by_loops) == 3 and len(set(orders)) >= 2 and by_loops.isdisjoint(orders)
+
+
+def test_two_loops_at_once_are_two_epochs(numbered):
+    data = KerasDataset(numbered, 10, seed=0, dtype="native")
+    both = np.hstack(
+        [[a[:, 0, 0, 0], b[:, 0, 0, 0]] for (a, _), (b, _) in zip(data, data, strict=True)]
+    )
+    assert np.sort(both).tolist() == [list(range(COUNT))] * 2
+    assert both[0].tolist() != both[1].tolist()
+
+
+def test_several_processes_need_a_seed(numbered, monkeypatch):
+    unseeded = KerasDataset(numbered, shuffle=True)
+    if keras.backend.backend() == "jax":
+        monkeypatch.setattr("jax.process_count", lambda: 2)
+    elif keras.backend.backend() == "torch":
+        monkeypatch.setattr("torch.distributed.is_initialized", lambda: True)
+        monkeypatch.setattr("torch.distributed.get_world_size", lambda: 2)
+    else:
+        monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["a", "b"]}}')
+    with pytest.raises(ValueError, match="pass a seed"):
+        unseeded[0]
+    for options in {"seed": 0}, {"shuffle": False}, {"shuffle": True, "rank": 0, "world_size": 1}:
+        assert len(KerasDataset(numbered, **options)[0][1]) == 64

@@ -275,7 +275,7 @@ def test_a_notebook_shows_the_next_batch_and_leaves_it_the_next():
     assert pictures(batches) == shown
     assert shown == pictures(Dataset(*next(iter(dataset.batches(6, dtype="u1", **options)))))
     assert next(iter(batches))[1].tolist() == [int(label) for _, label in shown]
-    assert pictures(dataset[:0].batches()) == pictures(dataset.batches(start=1)) == []
+    assert pictures(dataset[:0].batches()) == pictures(dataset.batches(seed=0, start=1)) == []
 
 
 def test_flipping_every_width():

@@ -35,7 +35,7 @@ def test_types_and_layouts(kernel, kind, dtype):
     values = (np.random.default_rng(0).integers(-(2**40), 2**40, (9, 24, 25))).astype(kind)
     unaligned = np.frombuffer(b"\0" + values.tobytes(), kind, offset=1).reshape(values.shape)
     for images in values, unaligned, values[::-1, ::2], values.swapaxes(1, 2), values.T:
-        for x, rows in numbered(len(images), images).batches(4, normalize=False, dtype=dtype):
+        for x, rows in numbered(len(images), images).batches(4, True, normalize=False, dtype=dtype):
             assert x.dtype.isnative
             assert_same(x, images[rows].astype(kind if dtype == "native" else dtype))
 
@@ -49,7 +49,7 @@ def test_mean_and_std_match_numpy_bit_for_bit(kernel, dtype, mean, std):
     expected = (images / dtype(255) - np.array(mean, dtype)) / np.array(std or 1, dtype)
     options = {"mean": mean, "std": std, "dtype": dtype, "flatten": True}
     assert_same(numbered(10, images).arrays(**options)[0], expected.reshape(10, -1))
-    for x, one_hot in numbered(10, images).batches(4, one_hot=True, **options):
+    for x, one_hot in numbered(10, images).batches(4, True, one_hot=True, **options):
         assert_same(x, expected.reshape(10, -1)[one_hot.argmax(axis=1)])
         assert_same(one_hot, np.eye(10, dtype=dtype)[one_hot.argmax(axis=1)])
 
@@ -62,7 +62,7 @@ def test_batches_are_fresh_and_the_last_may_be_short():
     assert [(len(x), y.dtype) for x, y in kept] == [(4, "i8"), (4, "i8"), (2, "i8")]
     assert all(x.flags.owndata and x.flags.writeable for x, _ in kept)
     assert_same(np.concatenate([x for x, _ in kept]), images)
-    assert len(list(numbered(10).batches(4, drop_last=True))) == 2
+    assert len(list(numbered(10).batches(4, True, drop_last=True))) == 2
 
 
 def test_the_order_that_a_seed_gives_never_changes():
@@ -104,8 +104,8 @@ def test_epochs_and_resuming():
     assert order(batches) == epochs[1]
     resumed = dataset.batches(8, seed=4, epoch=1, start=2)
     assert [order(resumed), order(resumed)] == [epochs[1][16:], epochs[2]]
-    assert order(dataset.batches(8, start=7)) == []
-    assert order(dataset.batches(8)) != order(dataset.batches(8))
+    assert order(dataset.batches(8, True, start=7)) == []
+    assert order(dataset.batches(8, True)) != order(dataset.batches(8, True))
 
 
 def test_ranks_see_each_sample_once_in_equally_many_batches():
@@ -251,4 +251,4 @@ def test_batches_describe_themselves_and_pickle_where_they_stand():
 )
 def test_wrong_options_fail_at_the_call(options):
     with pytest.raises(ValueError, match=r"must|need|seed|start"):
-        numbered(10).batches(**options)
+        numbered(10).batches(**{"shuffle": True} | options)

@@ -88,7 +88,7 @@ def test_views_batches_and_statistics_hold_no_copy():
     try:
         train, _ = dataset.split()
         train.stats()
-        assert sum(len(x) for x, _ in train.batches(64)) == 18_000
+        assert sum(len(x) for x, _ in train.batches(64, True)) == 18_000
         assert tracemalloc.get_traced_memory()[1] < images.nbytes / 3
     finally:
         tracemalloc.stop()

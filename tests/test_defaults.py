@@ -59,7 +59,8 @@ def test_the_split_of_a_folders_pair(tmp_path, prefix, asked, name):
     put_pair(tmp_path, prefix, count=60)
     dataset = open_dataset(tmp_path, asked)
     assert dataset.split_name == name
-    assert in_order(dataset) == (name in ("test", "val"))
+    if name != "extra":
+        assert in_order(dataset) == (name in ("test", "val"))
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,21 @@ def test_held_out_and_unlabelled_data_is_shuffled_only_if_asked(tmp_path):
         assert not in_order(dataset, shuffle=True)
         assert not in_order(dataset, weights=np.ones(60))
         assert order(dataset, seed=3) == order(SAMPLE, shuffle=True, seed=3)
+
+
+def test_where_the_role_is_unknown_the_caller_says_whether_to_shuffle(tmp_path):
+    for split in "train", "val", "test", "dev":
+        SAMPLE.save(tmp_path, split)
+    train, val, test, dev = (open_dataset(tmp_path, s) for s in ("train", "val", "test", "dev"))
+    joined = idxmap.concat([train, test]), idxmap.concat([val, test])
+    for dataset in SAMPLE, dev, *train.split(0.5), *joined:
+        with pytest.raises(ValueError, match=r"shuffle=True .* shuffle=False"):
+            dataset.batches()
+        assert in_order(dataset, shuffle=False)
+        assert order(dataset, seed=3) == order(dataset, shuffle=True, seed=3)
+    assert not any(map(in_order, [train[5:], train.select([1, 2, 3]), idxmap.concat([train] * 2)]))
+    parts = *val.split(), *test.split()[0].split(), idxmap.concat(test.split())
+    assert all(map(in_order, [*parts, pickle.loads(pickle.dumps(parts[0]))]))
 
 
 def test_a_split_is_saved_under_its_name(tmp_path):
@@ -178,10 +194,11 @@ def test_a_scale_in_doubt_is_an_error_and_either_answer_works(write, images, ker
     assert_same(standardized, (images.astype("f8") / 255 - 0.5) / 0.25)
 
 
-@pytest.mark.parametrize("normalize", [None, True])
-def test_a_mean_or_std_for_0_to_255_settles_the_scale(normalize):
-    batch = first_batch(Dataset(IMAGES.astype("f4")), std=255, normalize=normalize)
-    assert_same(batch, IMAGES / np.float32(255))
+def test_a_mean_or_std_for_0_to_255_settles_the_scale():
+    floats = Dataset(IMAGES.astype("f4"))
+    assert_same(first_batch(floats, std=255), IMAGES / np.float32(255))
+    with pytest.raises(DatasetError, match="Leave it out"):
+        first_batch(floats, std=255, normalize=True)
 
 
 def test_a_mean_for_0_to_255_is_not_taken_from_divided_bytes_unasked():
@@ -202,7 +219,7 @@ def test_bright_values_that_normalize_would_not_divide_are_an_error(images):
 
 @pytest.mark.parametrize("images", [IMAGES / 255, IMAGES / 64 - 2, IMAGES // 16 * 1.0])
 def test_small_floats_need_no_normalizing(images):
-    assert_same(first_batch(Dataset(images), dtype="f8", normalize=True), images)
+    assert_same(first_batch(Dataset(images), dtype="f8"), images)
 
 
 @pytest.mark.parametrize("images", [IMAGES / 255, IMAGES + 0.5, IMAGES * 9.0, IMAGES // 16 * 1.0])
@@ -265,8 +282,10 @@ def test_export_does_not_drop_labels_that_do_not_fit(write, tmp_path, capsys):
 # You get the data that you asked for.
 
 PASSES = {
-    "batches": lambda dataset: list(dataset.batches()),
+    "batches": lambda dataset: list(dataset.batches(seed=0)),
     "arrays": Dataset.arrays,
+    "one sample": lambda dataset: dataset[0],
+    "images": lambda dataset: dataset.images,
     "stats": Dataset.stats,
     "iter": list,
 }
@@ -278,7 +297,7 @@ PASSES = {
 def test_a_file_rewritten_in_place_is_an_error_at_the_next_pass(write, one_pass, size):
     path = write(IMAGES)
     dataset = Dataset(path, LABELS)[10:]
-    made_earlier = dataset.batches()
+    made_earlier = dataset.batches(seed=0)
     os.utime(path)
     one_pass(dataset)
     write(~IMAGES[:size])

@@ -13,7 +13,7 @@ from helpers import ROOT
 
 import idxmap
 
-MODULES = "idxmap", "idxmap.augment", "idxmap.cache", "idxmap.torch", "idxmap.dask"
+MODULES = "idxmap", "idxmap.augment", "idxmap.cache", "idxmap.torch", "idxmap.keras", "idxmap.dask"
 # Users get these from a call, so the arguments that make them are not public.
 RESULTS = "Batches", "CacheEntry", "Header", "Stats"
 # torchvision's older names for `data` and `targets`, which MNIST lists among its attributes.
@@ -38,7 +38,7 @@ def collect():
         try:
             yield from [pytest.param(*found, id=found[0]) for found in public_objects(module)]
         except ModuleNotFoundError as error:
-            if error.name not in ("torch", "PIL", "dask"):
+            if error.name not in ("torch", "PIL", "keras", "dask"):
                 raise
             skip = pytest.mark.skip(reason=f"{error.name} is not installed")
             yield pytest.param(module, None, id=module, marks=skip)

@@ -84,7 +84,9 @@ def test_splits_must_agree_on_their_names(tmp_path):
     Dataset(IMAGES, LABELS, classes="abcd").save(tmp_path)
     Dataset(IMAGES, LABELS, classes="abcd").save(tmp_path, "test")
     assert [part.classes for part in idxmap.load_splits(tmp_path)] == [[*"abcd"]] * 3
-    Dataset(IMAGES, LABELS, classes="abdc").save(tmp_path, "test", force=True)
+    Dataset(IMAGES, LABELS, classes="abdc").save(tmp_path / "other", "test")
+    for path in (tmp_path / "other").iterdir():
+        path.replace(tmp_path / path.name)
     with pytest.raises(DatasetError, match="for training, but"):
         idxmap.load_splits(tmp_path)
 
@@ -172,7 +174,7 @@ def test_ctrl_c_leaves_the_old_dataset_or_the_new(tmp_path, monkeypatch, ctrl_c_
 
     def then_interrupt(first, *rest):
         real(first, *rest)
-        if not str(first).endswith(".part"):
+        if moment == "fsync" or os.path.dirname(rest[0]) == os.path.realpath(tmp_path):
             monkeypatch.setattr(os, moment, real)
             signal.raise_signal(signal.SIGINT)
 

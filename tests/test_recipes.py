@@ -186,6 +186,25 @@ def test_keras(code, backend, mnist, monkeypatch, tmp_path):
     assert share_of_right_guesses == pytest.approx(accuracy)
 
 
+def subclass_results(code):
+    import keras
+
+    names = run(code)
+    same = keras.Sequential([keras.layers.Identity()])
+    same.compile(loss="mse")
+    even = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(10, None, False, "zeros")])
+    even.compile(loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    losses = same.evaluate(names["for_autoencoder"]), even.evaluate(names["weighted"])
+    return losses, float((names["train"].labels == 9).mean())
+
+
+@needs("keras", "torch")
+@recipe("Change what Keras gets")
+def test_keras_subclasses(code, mnist):
+    losses, share_of_nines = apart(subclass_results, code)
+    assert losses == pytest.approx((0, np.log(10) * (1 + 2 * share_of_nines)), rel=1e-3)
+
+
 def two_view_results(code):
     names = run(code)
     return names["losses"], names["accuracy"]

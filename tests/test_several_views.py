@@ -60,7 +60,7 @@ def test_views_and_augment_are_not_combined():
 
 
 def test_views_are_shown():
-    batches = DATASET.batches(4, views=VIEWS[1:3])
+    batches = DATASET.batches(4, seed=0, views=VIEWS[1:3])
     assert "[Crop(size=6, padding=2), Flip()], [Erase()]" in repr(batches)
     assert batches._repr_html_().count("<figure") == 8
 

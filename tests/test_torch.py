@@ -82,32 +82,34 @@ NUMBERED = idxmap.Dataset(pixels(40, 6, 6), np.arange(40))
 def test_a_loader_without_a_seed_follows_torchs():
     def seeded_before(seed):
         torch.manual_seed(seed)
-        return order(adapter.Loader(NUMBERED, 8))
+        return order(adapter.Loader(NUMBERED, 8, shuffle=True))
 
     def seeded_after(seed):
-        loader = adapter.Loader(NUMBERED, 8)
+        loader = adapter.Loader(NUMBERED, 8, shuffle=True)
         torch.manual_seed(seed)
         return order(loader)
 
     for seeded in seeded_before, seeded_after:
         assert seeded(1) == seeded(1) != seeded(2)
-    assert order(adapter.Loader(NUMBERED)) != order(adapter.Loader(NUMBERED))
+    assert order(adapter.Loader(NUMBERED, shuffle=True)) != order(
+        adapter.Loader(NUMBERED, shuffle=True)
+    )
     state = torch.get_rng_state()
     for options in {"seed": 0}, {"shuffle": False}:
         order(adapter.Loader(NUMBERED, **options))
-    adapter.Loader(NUMBERED)
+    adapter.Loader(NUMBERED, shuffle=True)
     assert torch.equal(state, torch.get_rng_state())
 
 
 def test_loader_options():
     for dtype in torch.float32, torch.float64, torch.uint8:
-        assert next(iter(adapter.Loader(NUMBERED, dtype=dtype)))[0].dtype == dtype
+        assert next(iter(adapter.Loader(NUMBERED, seed=0, dtype=dtype)))[0].dtype == dtype
     for dtype in torch.float16, torch.bfloat16:
         with pytest.raises(ValueError, match="dtype must be"):
-            adapter.Loader(NUMBERED, dtype=dtype)
+            adapter.Loader(NUMBERED, seed=0, dtype=dtype)
     with pytest.raises(TypeError, match=r"no num_workers, pin_memory.*TorchDataset"):
         adapter.Loader(NUMBERED, pin_memory=True, num_workers=2)
-    x, y, at = next(iter(adapter.Loader(NUMBERED, 5, augment=[Pad(1)], positions=True)))
+    x, y, at = next(iter(adapter.Loader(NUMBERED, 5, seed=0, augment=[Pad(1)], positions=True)))
     assert (x.shape, y.tolist()) == ((5, 1, 8, 8), at.tolist())
 
 
@@ -235,7 +237,7 @@ def test_a_loader_takes_its_rank_when_it_is_used():
 
     dataset = idxmap.Dataset(pixels(16, 2, 2), range(16))
     loader = idxmap.torch.Loader(dataset, 4, seed=0)
-    unseeded = idxmap.torch.Loader(dataset, 4)
+    unseeded = idxmap.torch.Loader(dataset, 4, shuffle=True)
     torch.distributed.init_process_group("fake", rank=1, world_size=2, store=FakeStore())
     try:
         assert len(loader) == 2

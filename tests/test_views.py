@@ -275,7 +275,7 @@ def test_all_of_fashion_mnist_joined_split_and_batched():
     tracemalloc.start()
     try:
         views = concat(parts).split([55_000, 5_000, 10_000], seed=0)
-        seen = [sum(len(y) for _, y in view.batches(256)) for view in views]
+        seen = [sum(len(y) for _, y in view.batches(256, True)) for view in views]
         assert tracemalloc.get_traced_memory()[1] < 70_000 * 784 / 8
     finally:
         tracemalloc.stop()
@@ -284,6 +284,6 @@ def test_all_of_fashion_mnist_joined_split_and_batched():
         np.concatenate([read_fashion(f"{split}-{kind}-ubyte.gz") for split in ("train", "t10k")])
         for kind in ("images-idx3", "labels-idx1")
     )
-    for x, y, at in views[1].batches(256, positions=True):
+    for x, y, at in views[1].batches(256, True, positions=True):
         assert_same(x, images[views[1].indices[at]] / np.float32(255))
         assert_same(y, labels[views[1].indices[at]].astype("i8"))

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from idxmap._cache.entry import TAG
-from idxmap._errors import DatasetError, IdxError
+from idxmap._errors import DatasetError
 from idxmap._format.decode import cast
 from idxmap._format.header import Header, describe_array
 from idxmap._format.read import name_of
 from idxmap._format.target import FLOAT32, keep_type, request_for
 from idxmap._load import fetch
 from idxmap._options import ReadOptions
-from idxmap._pixel_scale import are_wide_pixels, doubt_error, is_binary, sample_of
+from idxmap._pixel_scale import Scale, is_binary, is_divided, scale_of
 from idxmap._types import Array, DType, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_COLUMNS = 32  # A wider table is taken for flattened images.
 
-_Scale: TypeAlias = 'Literal["binary", "wide", "unit", "other"]'
-_scales_of_entries: dict[str, _Scale] = {}  # An entry's name fixes its values.
+_scales_of_entries: dict[str, Scale] = {}  # An entry's name fixes its values.
 
 
 def could_be_labels(dtype: DType, shape: tuple[int, ...]) -> bool:
@@ -84,19 +83,13 @@ def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Arr
     return cast(name, table, np.dtype(dtype))
 
 
-def _scale_of(images: Array) -> _Scale:
-    """What floats hold, if those that were uint8 have been divided by 255."""
+def _scale_of_floats(images: Array) -> Scale:
+    """Those that were uint8 have been divided by 255 already."""
     entry = getattr(images, "filename", "")
     if entry in _scales_of_entries:
         return _scales_of_entries[entry]
     values = np.asarray(images)
-    scale: _Scale = "other"
-    if is_binary(values, one=values.dtype.type(1 / 255)):
-        scale = "binary"
-    elif are_wide_pixels(values):
-        scale = "wide"
-    elif sample_of(values).max(initial=0) <= 1:
-        scale = "unit"
+    scale = "binary" if is_binary(values, values.dtype.type(1 / 255)) else scale_of(values)
     if entry.endswith(f".{TAG}.npy"):
         _scales_of_entries[entry] = scale
     return scale
@@ -145,15 +138,10 @@ def load_images(
     if not gives_floats or (normalize is not None and not normalize):
         return fetch(path, request_for(wanted, bool(normalize), _require_images), options)
     images = fetch(path, scaling_bytes, options)
-    scale = _scale_of(images)
-    if normalize is None and (scale == "binary" or scale == "wide"):
-        raise doubt_error(name_of(path), scale)
-    if normalize and scale == "wide":
+    scale = _scale_of_floats(images)
+    if is_divided(name_of(path), scale, normalize) and scale == "wide":
         divided: Array = (np.asarray(images) / images.dtype.type(255)).astype(images.dtype)
         return divided
-    if normalize and scale == "other":
-        cause = "normalize=True divides pixels in 0..255, and these are not. Load it without."
-        raise IdxError._about(name_of(path), cause)
     return images
 
 

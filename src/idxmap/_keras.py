@@ -1,29 +1,56 @@
 """Native batches as a Keras PyDataset."""
 
+import inspect
+import json
+import os
 import random
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import numpy as np
 from keras.utils import PyDataset
 
+from idxmap._batch.epochs import Epoch
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._types import Array
-
-_REFUSED_OPTIONS = {
-    "positions": "Keras would take positions for sample weights. Leave out positions.",
-    "start": "Keras runs only whole epochs. Leave out start, and resume with epoch.",
-}
 
 
 def _is_predicting() -> bool:
     """Whether `Model.predict` is the caller. Keras has no way to tell a dataset that."""
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(sys._getframe()):
         module = frame.f_globals.get("__name__", "")
         if frame.f_code.co_name == "predict" and module.startswith("keras."):
             return True
     return False
+
+
+def _locals_of_pass() -> dict[str, Any]:
+    """Return the variables of the generator that is going through the batches, if there is one.
+
+    Keras does not say to which pass a batch belongs. One pass may last several of its epochs, and
+    a callback may run another meanwhile.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        is_generator = frame.f_code.co_flags & inspect.CO_GENERATOR
+        if is_generator and module.startswith(("keras.", __name__)):
+            return frame.f_locals
+    return {}
+
+
+def _count_processes() -> int:
+    """Return how many share the training. Each back end has its own way to say."""
+    backend = keras.backend.backend()
+    if backend == "jax":
+        return int(sys.modules["jax"].process_count())
+    if backend == "torch":
+        group = sys.modules["torch"].distributed
+        return int(group.get_world_size()) if group.is_available() and group.is_initialized() else 1
+    cluster = json.loads(os.environ.get("TF_CONFIG", "{}")).get("cluster", {})
+    return len(cluster.get("chief", ())) + len(cluster.get("worker", ()))
 
 
 class KerasDataset(PyDataset):  # type: ignore[misc]
@@ -34,6 +61,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     dataset's own order, so compare its results with `dataset.labels`.
 
     Without a seed, it draws one from Python's `random`, so `keras.utils.set_random_seed` fixes it.
+    Shuffling in several processes needs a seed.
 
     Args:
         dataset: Any idxmap dataset or view.
@@ -41,7 +69,8 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         workers: Accepted as by any `PyDataset`, but batches are made when Keras asks for them.
         use_multiprocessing: Likewise.
         max_queue_size: Likewise.
-        **batch_options: The options of `Dataset.batches`, but for `positions` and `start`.
+        **batch_options: The options of `Dataset.batches`, but for `start`. `positions` is for a
+            subclass with its own `__getitem__`.
 
     Raises:
         TypeError: `dataset` is not an `idxmap.Dataset`, or an option is unknown.
@@ -50,9 +79,12 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     Examples:
         >>> from idxmap.keras import KerasDataset
         >>> ds = idxmap.Dataset(np.zeros((6, 28, 28), np.uint8), range(6))
-        >>> [x.shape for x, y in KerasDataset(ds, 4)]
+        >>> [x.shape for x, y in KerasDataset(ds, 4, seed=0)]
         [(4, 28, 28, 1), (2, 28, 28, 1)]
     """
+
+    _is_predicting = False
+    _upcoming: Epoch | None = None
 
     def __init__(
         self,
@@ -66,14 +98,16 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     ) -> None:
         super().__init__(workers, use_multiprocessing, max_queue_size)
         check_is_dataset(dataset)
-        for name, reason in _REFUSED_OPTIONS.items():
-            if batch_options.get(name):
-                raise ValueError(reason)
+        if batch_options.get("start"):
+            raise ValueError(
+                "Keras runs only whole epochs. Leave out start, and resume with epoch."
+            )
+        if batch_options.get("positions") and type(self).__getitem__ is KerasDataset.__getitem__:
+            raise ValueError("Keras would take positions for sample weights. Leave out positions.")
         self._has_channels_first = dataset._samples.channels_first
-        self._batches = dataset.batches(batch_size, **batch_options)
-        if batch_options.get("seed") is None and self._batches._uses_seed():
-            self._batches._reseed(random.getrandbits(64))
-        self._epoch = self._batches._numbered_epoch(batch_options.get("epoch", 0))
+        self._is_shared_out_by_keras = batch_options.keys().isdisjoint({"rank", "world_size"})
+        self._epochs = dataset.batches(batch_size, **batch_options)._epochs
+        self._epochs.seed_from(lambda: random.getrandbits(64))
 
     @property
     def workers(self) -> int:
@@ -89,20 +123,39 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         pass
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._epochs)
 
-    def __getitem__(self, index: int) -> tuple[Any, Array]:
-        return self._for_keras(self._epoch.batch(index))
-
-    def __iter__(self) -> Iterator[tuple[Any, Array]]:
-        """Each loop of the user's own is a new epoch. Keras itself asks for batches by number."""
-        return map(self._for_keras, self._batches)
-
-    def _for_keras(self, batch: tuple[Any, ...]) -> tuple[Any, Array]:
-        images, labels = batch
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        images, *rest = self._epoch_of_pass().batch(index)
         if isinstance(images, tuple):
-            return tuple(map(self._with_channels_last, images)), labels
-        return self._with_channels_last(images), labels
+            return tuple(map(self._with_channels_last, images)), *rest
+        return self._with_channels_last(images), *rest
+
+    def __iter__(self) -> Iterator[Any]:
+        """Each loop of the user's own is a new epoch. Keras itself asks for batches by number."""
+        self._epoch_of_pass()
+        self._move_on()
+        for index in range(self.num_batches):
+            yield self[index]
+
+    def _epoch_of_pass(self) -> Epoch:
+        """A pass keeps the epoch that it began with, and so has every sample once."""
+        kept = _locals_of_pass()
+        key = f"epoch of {id(self)}"
+        if key not in kept:
+            kept[key] = self._upcoming = self._upcoming or self._make_epoch()
+        epoch: Epoch = kept[key]
+        return epoch
+
+    def _make_epoch(self) -> Epoch:
+        if self._is_shared_out_by_keras and not self._is_predicting:
+            self._epochs.require_one_order(_count_processes())
+        return self._epochs.epoch(self._epochs.next, in_order=self._is_predicting)
+
+    def _move_on(self) -> None:
+        self._epochs.claim()
+        self._is_predicting = False
+        self._upcoming = None
 
     def _with_channels_last(self, images: Array) -> Array:
         if images.ndim == 3:
@@ -112,12 +165,29 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         return images
 
     def on_epoch_begin(self) -> None:
-        # Keras calls this before each pass, and the next one after it.
-        self._epoch = self._batches._numbered_epoch(self._epoch.number, _is_predicting())
+        """Note whether the coming pass is for `predict`. A subclass's method must call this one.
+
+        Examples:
+            >>> from idxmap.keras import KerasDataset
+            >>> ds = idxmap.Dataset(np.zeros((6, 28, 28), np.uint8), range(6))
+            >>> KerasDataset(ds, 4, seed=0).on_epoch_begin()
+        """
+        self._is_predicting = _is_predicting()
+        self._upcoming = None
 
     def on_epoch_end(self) -> None:
-        self._epoch = self._batches._numbered_epoch(self._epoch.number + 1)
-        self._batches.set_epoch(self._epoch.number)  # For a loop, and the repr.
+        """Give the next pass a new order and new draws. A subclass's method must call this one.
+
+        Examples:
+            >>> from idxmap.keras import KerasDataset
+            >>> ds = idxmap.Dataset(np.zeros((6, 28, 28), np.uint8), range(6))
+            >>> data = KerasDataset(ds, 6, seed=0)
+            >>> first = data[0][1].tolist()
+            >>> data.on_epoch_end()
+            >>> data[0][1].tolist() == first
+            False
+        """
+        self._move_on()
 
     def __repr__(self) -> str:
-        return f"<KerasDataset: {self._batches._summary()}>"
+        return f"<KerasDataset: {self._epochs}>"

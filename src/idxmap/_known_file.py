@@ -56,7 +56,7 @@ class KnownFile(NamedTuple):
         if options.cache and not isinstance(options.cache, bool):
             options = options._replace(cache=absolute(os.path.expanduser(options.cache)))
         path = absolute(path)
-        if not os.path.isfile(path):
+        if os.path.exists(path) and not os.path.isfile(path):
             return cls(path, None, options)
         with Source(path) as source:
             return cls(path, Identity.of(source), options)

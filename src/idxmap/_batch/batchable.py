@@ -30,8 +30,8 @@ class Batchable(Protocol):
         """Whether images of three axes or more have their channels on the first."""
 
     @property
-    def is_for_training(self) -> bool:
-        """Whether it is shuffled unless the caller says otherwise."""
+    def is_for_training(self) -> bool | None:
+        """Whether it is shuffled unless the caller says otherwise. None if that is not known."""
 
     def check_files(self) -> None:
         """Raise ChangedError if a file has been rewritten under the dataset."""

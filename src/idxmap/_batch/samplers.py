@@ -133,6 +133,11 @@ def choose_sampler(
 ) -> Sampler:
     if shuffle is None:
         shuffle = seed is not None or weights is not None or dataset.is_for_training
+    if shuffle is None:
+        raise ValueError(
+            "this data is not known to be for training or for testing. Pass shuffle=True to "
+            "train, or shuffle=False to keep the order."
+        )
     if shuffle not in (True, False, "blocks"):
         raise ValueError(f"shuffle must be None, True, False or 'blocks', not {shuffle!r}")
     if weights is not None:

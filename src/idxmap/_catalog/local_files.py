@@ -88,6 +88,17 @@ def find_or_download(
     raise _not_found(search, root, download)
 
 
+def splits_present(published: Published, root: StrPath | None) -> dict[str, bool]:
+    """Return whether each split's files are there. A part of another split is not listed."""
+    folders = data_folders(published, root)
+    searches = {
+        name: _Search(published, split, folders, [])
+        for name, split in published.splits.items()
+        if split.rows == slice(None)
+    }
+    return {name: bool(search.find() or search.archive()) for name, search in searches.items()}
+
+
 class _Search(NamedTuple):
     """The search for a split's files. Each method looks at the folders anew."""
 

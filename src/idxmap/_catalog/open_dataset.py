@@ -1,6 +1,5 @@
 """Opens a dataset from a folder or by its name."""
 
-import errno
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,17 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from idxmap._advice import in_python
-from idxmap._catalog.local_files import Download, data_folders, find_or_download, get_split
+from idxmap._catalog.local_files import (
+    Download,
+    data_folders,
+    find_or_download,
+    get_split,
+    splits_present,
+)
 from idxmap._catalog.mislaid import check_not_mislaid, owner_of
 from idxmap._catalog.published import CATALOG, Published, look_up
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import notes_name, read_notes, with_notes
 from idxmap._dataset.samples import Samples
+from idxmap._dataset.scaling import require_one_scale
 from idxmap._dataset.segment import open_segment
-from idxmap._discover import Folder, Pair, parse_name, pick_files
+from idxmap._discover import Folder, Pair, parse_name, pick_files, split_of_paths
 from idxmap._errors import DatasetError
 from idxmap._format.target import keep_type
+from idxmap._io.files import not_found
 from idxmap._load import fetch
 from idxmap._options import ReadOptions
 from idxmap._types import StrPath
@@ -52,7 +59,7 @@ def _folder(source: StrPath) -> Folder:
     folder = Path(os.path.expanduser(source))
     if not folder.exists():
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
-        raise FileNotFoundError(errno.ENOENT, problem, os.fspath(source))
+        raise not_found(os.fspath(source), problem)
     if not folder.is_dir():
         cause = "is a file, not a folder. Name its folder, or unpack it if it is an archive."
         cause += in_python(" For one IDX file, use load or Dataset.")
@@ -60,7 +67,7 @@ def _folder(source: StrPath) -> Folder:
     return Folder(folder)
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
     """The caller's arguments on how a pair of files is read."""
 
     as_stored: bool
@@ -68,7 +75,7 @@ class _Reading(NamedTuple):
     options: ReadOptions
 
 
-def _open_files(paths: tuple[Path, Path], published: Published | None, how: _Reading) -> Samples:
+def _open_files(paths: tuple[Path, Path], published: Published | None, how: Reading) -> Samples:
     """Open a pair with what its notes say of it, or else with what the catalog says."""
     notes = read_notes(notes_name(str(paths[1])))
     if notes:  # idxmap saved it, and so it needs no correction.
@@ -101,10 +108,15 @@ def _recognised(images: Path, labels: Path, options: ReadOptions) -> Published |
     return published
 
 
-def _open_pair(pair: Pair, asked: str | None, how: _Reading) -> Samples:
-    paths = pick_files(pair)
+def open_pair(paths: tuple[Path, Path], how: Reading) -> Samples:
+    """Open two files as the dataset that they are, however they were found."""
     samples = _open_files(paths, _recognised(*paths, how.options), how)
-    return replace(samples, split_name=pair.split_name(asked))
+    return replace(samples, split_name=split_of_paths(map(str, paths)))
+
+
+def _open_found(pair: Pair, asked: str | None, how: Reading) -> Samples:
+    samples = open_pair(pick_files(pair), how)
+    return replace(samples, split_name=samples.split_name or pair.split_name(asked))
 
 
 def _open_published(
@@ -112,7 +124,7 @@ def _open_published(
     split: str,
     root: StrPath | None,
     download: Download | None,
-    how: _Reading,
+    how: Reading,
 ) -> Samples:
     files = get_split(published, split)
     paths = find_or_download(published, files, root, download)
@@ -147,7 +159,21 @@ def _made_alike(source: StrPath, parts: list[Samples]) -> list[Samples]:
             cause = f"the images are {train.item_shape} for training, but {part.item_shape} for"
             raise DatasetError._about(os.fspath(source), f"{cause} {part.split_name!r}.")
         classes = common
+    require_one_scale([part.segments[0] for part in parts], "open each with open_dataset")
     return [replace(part, classes=classes) for part in parts]
+
+
+def splits_of(source: StrPath, root: StrPath | None) -> dict[str, bool]:
+    """Return each split that a folder or a name has, and whether it has both of its files."""
+    published = _in_catalog(source, root)
+    if published:
+        return splits_present(published, root)
+    return {pair.name: pair.is_whole for pair in _folder(source).distinct_pairs()}
+
+
+def default_split(source: StrPath, root: StrPath | None) -> str:
+    """Return which of `splits_of` is opened if none is named."""
+    return "train" if _in_catalog(source, root) else _folder(source).choose(None).name
 
 
 def open_dataset(
@@ -195,14 +221,14 @@ def open_dataset(
         >>> idxmap.open_dataset("sample", "test").labels.tolist()
         [3, 1, 4]
     """
-    how = _Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
+    how = Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
         downloading = Download(mirror, progress) if download else None
         split = split or "train"
         samples = _open_published(published, split, root, downloading, how)
     else:
-        samples = _open_pair(_folder(source).choose(split), split, how)
+        samples = _open_found(_folder(source).choose(split), split, how)
     return Dataset._of(samples)
 
 
@@ -262,7 +288,7 @@ def load_splits(
         raise ValueError(f"ratio must be a fraction, or two counts or fractions, not {ratio}")
     if classes is not None:
         classes = tuple(classes)  # An iterator would serve only the first split.
-    how = _Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
+    how = Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
         if get_split(published, split).images == published.splits["test"].images:
@@ -278,7 +304,7 @@ def load_splits(
         validation_pair = folder.validation_pair(train_pair) if ratio is None else None
         if validation_pair:
             pairs.append(validation_pair)
-        parts = [_open_pair(pair, "train", how) for pair in pairs]
+        parts = [_open_found(pair, "train", how) for pair in pairs]
 
     train, test, *rest = _made_alike(source, parts)
     if rest:

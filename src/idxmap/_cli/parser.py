@@ -181,7 +181,7 @@ def _add_import(commands: Any) -> None:
 
 
 def _add_export(commands: Any) -> None:
-    examples = ["mnist train.csv", "./data test.npz --split test", "fashion-mnist pictures"]
+    examples = ["mnist train.csv", "./data everything.npz", "fashion-mnist pictures"]
     parser = _add_command(commands, "export", exchange.export, examples)
     parser.add_argument("source", metavar="DATASET", help="a folder, a name or an images file")
     parser.add_argument("target", metavar="TARGET", help=".csv, .csv.gz, .npz, or a folder for PNG")

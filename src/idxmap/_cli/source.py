@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from idxmap._catalog.open_dataset import open_dataset
+from idxmap._catalog.open_dataset import Reading, open_dataset, open_pair
 from idxmap._catalog.published import look_up
 from idxmap._cli.output import explain
 from idxmap._dataset.dataset import Dataset
@@ -14,21 +14,25 @@ from idxmap._discover import labels_beside
 from idxmap._errors import IdxError, warn
 from idxmap._format.read import peek_header
 from idxmap._images_labels import could_be_images
+from idxmap._io.source import absolute
 from idxmap._load import load
+from idxmap._options import ReadOptions
 from idxmap._types import Array
 
 
-def _is_file(source: str) -> bool:
+def is_file(source: str) -> bool:
     if look_up(source) and os.path.isfile(source):  # A program may be called "mnist" too.
         return peek_header(source) is not None
     return os.path.exists(source) and not os.path.isdir(source)
 
 
 def _with_labels(options: Namespace, required: bool) -> Dataset | None:
+    images = Path(absolute(options.source))
+    how = Reading(options.as_stored, None, ReadOptions(True, options.cache, options.strict))
     try:
-        labels = labels_beside(Path(options.source))
+        labels = labels_beside(images)
         if labels:
-            return Dataset(options.source, labels, cache=options.cache, strict=options.strict)
+            return Dataset._of(open_pair((images, labels), how))
     except (IdxError, OSError) as error:
         if required:
             cause = f"the labels beside it cannot be used: mend or move them. {explain(error)}"
@@ -37,19 +41,23 @@ def _with_labels(options: Namespace, required: bool) -> Dataset | None:
     return None
 
 
-def open_source(options: Namespace, only_to_show: bool = True) -> tuple[Array, Dataset | None]:
-    """Return the items and their dataset, which is None for a file without labels beside it."""
-    if _is_file(options.source):
-        items = load(options.source, dtype="native", cache=options.cache, strict=options.strict)
-        return np.atleast_1d(items), _with_labels(options, required=not only_to_show)
-    dataset = open_dataset(
+def open_split(options: Namespace, split: str | None) -> Dataset:
+    return open_dataset(
         options.source,
-        options.split,
+        split,
         root=options.root,
         as_stored=options.as_stored,
         cache=options.cache,
         strict=options.strict,
     )
+
+
+def open_source(options: Namespace, only_to_show: bool = True) -> tuple[Array, Dataset | None]:
+    """Return the items and their dataset, which is None for a file without labels beside it."""
+    if is_file(options.source):
+        items = load(options.source, dtype="native", cache=options.cache, strict=options.strict)
+        return np.atleast_1d(items), _with_labels(options, required=not only_to_show)
+    dataset = open_split(options, options.split)
     return dataset.images, dataset
 
 

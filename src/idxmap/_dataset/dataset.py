@@ -11,6 +11,7 @@ import numpy as np
 
 from idxmap._batch.assembler import Assembler
 from idxmap._batch.batches import Batches
+from idxmap._batch.epochs import Epochs
 from idxmap._batch.samplers import Shuffle, choose_sampler
 from idxmap._batch.seeds import choose_seed
 from idxmap._batch.shard import Shard
@@ -115,6 +116,7 @@ class Dataset:
 
         Unless the view is a slice of one file or array, this is a copy, made when first asked for.
         """
+        self._samples.check_files()
         return self._samples.images
 
     @property
@@ -299,7 +301,7 @@ class Dataset:
         """
         sizes = part_sizes(ratio, len(self))
         parts = split_positions(self.labels, sizes, choose_seed(seed), stratify)
-        nameless = replace(self._samples, split_name=None)
+        nameless = replace(self._samples, split_name=None, cut_from=self._samples.origin)
         return tuple(self._view(nameless.take(part)) for part in parts)
 
     def _assembler(self, spec: BatchSpec, normalize: bool | None) -> Assembler | Views:
@@ -374,8 +376,9 @@ class Dataset:
         Args:
             batch_size: Samples in a batch, on each rank. The last batch may be short, and with
                 several ranks the last two.
-            shuffle: True, False, or "blocks" for a file that does not fit in memory. None shuffles,
-                except for test, validation and unlabelled data without a `seed` or `weights`.
+            shuffle: True, False, or "blocks" for a file that does not fit in memory. None shuffles
+                a training split, and any data with a `seed` or `weights`. It keeps the order of
+                test, validation and unlabelled data. For other data it is an error.
             seed: Fixes every epoch's order and draws. None picks one at random. Shuffling on
                 several ranks needs a seed.
             epoch: The epoch of the first pass.
@@ -425,12 +428,15 @@ class Dataset:
             augment=as_steps(augment),
             views=as_views(views),
         )
-        sampler = choose_sampler(self._samples, shuffle, seed, weights)
         shard = Shard(len(self), batch_size, rank, world_size, drop_last)
-        return Batches(self._assembler(spec, normalize), sampler, shard, seed, epoch, start)
+        assembler = self._assembler(spec, normalize)
+        sampler = choose_sampler(self._samples, shuffle, seed, weights)
+        return Batches(Epochs(assembler, sampler, shard, seed, epoch, start))
 
     def save(self, folder: StrPath, split: str | None = None, *, force: bool = False) -> None:
         """Write the samples as gzip files under MNIST's names, with the class names beside them.
+
+        A folder has one list of classes. If other splits are there, the labels follow theirs.
 
         Args:
             folder: Where the files go. It is made if need be. One called "raw" also gets the files
@@ -440,8 +446,8 @@ class Dataset:
             force: Overwrite that split, if the folder has it.
 
         Raises:
-            IdxError: The split exists and `force` is False, another file is named like it, or IDX
-                has no type for the images.
+            IdxError: The split exists and `force` is False, another file is named like it, the
+                folder's other splits lack one of its classes, or IDX has no type for the images.
             ValueError: The files would not open under the name `split`.
 
         Examples:

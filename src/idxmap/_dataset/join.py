@@ -1,6 +1,6 @@
 """Lays datasets end to end, without copying a pixel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -74,6 +74,11 @@ def _concatenate_rows(pieces: list[Rows]) -> Rows:
     return range(start, stop)
 
 
+def _if_all_agree(names: Iterable[str | None]) -> str | None:
+    first, *others = set(names)
+    return None if others else first
+
+
 def join(parts: Sequence[Samples]) -> Samples:
     _check_images_alike(parts)
     classes = _common_classes(parts)
@@ -88,6 +93,6 @@ def join(parts: Sequence[Samples]) -> Samples:
     labels = None
     if any(part.own_labels is not None for part in parts):
         labels = np.concatenate([part.labels for part in parts])
-    names = {part.split_name for part in parts}
-    split_name = names.pop() if len(names) == 1 else None
-    return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels, split_name)
+    name = _if_all_agree(part.split_name for part in parts)
+    origin = _if_all_agree(part.origin for part in parts)
+    return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels, name, origin)

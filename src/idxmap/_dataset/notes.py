@@ -10,6 +10,11 @@ Notes are a JSON object, in a file whose name ends in ".idxmap.json". Version 1 
     labels      CRC-32 of the labels as little-endian int64, which ties the notes to their data
     folders     for PNG files, the label of each folder
 
+A split that was imported from pictures may also have:
+
+    bits        how many were in use, if pictures had more than 8
+    background  "white" or "black", if transparent pictures were laid on it
+
 An export may also have:
 
     split       the name of the split
@@ -20,6 +25,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,17 +34,29 @@ import numpy as np
 
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable
 from idxmap._format.containers import without_container
 from idxmap._io.files import fast_zlib
 from idxmap._types import Array, DType, StrPath
 
 NOTES_SUFFIX = ".idxmap.json"
+SPLIT_NAME = re.compile(r"\w+([-.]\w+)*")
 _VERSION = 1
 
 
 def labels_checksum(labels: Array) -> int:
     return int(fast_zlib.crc32(np.ascontiguousarray(labels, "<i8")))
+
+
+class Rendering(NamedTuple):
+    """How pictures became bytes. A field is None if no picture had a use for it."""
+
+    bits: int | None = None
+    background: str | None = None
+
+
+PLAIN = Rendering()
 
 
 class Notes(NamedTuple):
@@ -53,6 +72,7 @@ class Notes(NamedTuple):
     """The file that they were read from."""
     split: str | None = None
     pictures: dict[str, int] | None = None
+    rendering: Rendering = PLAIN
 
     @classmethod
     def of(cls, samples: Samples) -> Notes:
@@ -78,10 +98,8 @@ class Notes(NamedTuple):
             "labels": self.labels_checksum,
             "folders": self.folders,
         }
-        if self.split is not None:
-            fields["split"] = self.split
-        if self.pictures is not None:
-            fields["pictures"] = self.pictures
+        optional = {"split": self.split, "pictures": self.pictures, **self.rendering._asdict()}
+        fields |= {key: value for key, value in optional.items() if value is not None}
         lines = (f'  "{key}": {json.dumps(value)}' for key, value in fields.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -94,7 +112,7 @@ class Notes(NamedTuple):
         if labels_checksum(labels) != self.labels_checksum:
             cause = (
                 "was written for other labels than those beside it, so its class names may be "
-                "wrong. Delete it, or give open_dataset the classes."
+                "wrong. Delete it to do without them, or give open_dataset the classes."
             )
             raise DatasetError._about(self.source, cause)
         number = self.classes.number
@@ -122,7 +140,7 @@ def parse_notes(source: str, text: bytes | str) -> Notes:
         version = fields["idxmap"]
         if version == _VERSION:
             return _from_fields(source, fields)
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
+    except Exception as error:  # An edit by hand can make json or NumPy raise nearly anything.
         cause = f"is damaged ({printable(repr(error))}). Mend it, or delete it to do without names."
         raise DatasetError._about(source, cause) from error
     cause = f"is of version {version!r}, and this idxmap reads version {_VERSION}. Upgrade idxmap."
@@ -145,19 +163,23 @@ def _from_fields(source: str, fields: dict[str, Any]) -> Notes:
             pictures = fields.get("pictures")
         case _:
             raise wrong
-    has_sizes = all(isinstance(size, int) and size >= 0 for size in shape)
-    has_labels = all(isinstance(label, int) for label in folders.values())
-    if not (has_sizes and has_labels and dtype.kind in "biuf"):
-        raise wrong
-    if not (isinstance(split, str | None) and isinstance(pictures, dict | None)):
-        raise wrong
     if isinstance(number_or_names, list):
         names = tuple(str(name) for name in number_or_names)
         classes = Classes(len(names), names)
     else:
         classes = Classes(number_or_names)
+    counts = [classes.number, *shape]
+    has_counts = all(type(count) is int and 0 <= count <= 2**31 for count in counts)
+    labels = range(UNLABELLED, classes.number)
+    has_labels = all(type(label) is int and label in labels for label in folders.values())
+    if not (has_counts and shape and has_labels and dtype.kind in "biuf"):
+        raise wrong
+    if not (split is None or SPLIT_NAME.fullmatch(split)) or not isinstance(pictures, dict | None):
+        raise wrong
     first = channels == "first"
-    return Notes(classes, first, tuple(shape), dtype, checksum, folders, source, split, pictures)
+    rendering = Rendering(fields.get("bits"), fields.get("background"))
+    form = first, tuple(shape), dtype
+    return Notes(classes, *form, checksum, folders, source, split, pictures, rendering)
 
 
 def notes_name(name: str) -> str:
@@ -170,3 +192,8 @@ def read_notes(path: StrPath) -> Notes | None:
         return None
     with open(path, "rb") as file:
         return parse_notes(os.fspath(path), file.read())
+
+
+def notes_beside(labels_files: Iterable[str]) -> list[Notes]:
+    """Return the notes of those files that have any."""
+    return list(filter(None, map(read_notes, map(notes_name, labels_files))))

@@ -63,6 +63,8 @@ class Samples:
     own_labels: Array | None = None
     """A label for each position, in place of the segments'."""
     split_name: str | None = None
+    cut_from: str | None = None
+    """For a part of `split`, which has no name, the split that it is a part of."""
 
     @classmethod
     def of(
@@ -97,9 +99,16 @@ class Samples:
         return self.classes.number
 
     @property
-    def is_for_training(self) -> bool:
-        """Not a test or validation split, nor data without labels."""
-        return self.split_name not in ("test", "val") and bool(self.labels.max(initial=-1) >= 0)
+    def origin(self) -> str | None:
+        """The split that all samples are from."""
+        return self.split_name or self.cut_from
+
+    @property
+    def is_for_training(self) -> bool | None:
+        """None for a part of the training split, which is as likely to be for validation."""
+        if self.origin in ("test", "val") or self.labels.max(initial=-1) < 0:
+            return False
+        return True if self.split_name == "train" else None
 
     def check_files(self) -> None:
         for segment in self.segments:
@@ -159,6 +168,8 @@ class Samples:
         row = int(self.rows[self.checked_position(position)])
         number = bisect.bisect_right(self.starts, row) - 1
         segment = self.segments[number]
+        if segment.watch:
+            segment.watch.check_if_due()
         row -= self.starts[number]
         label = segment.labels[row] if self.own_labels is None else self.own_labels[position]
         return segment.images[row], int(label)

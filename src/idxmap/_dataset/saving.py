@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +9,21 @@ from pathlib import Path
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes, labels_checksum, notes_name
+from idxmap._dataset.folder_classes import (
+    Numbered,
+    labels_of_other_splits,
+    noted_classes,
+    relabelled,
+)
+from idxmap._dataset.notes import (
+    PLAIN,
+    SPLIT_NAME,
+    Notes,
+    Rendering,
+    labels_checksum,
+    notes_beside,
+    notes_name,
+)
 from idxmap._dataset.samples import Samples
 from idxmap._discover import check_will_open
 from idxmap._format.containers import SUFFIXES
@@ -57,7 +70,7 @@ class SplitFiles:
     """Writes the images, labels and notes of one split into a stage."""
 
     def __init__(self, stage: Stage, split: str) -> None:
-        if not isinstance(split, str) or not re.fullmatch(r"\w+([-.]\w+)*", split):
+        if not isinstance(split, str) or not SPLIT_NAME.fullmatch(split):
             raise ValueError(f"split must be a word such as 'train' or 'test', not {split!r}")
         prefix = "t10k" if split == "test" else split
         images_name = f"{prefix}-images-idx3-ubyte"
@@ -72,9 +85,11 @@ class SplitFiles:
         check_will_open(stage.folder, prefix, replaced)
         for name in replaced:
             stage.displace(name)
+        # In this order, the notes refuse the old labels for as long as the split is half replaced.
+        self._notes = stage.claim(notes_name(labels_name))
         self._images = [stage.claim(images_name + suffix) for suffix in suffixes]
         self._labels = [stage.claim(labels_name + suffix) for suffix in suffixes]
-        self._notes = stage.claim(notes_name(labels_name))
+        self.labels_name = labels_name
         staged = [*self._images, *self._labels, self._notes]
         self.paths = [Path(stage.folder, os.path.basename(path)) for path in staged]
         """Where the files will be. The first holds the images."""
@@ -91,13 +106,15 @@ class SplitFiles:
                 for writer in writers:
                     writer.append(piece)
 
-    def write_labels(self, labels: Array, classes: Classes, channels_first: bool) -> None:
+    def write_labels(
+        self, labels: Array, classes: Classes, channels_first: bool, rendering: Rendering = PLAIN
+    ) -> None:
         """Write the labels and the notes. The images must have been written."""
         for path in self._labels:
             save(path, labels.astype(stored_type("labels", labels)))
         checksum = labels_checksum(labels)
         notes = Notes(classes, channels_first, self._shape, self._dtype, checksum, folders={})
-        notes.write(self._notes)
+        notes._replace(rendering=rendering).write(self._notes)
         self._keep_access()
 
     def _keep_access(self) -> None:
@@ -111,6 +128,10 @@ class SplitFiles:
 
     def write(self, samples: Samples) -> None:
         name = str(self.paths[0])
+        others = labels_of_other_splits(str(self.paths[0].parent), [self.labels_name])
+        older, advice = noted_classes(notes_beside(others))
+        classes = older or samples.classes
+        labels = relabelled(name, Numbered(samples.labels, samples.classes), classes, advice)
         dtype = idx_type(name, samples.dtype, image_pieces(samples, name))
         self.write_images(piece.astype(dtype, copy=False) for piece in image_pieces(samples, name))
-        self.write_labels(samples.labels, samples.classes, samples.channels_first)
+        self.write_labels(labels, classes, samples.channels_first)

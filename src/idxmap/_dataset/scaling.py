@@ -1,11 +1,24 @@
 """Decides whether a dataset's values are divided by 255."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from idxmap._batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
-from idxmap._errors import DatasetError
-from idxmap._pixel_scale import doubt_error, sample_of
+from idxmap._dataset.segment import Segment
+from idxmap._errors import DatasetError, printable
+from idxmap._pixel_scale import is_divided
+
+_CLASHING_SCALES = ("binary", "bytes"), ("unit", "wide"), ("unit", "large")
+
+
+def require_one_scale(segments: Iterable[Segment], advice: str) -> None:
+    names = {segment.scale: segment.name for segment in segments}
+    for low, high in _CLASHING_SCALES:
+        if low in names and high in names:
+            cause = f"its values end at 1, but those of {printable(names[high])} go far higher."
+            raise DatasetError._about(names[low], f"{cause} Bring them to one scale, or {advice}.")
 
 
 def _gives_floats(spec: BatchSpec) -> bool:
@@ -23,23 +36,18 @@ def divides_by_255(samples: Samples, spec: BatchSpec, normalize: bool | None) ->
     """Work out `normalize`. Whole files or arrays count, so that all views of them agree."""
     if (normalize is not None and not normalize) or not _gives_floats(spec):
         return False
-    is_bytes = samples.dtype == np.uint8
+    if len(samples.segments) > 1:
+        require_one_scale(samples.segments, "pass normalize=False to keep them as they are")
     if _is_meant_for_0_to_255(spec):
+        is_bytes = samples.dtype == np.uint8
+        reason = "a mean or std above 1 suits pixels in 0..255, but"
         if is_bytes and normalize is None:
             raise DatasetError(
-                "a mean or std above 1 suits pixels in 0..255, but uint8 is first divided by 255. "
-                "Pass normalize=False to keep 0..255, or normalize=True to divide all the same."
+                f"{reason} uint8 is first divided by 255. Pass normalize=False to keep 0..255, "
+                "or normalize=True to divide all the same."
             )
+        if normalize and not is_bytes:
+            raise DatasetError(f"{reason} normalize=True would divide them first. Leave it out.")
         return is_bytes
-    for segment in samples.segments:
-        if segment.scale_doubt:
-            if normalize is None:
-                raise doubt_error(segment.name, segment.scale_doubt)
-            return True
-        if normalize and not is_bytes and sample_of(segment.images).max(initial=0) > 127:
-            cause = (
-                "normalize=True divides only whole numbers in 0..255, and these are not. Leave it "
-                "out, and give the number to divide by as std, such as std=255."
-            )
-            raise DatasetError._about(segment.name, cause)
-    return is_bytes
+    answers = [is_divided(segment.name, segment.scale, normalize) for segment in samples.segments]
+    return all(answers)

@@ -16,7 +16,7 @@ from idxmap._format.write import has_masked_values
 from idxmap._images_labels import class_column, could_be_labels, require_labels
 from idxmap._known_file import KnownFile, RewriteWatch
 from idxmap._options import ReadOptions
-from idxmap._pixel_scale import Doubt, are_wide_pixels, is_binary
+from idxmap._pixel_scale import Scale, scale_of
 from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
@@ -94,10 +94,8 @@ class Segment:
         return Segment, (images, labels, self._transposed, self.first_label, self._boolean)
 
     @cached_property
-    def scale_doubt(self) -> Doubt:
-        if self.images.dtype == np.uint8:
-            return "binary" if is_binary(self.images) else None
-        return "wide" if are_wide_pixels(self.images) else None
+    def scale(self) -> Scale:
+        return scale_of(self.images)
 
     def _check_pair(self, images: Array, labels: Array | None) -> None:
         found = describe_array(images.dtype, images.shape)

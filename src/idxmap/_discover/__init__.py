@@ -10,7 +10,7 @@ Nothing here warns or guesses. Where the names leave a doubt, the error lists th
 from idxmap._discover.choice import Folder
 from idxmap._discover.copies import labels_beside, pick_files
 from idxmap._discover.listing import note_on_archives, nothing_in
-from idxmap._discover.names import parse_name, split_of_paths
+from idxmap._discover.names import parse_name, split_in, split_of_paths
 from idxmap._discover.pairs import Pair, pair_named
 from idxmap._discover.rivals import check_will_open
 from idxmap._discover.scan import File, idx_files
@@ -29,5 +29,6 @@ __all__ = [
     "pair_named",
     "parse_name",
     "pick_files",
+    "split_in",
     "split_of_paths",
 ]

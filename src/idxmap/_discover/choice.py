@@ -8,12 +8,12 @@ from pathlib import Path
 
 from idxmap._advice import either, in_python
 from idxmap._discover.listing import listing, note_on_archives, nothing_in
-from idxmap._discover.matching import TRAIN, has_words, ranks, with_prefix
-from idxmap._discover.names import Name, Words, parse_name
+from idxmap._discover.matching import has_words, ranks, with_prefix
+from idxmap._discover.names import TRAIN, Name, Words, parse_name, split_in
 from idxmap._discover.pairs import Pair, find_pairs
 from idxmap._errors import DatasetError
 
-_SIZE_WORD = re.compile(r".*\d[km]|(train|test)(set|data)")
+_SIZE_WORD = re.compile(r".*\d[km]")
 
 
 class Folder:
@@ -25,6 +25,10 @@ class Folder:
 
     def has_idx_files(self) -> bool:
         return any(file.header for file in chain.from_iterable(pair.files for pair in self.pairs))
+
+    def distinct_pairs(self) -> list[Pair]:
+        """Return all that look like a dataset. Links give one pair several names."""
+        return list({_real_paths(pair): pair for pair in filter(_is_meant, self.pairs)}.values())
 
     def choose(self, split: str | None) -> Pair:
         """Return the pair that `split` names. None means the training pair, or the only one."""
@@ -38,7 +42,7 @@ class Folder:
         """Return the test pair of the same dataset as `train`."""
         candidates = _held_out(self.pairs, train, "test")
         groups = _of_same_dataset(candidates, train)
-        if "test" in train.meant_splits or not any(map(_is_meant, chain.from_iterable(groups))):
+        if "test" in train.implied_splits or not any(map(_is_meant, chain.from_iterable(groups))):
             cause = f"the pair {train.name!r} has no test pair of its own."
             others = [pair.name for pair in candidates if pair.is_whole]
             if others:
@@ -54,18 +58,17 @@ class Folder:
         return self._only_best(groups, "-".join([*train.prefix, "val"]))
 
     def _parse_split(self, split: str) -> Name:
-        known = set(chain.from_iterable(pair.prefix for pair in self.pairs))
+        as_saved = parse_name(f"{split}-images")  # Here "x" is a word like any other.
         name = parse_name(split)
         uncut = parse_name(split, camel_case=False)
-        if (set(uncut.prefix) - set(name.prefix)) & known:  # Such as a folder called "MyTest".
-            name = uncut
+        prefixes = {pair.prefix for pair in self.pairs}
+        if as_saved.prefix in prefixes and as_saved.prefix != name.prefix:
+            return as_saved
+        if (set(uncut.prefix) - set(name.prefix)) & set(chain.from_iterable(prefixes)):
+            return uncut  # Such as a folder called "MyTest".
         if name.prefix or name.splits:
             return name
-        # What is left is a word like "x" or "data", which mostly says nothing of a pair.
-        has_nameless_pair = any(not pair.prefix and not pair.splits for pair in self.pairs)
-        if has_nameless_pair and split.casefold() not in known:
-            return name
-        return name._replace(prefix=(split.casefold(),))
+        return name._replace(prefix=(split.casefold(),))  # A word like "data" must not fit all.
 
     def _only_best(self, groups: Iterable[list[Pair]], split: str) -> Pair:
         """Return the only pair in the first group that has any, if nothing casts doubt on it."""
@@ -147,7 +150,7 @@ def _held_out(pairs: list[Pair], train: Pair, split: str) -> list[Pair]:
     mark = _shared_mark(train)
     found = []
     for pair in pairs:
-        if pair is train or pair.meant_splits != (train.splits - TRAIN) | {split}:
+        if pair is train or pair.implied_splits != (train.splits - TRAIN) | {split}:
             continue
         if set(pair.mark) <= {*train.prefix, *mark} and not (mark and _shared_mark(pair)):
             found.append(pair)
@@ -156,7 +159,7 @@ def _held_out(pairs: list[Pair], train: Pair, split: str) -> list[Pair]:
 
 def _family(pair: Pair) -> tuple[list[str], list[Words]]:
     """Return what "mnist8m" and "test10k" share: the words that give no size, and their place."""
-    words = [word for word in pair.prefix if not _SIZE_WORD.fullmatch(word)]
+    words = [word for word in pair.prefix if not (_SIZE_WORD.fullmatch(word) or split_in(word))]
     return words, pair.places_with_both[:1]
 
 

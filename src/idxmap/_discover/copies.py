@@ -9,7 +9,7 @@ from pathlib import Path
 from idxmap._advice import either, in_python
 from idxmap._discover.compare import agreement, are_identical, gzip_trailer, is_unpacked_and_whole
 from idxmap._discover.listing import listing
-from idxmap._discover.names import mentions_idx
+from idxmap._discover.names import mentions_idx, parse_name
 from idxmap._discover.pairs import Pair, find_pairs
 from idxmap._discover.scan import File
 from idxmap._errors import DatasetError, printable
@@ -34,9 +34,10 @@ def pick_files(pair: Pair, trusted: Collection[str] = ()) -> tuple[Path, Path]:
 
 
 def labels_beside(images: Path) -> Path | None:
-    """Return the labels of an images file, if they lie in the same folder."""
+    """Return the labels of an images file, if they lie in the same place."""
+    depth = 1 if parse_name(images.parent.name).role else 0  # As in "images/train.idx".
     try:
-        pairs = find_pairs(images.parent, depth=0)
+        pairs = find_pairs(images.parents[depth], depth)
     except OSError:
         return None
     for pair in sorted(pairs, key=lambda pair: not pair.mark):

@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
-from idxmap._discover.names import Words
+from idxmap._discover.names import TRAIN, Words
 from idxmap._discover.pairs import Pair
-
-TRAIN = frozenset({"train"})
 
 
 def _is_index(word: str) -> bool:
@@ -80,12 +78,12 @@ def ranks(pairs: list[Pair], prefix: Words, splits: frozenset[str]) -> Iterator[
         yield [pair for pair in group if pair.splits == wanted]
         if prefix:
             unsplit = [pair for pair in group if not pair.splits]
-            yield [pair for pair in unsplit if not splits or pair.meant_splits == splits]
+            yield [pair for pair in unsplit if not splits or pair.implied_splits == splits]
 
     named = list(chain.from_iterable(groups))
     fitting = list(dict.fromkeys(named + _with_longer_prefix(pairs, prefix, named)))
     yield [pair for pair in fitting if wanted <= pair.splits]
-    unsplit = [pair for pair in fitting if not pair.splits and pair.meant_splits == wanted]
+    unsplit = [pair for pair in fitting if not pair.splits and pair.implied_splits == wanted]
     # Images with neither labels nor a split do not keep a folder's only pair from being chosen.
     if splits or any(pair.labels for pair in unsplit):
         yield unsplit

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -10,11 +11,15 @@ from idxmap._format.containers import SUFFIX_WORDS
 Role = Literal["images", "labels"]
 Words = tuple[str, ...]
 
+TRAIN = frozenset({"train"})
+
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["test", "testing", "t10k"], "test"),
     **dict.fromkeys(["val", "valid", "validation"], "val"),
 }
+_AFTER_SPLIT = re.compile(r"(data)?(set)?(\d+[km]?)?")
+_SPLIT_WORD = re.compile(rf"({'|'.join(_SPLITS)}){_AFTER_SPLIT.pattern}")
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(["images", "image", "imgs", "img", "patterns", "features", "x"], "images"),
     **dict.fromkeys(["labels", "label", "lbls", "lbl", "targets", "target", "y"], "labels"),
@@ -45,6 +50,11 @@ _MARK = re.compile(
 )
 
 
+def _split_in_word(word: str) -> str | None:
+    match = _SPLIT_WORD.fullmatch(word)
+    return _SPLITS[match[1]] if match else None
+
+
 class Name(NamedTuple):
     """The words of a name, sorted by what they say."""
 
@@ -52,6 +62,24 @@ class Name(NamedTuple):
     splits: frozenset[str]
     prefix: Words
     """What else tells one pair from another, such as ("emnist", "letters")."""
+
+    @property
+    def implied_splits(self) -> frozenset[str]:
+        """Its splits; or else the last that is in a word such as "test10k" or "trainset"."""
+        inside = list(filter(None, map(_split_in_word, self.prefix)))
+        return self.splits or frozenset(inside[-1:])
+
+    @property
+    def split(self) -> str | None:
+        """The split that it means, if there is exactly one."""
+        splits = self.implied_splits
+        return min(splits) if len(splits) == 1 else None
+
+    @property
+    def other_words(self) -> Words:
+        """What it says beside a role and a split, of which "set" and a number are a part."""
+        rest = [word for word in self.prefix if not _split_in_word(word)]
+        return tuple(word for word in rest if not _AFTER_SPLIT.fullmatch(word))
 
 
 class Mark(NamedTuple):
@@ -102,17 +130,22 @@ def unheard_words(prefix: str) -> list[str]:
     return [word for word in unheard if word not in name.prefix]
 
 
-def split_of_paths(paths: list[str]) -> str | None:
+def split_in(name: str) -> str | None:
+    """Return the split that the name of a file, a folder, a key or a cell means."""
+    return parse_name(name).split
+
+
+def _splits_of_path(path: str) -> frozenset[str]:
+    """A folder such as "my-test-run" says more than a split, and so does not count."""
+    parent, name = os.path.split(os.path.abspath(path))
+    folder = parse_name(os.path.basename(parent))
+    splits = parse_name(name).implied_splits
+    return splits if splits or folder.other_words else folder.implied_splits
+
+
+def split_of_paths(paths: Iterable[str]) -> str | None:
     """Return the split that files are named for, or lie in a folder of, if they agree."""
-    found: set[str] = set()
-    for path in paths:
-        name = parse_name(os.path.basename(path))
-        folder = parse_name(os.path.basename(os.path.dirname(path)))
-        found |= name.splits
-        found |= {split for split in map(split_inside, name.prefix) if split and not name.splits}
-        if not name.splits and not folder.prefix:
-            found |= folder.splits
-    return found.pop() if len(found) == 1 else None
+    return Name(None, frozenset().union(*map(_splits_of_path, paths)), ()).split
 
 
 def parse_path(folders: Words, name: str) -> Name:
@@ -149,12 +182,6 @@ def role_by_rank(name: str) -> Role | None:
     if match is None:
         return None
     return "labels" if match[1] == "1" else "images"
-
-
-def split_inside(word: str) -> str | None:
-    """Return the split in a word such as "test10k" or "trainset"."""
-    match = re.fullmatch(r"([a-z]+?)(set|data|\d+[km]?)", word)
-    return _SPLITS.get(match[1]) if match else None
 
 
 def has_idx_suffix(name: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from idxmap._cached_property import cached_property
-from idxmap._discover.names import Role, Words, parse_name, split_inside
+from idxmap._discover.names import TRAIN, Name, Role, Words, parse_name, split_in
 from idxmap._discover.scan import File, scan
 from idxmap._discover.walk import MAX_DEPTH
 
@@ -33,24 +33,17 @@ class Pair:
         return self.images + self.labels
 
     @property
-    def meant_splits(self) -> frozenset[str]:
-        """Its splits; else the one in a word like "test10k"; else "train", unless in doubt."""
-        if self.splits:
-            return self.splits
+    def implied_splits(self) -> frozenset[str]:
+        """Those that its name means; or else "train", unless a word has "test" in it."""
         words = self.labels[0].name.prefix if self.labels else self.prefix
-        for word in reversed(words):
-            split = split_inside(word)
-            if split:
-                return frozenset({split})
-        if any("test" in word for word in words):
-            return frozenset()
-        return frozenset({"train"})
+        by_default = frozenset() if "test" in " ".join(words) else TRAIN
+        return Name(None, self.splits, words).implied_splits or by_default
 
     def split_name(self, asked: str | None) -> str:
         """Its split; or its whole name, if it has none and was not `asked` for as training data."""
-        is_stated = self.splits or self.meant_splits - {"train"}
-        if is_stated or "train" in parse_name(asked or "").splits:
-            return "-".join(sorted(self.meant_splits)) or self.name
+        stated = Name(None, self.splits, self.prefix).implied_splits
+        if stated or split_in(asked or "") == "train":
+            return "-".join(sorted(self.implied_splits)) or self.name
         return self.name
 
     @cached_property

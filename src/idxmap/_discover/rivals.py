@@ -6,7 +6,6 @@ from pathlib import Path
 
 from idxmap._discover.names import (
     Name,
-    has_idx_suffix,
     mentions_idx,
     parse_name,
     parse_path,
@@ -45,8 +44,6 @@ def check_will_open(folder: str, prefix: str, replaced: Collection[str]) -> None
         if path in replaced or not all(word in letters for word in wanted.prefix):
             continue  # The second test only saves time.
         original, _ = split_off_mark(entry.name)
-        if not has_idx_suffix(original):
-            continue
         name = parse_path(folders, original)
         if not name.role or not _answer_to_one_name(name, wanted):
             continue

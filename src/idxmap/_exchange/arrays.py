@@ -125,24 +125,51 @@ def _rank(array: Stored) -> int:
     return 1 if array.shape[1:] == (1,) else len(array.shape)
 
 
+def _exported_parts(job: Job, members: dict[str, Stored]) -> list[Part]:
+    """Return the splits of an export that has several, each with notes of its own."""
+    parts = []
+    for key, noted in members.items():
+        start, _, split = key.partition("_")
+        if start == NOTES_MEMBER and f"x_{split}" in members:
+            parts.append(array_part(job, split, members[f"x_{split}"], members.get(f"y_{split}")))
+            parts[-1].notes = parse_notes(noted.name, str(noted.whole()))
+    return parts
+
+
+def _by_split(name: str, members: dict[str, Stored]) -> dict[str | None, dict[str, Stored]]:
+    """Sort the arrays by the splits and the roles in their keys."""
+    found: dict[str | None, dict[str, Stored]] = {}
+    others: dict[str | None, dict[str, Stored]] = {}  # Such as "x_extra", or "x_mean".
+    for key, member in members.items():
+        parsed = parse_name(key)
+        is_plain = not parsed.other_words if parsed.split else not (parsed.splits or parsed.prefix)
+        split = parsed.split if is_plain else "-".join([*parsed.prefix, *sorted(parsed.splits)])
+        roles = (found if is_plain else others).setdefault(split, {})
+        if parsed.role and roles.setdefault(parsed.role, member) is not member:
+            cause = f"has two arrays that would be {parsed.role}, one is {key}."
+            raise DatasetError._about(name, cause)
+    shapes = {roles["images"].shape[1:] for roles in found.values() if "images" in roles}
+    for split, roles in others.items():
+        if "images" in roles and roles["images"].shape[1:] in shapes:
+            found[split] = roles
+    return {split: roles for split, roles in found.items() if roles}
+
+
 def npz_parts(job: Job, name: str, members: dict[str, Stored]) -> list[Part]:
     """Pair the arrays by their names; or one or two whose names say nothing, by their ranks."""
     noted = members.pop(NOTES_MEMBER, None)
-    found: dict[str | None, dict[str, Stored]] = {}
-    others = []
-    for key, member in members.items():
-        role, splits, prefix = parse_name(key)
-        if role is None or prefix or len(splits) > 1:
-            others.append(key)
-        elif found.setdefault(min(splits, default=None), {}).setdefault(role, member) is not member:
-            raise DatasetError._about(name, f"has two arrays that would be {role}, one is {key}.")
+    exported = _exported_parts(job, members)
+    if 3 * len(exported) == len(members) > 0:
+        return exported
+    found = _by_split(name, members)
     by_rank = sorted(members.values(), key=_rank, reverse=True)
     ranks = [_rank(member) for member in by_rank]
     has_images = bool(found) and all("images" in roles for roles in found.values())
     if not has_images and ranks[1:] in ([], [1]) and ranks and ranks[0] > 1:
         found = {None: dict(zip(("images", "labels"), by_rank, strict=False))}
-        others = []
         has_images = True
+    used = [member for roles in found.values() for member in roles.values()]
+    others = [key for key, member in members.items() if member not in used]
     has_other_labels = any(parse_name(key).role == "labels" or "class" in key for key in others)
     lacks_labels = has_other_labels and not any("labels" in roles for roles in found.values())
     if not has_images or lacks_labels or (None in found and len(found) > 1):

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import zipfile
+from collections.abc import Mapping
 from typing import IO
 
 import numpy as np
@@ -32,7 +33,7 @@ def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
     width = math.prod(samples.item_shape)
     if not width:
         raise DatasetError._about(target, "the images have no pixels.")
-    path = stage.claim(name)
+    stage.displace(name)
     Notes.of(samples).write(stage.claim(name + NOTES_SUFFIX))
     for other in borrowers(target):
         shutil.copy(target + NOTES_SUFFIX, stage.claim(os.path.basename(other) + NOTES_SUFFIX))
@@ -40,7 +41,7 @@ def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
     line = "%d" + f",{cell}" * width + "\n"
     header = ["label", *(f"pixel{at}" for at in range(width))]
     labels = iter(samples.labels)
-    with open_output(path) as file:
+    with open_output(stage.claim(name)) as file:
         file.write(",".join(header).encode() + b"\n")
         for piece in image_pieces(samples, name):
             rows = piece.reshape(len(piece), width)
@@ -54,17 +55,23 @@ def _new_member(archive: zipfile.ZipFile, key: str) -> IO[bytes]:
     return archive.open(info, "w", force_zip64=True)
 
 
-def _export_npz(samples: Samples, stage: Stage, name: str) -> None:
-    split = samples.split_name or "train"
-    with zipfile.ZipFile(stage.claim(name), "w") as archive:
-        with _new_member(archive, f"x_{split}") as file:
-            file.write(npy_header(samples.dtype, (len(samples), *samples.item_shape)))
-            for piece in image_pieces(samples, name):
-                file.write(piece.tobytes())
-        with _new_member(archive, f"y_{split}") as file:
-            np.save(file, samples.labels)
-        with _new_member(archive, NOTES_MEMBER) as file:
-            np.save(file, Notes.of(samples).text())
+def is_npz(target: str) -> bool:
+    return target.lower().endswith(".npz")
+
+
+def export_npz(splits: Mapping[str, Samples], path: str, force: bool) -> None:
+    folder, name = os.path.split(os.path.expanduser(path))
+    with staged(folder, force) as stage, zipfile.ZipFile(stage.claim(name), "w") as archive:
+        for split, samples in splits.items():
+            with _new_member(archive, f"x_{split}") as file:
+                file.write(npy_header(samples.dtype, (len(samples), *samples.item_shape)))
+                for piece in image_pieces(samples, name):
+                    file.write(piece.tobytes())
+            with _new_member(archive, f"y_{split}") as file:
+                np.save(file, samples.labels)
+            notes_key = NOTES_MEMBER if len(splits) == 1 else f"{NOTES_MEMBER}_{split}"
+            with _new_member(archive, notes_key) as file:
+                np.save(file, Notes.of(samples).text())
 
 
 def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) -> None:
@@ -94,9 +101,8 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
     if name.lower().endswith(_CSV_SUFFIXES):
         with staged(folder, force) as stage:
             _export_csv(dataset._samples, stage, name)
-    elif name.lower().endswith(".npz"):
-        with staged(folder, force) as stage:
-            _export_npz(dataset._samples, stage, name)
+    elif is_npz(name):
+        export_npz({dataset.split_name or "train": dataset._samples}, path, force)
     elif re.search(r".\.[a-zA-Z]\w{0,7}$", name) and not os.path.isdir(path):
         cause = f"expected .csv, .npz or a folder. If it is to be a folder, end it with {os.sep}."
         raise IdxError._about(path, cause + in_python(" For IDX files, use the dataset's save."))

@@ -13,25 +13,30 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from idxmap._advice import spelled
+from idxmap._catalog.open_dataset import Reading, open_pair
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes, labels_checksum
+from idxmap._dataset.folder_classes import (
+    Numbered,
+    labels_of_other_splits,
+    noted_classes,
+    relabelled,
+)
+from idxmap._dataset.notes import Notes, Rendering, labels_checksum, notes_beside
 from idxmap._dataset.samples import has_channels_first
 from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
+from idxmap._discover import split_in, split_of_paths
 from idxmap._errors import DatasetError, printable
-from idxmap._exchange.labels import (
-    Numbered,
-    folder_classes,
-    joint_classes,
-    numbered,
-    refuse_other_case,
-    relabelled,
-)
+from idxmap._exchange.arrays import stored
+from idxmap._exchange.labels import joint_classes, numbered, refuse_other_case
 from idxmap._exchange.options import ImportOptions, shape_example
-from idxmap._exchange.records import Job, Part, Stored, listed, split_in
+from idxmap._exchange.records import Job, Labels, Part, Stored, listed
 from idxmap._exchange.sources import add_labels, read_images
+from idxmap._format.read import peek_header
+from idxmap._images_labels import load_labels
 from idxmap._io.progress import progress_bar
 from idxmap._io.staging import Stage, overwrite_advice, staged
+from idxmap._options import ReadOptions
 from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
@@ -71,10 +76,10 @@ def _labels_of(job: Job, part: Part) -> Numbered:
         cause = f"expected a label for each of {count} images, found {len(labels.values)}."
         raise DatasetError._about(labels.name, cause)
     if part.notes and labels.classes is None:
-        if labels_checksum(numbered(labels).values) == part.notes.labels_checksum:
-            labels = labels._replace(classes=part.notes.classes)
-        else:
-            job.leave_out("class names that were noted for other labels", [part.notes.source])
+        values = numbered(labels).values
+        # Without names, the notes of other labels have nothing that could be lost.
+        if part.notes.classes.names or labels_checksum(values) == part.notes.labels_checksum:
+            labels = labels._replace(classes=part.notes.classes_for(values))
     found = numbered(labels)
     if found.classes != Classes(0):
         job.remarks.append(f"labels from {printable(labels.origin)}")
@@ -101,8 +106,9 @@ def _splits_of(job: Job, part: Part) -> Iterator[_Split]:
 
 def _named_split(stage: Stage, sources: Sequence[object], notes: Notes | None) -> str:
     """Return the split of a source whose content tells none."""
-    names = [split_in(Path(source).name) for source in sources if isinstance(source, str)]
-    split = next(filter(None, names), notes.split if notes else None)
+    paths = [source for source in sources if isinstance(source, str)]
+    by_names = [split_in(Path(path).name) for path in paths]
+    split = next(filter(None, [*by_names, notes and notes.split]), split_of_paths(paths))
     taken = Path(stage.folder, "train-images-idx3-ubyte.gz")
     if split is None and taken.exists() and not stage.force:
         advice = f"To add a split, name it, as in {spelled('split', 'test')}. {overwrite_advice()}"
@@ -129,7 +135,7 @@ def _chosen(job: Job, name: str, splits: list[_Split]) -> dict[str, _Split]:
     return {given: found[own]}
 
 
-def _write(split: _Split, labels: Array, classes: Classes, output: SplitFiles) -> str:
+def _write(job: Job, split: _Split, labels: Array, classes: Classes, output: SplitFiles) -> str:
     """Write a split, and return its line of the summary."""
     images = split.images
     dtype = images.dtype
@@ -146,7 +152,7 @@ def _write(split: _Split, labels: Array, classes: Classes, output: SplitFiles) -
                 report(done, images.shape[0])
 
     output.write_images(pieces())
-    output.write_labels(labels, classes, split.channels_first)
+    output.write_labels(labels, classes, split.channels_first, job.rendering)
     line = f"{printable(str(output.paths[0]))}: {images._replace(dtype=dtype)}"
     unlabelled = np.count_nonzero(labels == UNLABELLED)
     if unlabelled == len(labels):
@@ -155,10 +161,46 @@ def _write(split: _Split, labels: Array, classes: Classes, output: SplitFiles) -
     return f"{line}, {unlabelled} without a label (-1)" if unlabelled else line
 
 
-def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[list[Path], list[str]]:
+def _idx_rank(source: object) -> int:
+    header = peek_header(source) if isinstance(source, str) and os.path.isfile(source) else None
+    return len(header.shape) if header else 0
+
+
+def _read(job: Job, images: object, labels: object) -> list[Part]:
+    if _idx_rank(images) > 1 and _idx_rank(labels) == 1:
+        job.options.allow_only(str(images), "an array", "shape")
+        how = Reading(as_stored=False, classes=None, options=ReadOptions(cache=False))
+        samples = open_pair((Path(str(images)), Path(str(labels))), how)
+        own = Labels(str(labels), str(labels), samples.labels)
+        return [Part(None, stored(str(images), samples.images), own, Notes.of(samples))]
     parts = read_images(job, images)
     if labels is not None:
         add_labels(job, parts, labels)
+    return parts
+
+
+def _classes_of(labels_files: list[str]) -> tuple[Classes | None, str]:
+    """Return the classes of a folder's other splits, and advice on adding one."""
+    classes, advice = noted_classes(notes_beside(labels_files))
+    if classes:
+        return classes, advice
+    each = [load_labels(path, cache=False).max(initial=-1) for path in labels_files]
+    number = int(max(each, default=-1)) + 1
+    return Classes(number) if number else None, "or import it into a folder of its own"
+
+
+def _require_same_rendering(name: str, own: Rendering, others: list[Notes]) -> None:
+    for notes in others:
+        for field, ours, theirs in zip(own._fields, own, notes.rendering, strict=True):
+            if None not in (ours, theirs) and ours != theirs:
+                other = f"those of {printable(notes.source)} have {theirs}"
+                cause = f"its pictures would get {field} {ours}, but {other}."
+                advice = "Import all splits at once, from folders such as train and test."
+                raise DatasetError._about(name, f"{cause} {advice}")
+
+
+def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[list[Path], list[str]]:
+    parts = _read(job, images, labels)
     name = images if isinstance(images, str) else "images"
     splits = [split for part in parts for split in _splits_of(job, part)]
     notes = parts[0].notes
@@ -173,12 +215,14 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
     own = [split.labels for split in splits]
     if notes is None:
         refuse_other_case(name, own)
-    older, advice = folder_classes(stage.folder, [path.name for path in paths])
+    others = labels_of_other_splits(stage.folder, [out.labels_name for out in outputs.values()])
+    _require_same_rendering(name, job.rendering, notes_beside(others))
+    older, advice = _classes_of(others)
     classes = older or joint_classes(name, own)
     summary = []
     for key, split in chosen.items():
         numbers = relabelled(name, split.labels, classes, advice)
-        summary.append(f"{key}: {_write(split, numbers, classes, outputs[key])}")
+        summary.append(f"{key}: {_write(job, split, numbers, classes, outputs[key])}")
     if classes.number:
         summary.append(
             f"classes, as the folder has them: {classes}" if older else f"classes: {classes}"
@@ -202,8 +246,7 @@ def run_import(
     with staged(folder, force) as stage, ExitStack() as cleanup:
         if options.split is not None:
             SplitFiles(stage, options.split)  # It may refuse, so ask before the long read.
-        # NumPy copies arrays piece by piece if the file has a buffer.
-        spool = cleanup.enter_context(tempfile.TemporaryFile(buffering=0, dir=stage.new))
+        spool = cleanup.enter_context(tempfile.TemporaryFile(dir=stage.new))
         job = Job(options, spool, cleanup, has_second_file=labels is not None)
         return _import(job, stage, _expanded(images), _expanded(labels))
 

@@ -1,44 +1,24 @@
-"""Turns labels into numbers, and gives all splits of a folder one list of classes."""
+"""Turns labels into numbers, and gives all parts of a source one list of classes."""
 
-import glob
-import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import notes_name, read_notes
+from idxmap._dataset.folder_classes import Numbered, bare_classes
+from idxmap._dataset.folder_classes import as_number as as_number
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.names import sort_key
-from idxmap._exchange.records import Labels, listed, place_of
-from idxmap._format.containers import without_container
-from idxmap._images_labels import load_labels
+from idxmap._exchange.records import Labels, place_of
 from idxmap._types import Array
 
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")
 _MISSING_AMONG_NUMBERS = {"NA", "None", "?", "-"}
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
-_SIGNS = Classes(2, ("-1", "1"))
-
-
-class Numbered(NamedTuple):
-    """A number for each image."""
-
-    values: Array
-    classes: Classes | None
-    """The values are places in this list. None if the source gives bare numbers."""
-
-
-def as_number(text: str) -> float | None:
-    try:
-        return None if "_" in text else float(text)
-    except ValueError:
-        return None
 
 
 def distinct(texts: Sequence[str]) -> tuple[list[str], Array]:
@@ -121,36 +101,12 @@ def numbered(labels: Labels) -> Numbered:
     return _from_texts(labels, [str(cell) for cell in cells])
 
 
-def folder_classes(folder: str, replaced: Collection[str]) -> tuple[Classes | None, str]:
-    """Return the classes of the splits that stay in a folder, and advice on adding one."""
-    paths = []
-    for name in sorted(glob.glob("*-labels-idx1-ubyte*", root_dir=folder)):
-        if notes_name(name) not in replaced and without_container(name).endswith("-ubyte"):
-            paths.append(os.path.join(folder, name))
-    noted = {}
-    for notes in map(read_notes, map(notes_name, paths)):
-        if notes and notes.classes.number:
-            noted[notes.source] = notes.classes
-    if noted:
-        classes = max(noted.values(), key=lambda each: (bool(each.names), each.number))
-        change = 'append it to "classes"' if classes.names else 'raise the number "classes"'
-        return classes, f"{change} in {listed(list(noted))}"
-    highest = max((load_labels(path, cache=False).max(initial=-1) for path in paths), default=-1)
-    return Classes(int(highest) + 1) if highest >= 0 else None, "import it into a folder of its own"
-
-
-def _bare_classes(values: Array) -> Classes:
-    if np.unique(values).tolist() == [-1, 1]:  # Two classes, and not one that is half labelled.
-        return _SIGNS
-    return Classes.of(values, None, "labels")
-
-
 def joint_classes(name: str, parts: list[Numbered]) -> Classes:
     """Return one list of classes for all parts of a source."""
     lists = {part.classes for part in parts if part.classes and part.classes.number}
     bare = [part.values for part in parts if part.classes is None]
     if any(values.max(initial=-1) >= 0 for values in bare):
-        lists.add(_bare_classes(np.concatenate(bare)))
+        lists.add(bare_classes(np.concatenate(bare)))
     if len(lists) == 1:
         return lists.pop()
     if all(classes.names is None for classes in lists):
@@ -177,32 +133,3 @@ def refuse_other_case(name: str, parts: list[Numbered]) -> None:
         if other != spelling and not any(few > share * many for few, many in pairs):
             cause = f"the classes {other!r} and {spelling!r} differ only in letter case or form."
             raise DatasetError._about(name, f"{cause} Spell them alike, or rename one.")
-
-
-def relabelled(name: str, labels: Numbered, classes: Classes, advice: str) -> Array:
-    """Return the labels as places in `classes`. `advice` says how to get a class that it lacks."""
-    own = labels.classes
-    if own == classes:
-        return labels.values
-    by_name = {each: label for label, each in enumerate(classes.names or ())}
-    by_number = {as_number(each): label for each, label in by_name.items()}
-    by_number.pop(None, None)
-    has_signs = own is None and _bare_classes(labels.values) == _SIGNS
-    used, codes = np.unique(labels.values, return_inverse=True)
-    new = []
-    for label in used.tolist():
-        if label == UNLABELLED and not has_signs:  # But a bare -1 may be a class's name.
-            new.append(label if own else by_number.get(label, label))
-            continue
-        text = own.name(label) if own else str(label)
-        if own and own.names and by_name:
-            place = by_name.get(text)
-        elif by_number:  # 8 is the class "08", wherever that stands.
-            place = by_number.get(label)
-        else:
-            place = int(text) if text.isdecimal() else None
-        if place is None or place >= classes.number:
-            cause = f"has the class {text!r}, but the other splits have only {classes}."
-            raise DatasetError._about(name, f"{cause} Rename or remove it, or {advice}.")
-        new.append(place)
-    return np.array(new, np.int64)[codes]

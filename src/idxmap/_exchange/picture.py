@@ -6,10 +6,11 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from idxmap._dataset.notes import Rendering
 from idxmap._errors import CorruptError, DatasetError, LimitError, printable, require_extra
 from idxmap._exchange.small_png import decode_small_png
 from idxmap._format.diagnose import foreign_format
@@ -23,6 +24,8 @@ PictureFile: TypeAlias = str | IO[bytes]
 _MAX_PIXELS = 150_000_000
 # Pillow knows these, but has no decoder for them or would run another program.
 _NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+# These are pictures too, and must not be left out without a word.
+_UNREADABLE_SUFFIXES = ".heic", ".heif", ".avif", ".jxl", ".dcm", ".dng", ".cr2", ".nef", ".svg"
 _ORIENTATION_KEYS = {"exif", "xmp", "Raw profile type exif", "XML:com.adobe.xmp"}
 _PHOTOMETRIC_TAG = 262
 _ORIENTATION_TAG = 274
@@ -47,15 +50,6 @@ class Picture(NamedTuple):
     """Height and width, upright."""
 
 
-class Rendering(NamedTuple):
-    """What is the same for all pictures of a source."""
-
-    bits: int
-    """How many are in use, in pictures that store more than 8."""
-    background: str
-    """What transparent pictures are laid on."""
-
-
 class _Decoded(NamedTuple):
     image: Image.Image
     white_is_zero: bool
@@ -73,7 +67,8 @@ def _formats() -> tuple[str, ...]:
 @cache
 def _suffixes() -> tuple[str, ...]:
     known = Image.registered_extensions()
-    return tuple(suffix for suffix, kind in known.items() if kind in _formats())
+    readable = [suffix for suffix, kind in known.items() if kind in _formats()]
+    return (*readable, *_UNREADABLE_SUFFIXES)
 
 
 def is_picture(path: str) -> bool:
@@ -161,7 +156,13 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
     return _Decoded(upright, white_is_zero, lost_low_bytes)
 
 
-def _laid_on(background: str, image: Image.Image) -> Image.Image:
+def _is_see_through(image: Image.Image) -> bool:
+    if not image.has_transparency_data:
+        return False
+    return bool(np.asarray(image.convert("RGBA").getchannel("A")).min() < 255)
+
+
+def _laid_on(background: str | None, image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
 
 
@@ -171,7 +172,9 @@ def _contrast_on(background: str, image: Image.Image) -> int:
 
 def decide_rendering(pictures: Iterable[tuple[PictureFile, str]]) -> Rendering:
     """Return the depth and the background that suit all of these files, given with their names."""
+    bits = None
     highest = 0
+    is_transparent = False
     fades_on: dict[str, str] = {}  # The name of a picture, for each background.
     high_bytes: dict[int, str] = {}  # The name of a picture, for each brightest upper byte.
     for file, name in pictures:
@@ -180,7 +183,9 @@ def decide_rendering(pictures: Iterable[tuple[PictureFile, str]]) -> Rendering:
             high_bytes.setdefault(int(np.asarray(image)[..., :3].max()), name)
         if image.mode.startswith("I"):
             highest = max(highest, int(np.asarray(image).max()))
-        elif image.has_transparency_data:
+            bits = next((depth for depth in _DEPTHS if highest < 2**depth), _DEPTHS[-1])
+        elif _is_see_through(image):
+            is_transparent = True
             contrast = {color: _contrast_on(color, image) for color in ("white", "black")}
             for color in contrast:
                 if contrast[color] < _FADED * max(contrast.values()):
@@ -194,8 +199,8 @@ def decide_rendering(pictures: Iterable[tuple[PictureFile, str]]) -> Rendering:
             "background shows both. Save those of one kind with a background."
         )
         raise DatasetError._about(fades_on["white"], cause)
-    bits = next((bits for bits in _DEPTHS if highest < 2**bits), _DEPTHS[-1])
-    return Rendering(bits, "black" if "white" in fades_on else "white")
+    background = "black" if "white" in fades_on else "white"
+    return Rendering(bits, background if is_transparent else None)
 
 
 def _eight_bits(decoded: _Decoded, name: str, white: int) -> Image.Image:
@@ -245,12 +250,12 @@ def read_picture(
     if image.mode == "F":
         image = _eight_bits(decoded, name, white=1)
     elif image.mode.startswith("I"):
-        image = _eight_bits(decoded, name, white=2 ** rendering().bits - 1)
+        image = _eight_bits(decoded, name, white=2 ** cast(int, rendering().bits) - 1)
     elif image.mode == "LAB":
         image = image.convert("RGB")
     elif image.has_transparency_data and not mode.endswith("A"):
         image = image.convert("RGBA")
-        if np.asarray(image.getchannel("A")).min() < 255:
+        if _is_see_through(image):
             image = _laid_on(rendering().background, image)
     if image.mode != mode:
         image = image.convert(mode)

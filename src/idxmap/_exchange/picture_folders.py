@@ -5,13 +5,15 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from idxmap._discover import is_clutter, parse_name
+from idxmap._dataset.notes import Notes
+from idxmap._discover import is_clutter, parse_name, split_in
 from idxmap._errors import DatasetError, printable
-from idxmap._exchange.export_notes import NOTES_NAME
+from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
 from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.options import with_labels
 from idxmap._exchange.picture import is_picture
-from idxmap._exchange.records import Job, listed, split_in
+from idxmap._exchange.records import Job, listed
+from idxmap._io.files import not_found
 
 _BY_SYSTEMS = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _WRAPPER = re.compile(r"images?|imgs?|data|test|unknown|unlabell?ed", re.IGNORECASE)
@@ -32,6 +34,12 @@ class Group(NamedTuple):
     """From `sort_key`, in order, for paths from the folder on."""
 
 
+class SplitFolder(NamedTuple):
+    path: str
+    split: str | None
+    """None if the source has no folders for splits."""
+
+
 def is_by_system(name: str) -> bool:
     return is_clutter(name) or name.lower() in _BY_SYSTEMS
 
@@ -42,6 +50,8 @@ class Finder:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._strangers: list[str] = []
+        self.exports: dict[str, Notes] = {}
+        """The notes of each folder that has any."""
 
     def _listing(self, folder: str, prefix: str = "") -> tuple[list[bytes], list[str]]:
         """Return keys for its pictures, and the names of its folders."""
@@ -49,12 +59,16 @@ class Finder:
         folders = []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if is_by_system(entry.name) or entry.name == NOTES_NAME:
+                if is_by_system(entry.name):
                     continue
                 if entry.is_dir():
                     folders.append(entry.name)
-                elif (entry.is_file() or not os.path.exists(entry)) and is_picture(entry.path):
+                elif entry.name == NOTES_NAME and (notes := folder_notes(folder)):
+                    self.exports[folder] = notes
+                elif entry.is_file() and is_picture(entry.path):
                     keys.append(sort_key(prefix + entry.name))
+                elif not os.path.exists(entry):
+                    raise not_found(entry.path)
                 else:
                     self._strangers.append(entry.path)
         return keys, sorted(folders, key=sort_key)
@@ -99,9 +113,10 @@ class Finder:
             cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
             raise DatasetError._about(path, f"{cause}, as CSV if need be. If not, move it away.")
 
-    def splits(self, top: str, only_classes: bool) -> dict[str | None, list[Group]]:
-        """Return the groups of each split. A folder without splits gives the one key None."""
+    def splits(self, top: str) -> dict[SplitFolder, list[Group]]:
+        """Return the groups of each split."""
         groups = self._groups(top)
+        only_classes = top in self.exports
         if not groups:
             cause = "holds no picture that Pillow can read."
             if self._strangers:
@@ -109,19 +124,22 @@ class Finder:
                 cause += f" Import each table or array by its own path; it has {files}."
             raise DatasetError._about(top, cause)
         named = {} if only_classes else _splits_among(groups)
-        found: dict[str | None, list[Group]] = {None: groups}
+        found = {SplitFolder(top, None): groups}
         if len(named) == len(groups):
             if len(set(named.values())) < len(named):
                 cause = f"two of its folders ({listed(list(named))}) name the same split."
                 raise DatasetError._about(top, f"{cause} Import each by itself.")
-            found = {split: self._groups(folder) for folder, split in named.items()}
+            found = {SplitFolder(path, split): self._groups(path) for path, split in named.items()}
         else:  # "train" may be a class, beside "car"; but not beside "test", or with folders in it.
             for group in groups:
                 if group.folder in named and (len(named) > 1 or _has_only_folders(group)):
                     cause = f"{group.name!r} looks like a split, but not all beside it does."
                     raise DatasetError._about(top, f"{cause} Import each split's folder by itself.")
+        for path in sorted(self.exports.keys() - {folder.path for folder in found}):
+            cause = "is an export, whose classes would be lost here. Import it by itself."
+            raise DatasetError._about(path, cause)
         if not self._job.has_second_file:
-            if not only_classes and all(len(own) == 1 for own in found.values()):
+            if not self.exports and all(len(own) == 1 for own in found.values()):
                 self._refuse_table_of_labels(top)
             for own in found.values():
                 self._require_classes(own)
@@ -150,11 +168,11 @@ def _has_only_folders(group: Group) -> bool:
 def _splits_among(groups: list[Group]) -> dict[str, str]:
     """Return the split of folders such as "Testing", or "seg_test" beside "seg_train"."""
     names = {g.folder: parse_name(g.name) for g in groups if g.name and split_in(g.name)}
-    splits_by_prefix: dict[tuple[str, ...], set[str]] = {}
-    for _, splits, prefix in names.values():
-        splits_by_prefix.setdefault(prefix, set()).update(splits)
+    splits_by_words: dict[tuple[str, ...], set[str]] = {}
+    for name in names.values():
+        splits_by_words.setdefault(name.other_words, set()).update(name.implied_splits)
     return {
-        folder: min(splits)
-        for folder, (_, splits, prefix) in names.items()
-        if prefix in ((), ("set",)) or len(splits_by_prefix[prefix]) > 1
+        folder: min(name.implied_splits)
+        for folder, name in names.items()
+        if not name.other_words or len(splits_by_words[name.other_words]) > 1
     }

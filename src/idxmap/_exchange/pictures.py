@@ -11,13 +11,12 @@ import numpy as np
 
 from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes
+from idxmap._dataset.notes import Notes, Rendering
 from idxmap._dataset.saving import rows_at_once
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, printable
-from idxmap._exchange.export_notes import folder_notes
 from idxmap._exchange.names import name_in, sort_key
-from idxmap._exchange.picture import PictureFile, Rendering, decide_rendering, read_picture
+from idxmap._exchange.picture import PictureFile, decide_rendering, read_picture
 from idxmap._exchange.picture_folders import Finder, Group
 from idxmap._exchange.records import Job, Labels, Part, Stored
 from idxmap._io.progress import progress_bar
@@ -34,7 +33,8 @@ def _pictures(job: Job, groups: Sequence[_Files], mode: str | None) -> Iterator[
     @cache
     def rendering() -> Rendering:
         found = decide_rendering(itertools.chain.from_iterable(files() for _, _, files in groups))
-        job.remarks.append(f"bits in use: {found.bits}; background: {found.background}")
+        job.remarks.append(f"bits in use: {found.bits or 8}; background: {found.background}")
+        job.rendering = found
         return found
 
     size = job.options.size
@@ -110,20 +110,25 @@ def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[st
 
 
 def read_folder(job: Job, top: str) -> list[Part]:
-    notes = folder_notes(top)
-    splits = Finder(job).splits(top, only_classes=notes is not None)
-    classes, label_of = _classes(list(itertools.chain(*splits.values())), notes)
+    finder = Finder(job)
+    splits = finder.splits(top)
+    any_notes = next(
+        iter(finder.exports.values()), None
+    )  # A split without notes goes by another's.
+    every_group = list(itertools.chain(*splits.values()))
     files = []
     labels = []
-    for groups in splits.values():
+    notes = []
+    for folder, groups in splits.items():
+        own_notes = finder.exports.get(folder.path, any_notes)
+        classes, label_of = _classes(groups if own_notes else every_group, own_notes)
         each = [zip(group.keys, itertools.repeat(group)) for group in groups]
         # An export has kept its order in the files' names.
-        found = list(heapq.merge(*each) if notes else itertools.chain(*each))
+        found = list(heapq.merge(*each) if own_notes else itertools.chain(*each))
         files.append([os.path.join(group.folder, name_in(key)) for key, group in found])
         numbers = np.array([label_of.get(group.name or "", UNLABELLED) for _, group in found])
         labels.append(Labels(top, "the names of the folders", numbers, classes))
-    decoded = decode(job, [(top, len(own), partial(zip, own, own)) for own in files], notes)
-    return [
-        Part(split, images, own_labels, notes, own_files)
-        for split, images, own_labels, own_files in zip(splits, decoded, labels, files, strict=True)
-    ]
+        notes.append(own_notes)
+    decoded = decode(job, [(top, len(own), partial(zip, own, own)) for own in files], any_notes)
+    names = [folder.split for folder in splits]
+    return list(map(Part, names, decoded, labels, notes, files))

@@ -1,5 +1,6 @@
 """What the readers of an import hand on, and what they share while they read."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,8 +9,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import Notes
-from idxmap._discover import parse_name
+from idxmap._dataset.notes import PLAIN, Notes, Rendering
+from idxmap._discover import split_in as split_in
 from idxmap._errors import printable
 from idxmap._exchange.options import ImportOptions
 from idxmap._format.header import describe_array
@@ -83,17 +84,18 @@ class Job:
     has_second_file: bool
     remarks: list[str] = field(default_factory=list)
     """What was decided or left out, for the summary."""
+    rendering: Rendering = PLAIN
 
     def keep(self, array: Array) -> int:
         """Put an array aside, and return its place."""
         place = self.spool.seek(0, 2)
-        np.save(self.spool, array)
+        pickle.dump(array, self.spool, protocol=5)  # np.save would not say that a disk is full.
         return place
 
     def kept(self, places: Iterable[int]) -> Iterator[Array]:
         for place in places:
             self.spool.seek(place)
-            yield np.load(self.spool)
+            yield pickle.load(self.spool)
 
     def leave_out(self, kind: str, names: Sequence[str]) -> None:
         if names:
@@ -109,9 +111,3 @@ def listed(names: Sequence[str]) -> str:
 
 def place_of(row: int, lines: Array | None) -> str:
     return f"index {row}" if lines is None else f"line {lines[row]}"
-
-
-def split_in(name: str) -> str | None:
-    """Return the split that a name speaks of, if there is exactly one."""
-    splits = parse_name(name).splits
-    return min(splits) if len(splits) == 1 else None

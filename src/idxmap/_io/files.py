@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from idxmap._errors import ChangedError
+from idxmap._errors import ChangedError, printable
 from idxmap._types import Array, DType
 
 try:
@@ -94,6 +94,13 @@ def remove(path: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def not_found(path: str, cause: str = os.strerror(errno.ENOENT)) -> FileNotFoundError:
+    """Return the error for a path that leads nowhere. A link does show in a listing."""
+    if os.path.islink(path):
+        cause = f"Is a link to {printable(os.readlink(path))}, which does not exist"
+    return FileNotFoundError(errno.ENOENT, cause, path)
 
 
 def why_refused(error: OSError) -> str:

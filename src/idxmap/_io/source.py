@@ -13,7 +13,7 @@ import numpy as np
 
 from idxmap._advice import either, in_python
 from idxmap._errors import ChangedError, FormatError, IdxError, TruncatedError
-from idxmap._io.files import READ_ONLY, fast_zlib, read_at
+from idxmap._io.files import READ_ONLY, fast_zlib, not_found, read_at
 from idxmap._native.header import fingerprint
 from idxmap._types import Array, DType, StrPath
 
@@ -55,6 +55,8 @@ class Source:
         self.name = path if type(path) is str else os.fsdecode(path)
         try:
             self.fd = os.open(self.name, READ_ONLY)
+        except FileNotFoundError:
+            raise not_found(self.name) from None
         except PermissionError:
             if os.path.isdir(self.name):  # Windows does not open folders.
                 raise _folder_error(self.name) from None

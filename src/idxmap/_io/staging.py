@@ -1,5 +1,6 @@
-"""Several files that appear in a folder together, or not at all."""
+"""Several files that appear in a folder together, and replace others only when all are whole."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from idxmap._errors import IdxError
 from idxmap._io.atomic import check_replaceable, copy_access, partial_name, rename
 from idxmap._io.files import remove
 from idxmap._types import StrPath
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def overwrite_advice() -> str:
@@ -27,6 +30,7 @@ class Stage:
         self.new = new
         self.force = force
         self._displaced: set[str] = set()
+        self._claimed: dict[str, int] = {}
 
     def displace(self, name: str) -> None:
         """Have the file of this name, if there is one, removed or replaced. That needs `force`."""
@@ -41,8 +45,9 @@ class Stage:
         self._displaced.add(os.path.normpath(name))
 
     def claim(self, name: str) -> str:
-        """Return where to write the file that is to get this name."""
+        """Return where to write the file that is to get this name. Files arrive in this order."""
         self.displace(name)
+        self._claimed.setdefault(name, len(self._claimed))
         return os.path.join(self.new, name)
 
     def _arrivals(self, subfolder: str = "") -> Iterator[str]:
@@ -56,7 +61,7 @@ class Stage:
 
     def commit(self) -> None:
         targets = {}  # By the path of each arrival. A link stays, and its target is replaced.
-        for name in self._arrivals():
+        for name in sorted(self._arrivals(), key=lambda name: self._claimed.get(name, -1)):
             self.displace(name)  # It may have been made meanwhile.
             self._displaced.discard(name)
             target = os.path.realpath(os.path.join(self.folder, name))
@@ -65,7 +70,6 @@ class Stage:
         for new, target in targets.items():
             if os.path.exists(target):
                 copy_access(target, new)
-                leaving.append(target)
         os.makedirs(self.folder, exist_ok=True)
         _swap(leaving, targets)
         for subfolder in {os.path.dirname(name) for name in self._displaced} - {""}:
@@ -73,25 +77,58 @@ class Stage:
                 os.rmdir(os.path.join(self.folder, subfolder))
 
 
+def _keep_copy(path: str, backup: str) -> None:
+    try:
+        os.link(path, backup)
+    except OSError:  # Such as on FAT.
+        shutil.copy2(path, backup)
+
+
+def _put_in_place(new: str, target: str) -> None:
+    beside = partial_name(target)
+    try:
+        shutil.move(new, beside)  # A link may lead to another disk.
+        rename(beside, target, target)
+    finally:
+        if os.path.lexists(beside):
+            shutil.move(beside, new)
+
+
 def _swap(leaving: list[str], targets: dict[str, str]) -> None:
-    """Put the old files aside and the new ones in place. After a failure, put all back."""
-    backups = {path: partial_name(path) for path in leaving}
+    """Put the new files in place, and only then remove the others. A failure puts all back.
+
+    So after a kill, each name has its old file or its new one.
+    """
+    # Where letter case does not count, or through a link, a new file may get an old one's name.
+    arriving = {target.casefold(): target for target in targets.values()}
+    backups = {path: partial_name(path) for path in filter(os.path.exists, targets.values())}
     try:
         for path, backup in backups.items():
-            if os.path.lexists(path):  # Two names may lead to one file.
-                rename(path, backup, path)
+            _keep_copy(path, backup)
         for new, target in targets.items():
-            shutil.move(new, target)  # A link may lead to another disk.
+            _put_in_place(new, target)
+        for path in leaving:
+            namesake = arriving.get(os.path.realpath(path).casefold())
+            if os.path.islink(path) or not (namesake and os.path.samefile(path, namesake)):
+                backups[path] = partial_name(path)
+                rename(path, backups[path], path)
     except BaseException:
-        for new, target in targets.items():
-            if not os.path.lexists(new):
-                shutil.move(target, new)
-        for path, backup in backups.items():
-            if os.path.lexists(backup):
-                os.replace(backup, path)
+        _undo(targets, backups)
         raise
     for backup in backups.values():
         remove(backup)
+
+
+def _undo(targets: dict[str, str], backups: dict[str, str]) -> None:
+    for new, target in targets.items():
+        if target not in backups:
+            if not os.path.lexists(new):
+                shutil.move(target, new)
+        elif os.path.lexists(new):  # It has not been replaced.
+            remove(backups.pop(target))
+    for path, backup in backups.items():
+        if os.path.lexists(backup):
+            os.replace(backup, path)
 
 
 def _nearest_existing(folder: str) -> str:
@@ -114,7 +151,8 @@ def staged(target: StrPath, force: bool) -> Iterator[Stage]:
         yield stage
         stage.commit()
     except OSError as error:
-        if error.errno and str(error.filename).startswith(new):  # Not a name to show.
+        is_hidden = str(error.filename).startswith(new)  # Not a name to show.
+        if error.errno and (is_hidden or (error.errno in _NO_ROOM and not error.filename)):
             raise OSError(error.errno, error.strerror, folder) from error
         raise
     finally:

@@ -8,7 +8,7 @@ import torch
 from torch import distributed
 from torch.utils.data import DataLoader
 
-from idxmap._batch.batches import Batches
+from idxmap._batch.epochs import Epochs
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._torch.handover import draws_from_torch
 from idxmap._types import Array
@@ -79,22 +79,21 @@ class Loader:
         self.dataset = dataset
         self.batch_size = batch_size
         self._follows_group = batch_options.keys().isdisjoint({"rank", "world_size"})
-        self._batches = dataset.batches(batch_size, **batch_options)
-        self._batches._put_channels_first()
-        self._needs_seed = batch_options.get("seed") is None and self._batches._uses_seed()
-        self.sampler = self._sampler = _Sampler(self._current_batches)
-        self._current_batches()
+        self._epochs = dataset.batches(batch_size, **batch_options)._epochs
+        self._epochs.put_channels_first()
+        self.sampler = self._sampler = _Sampler(self._own_epochs)
+        self._own_epochs()
 
-    def _current_batches(self) -> Batches:
-        """The batches of the rank that this process has now. Frameworks make their group late."""
+    def _own_epochs(self) -> Epochs:
+        """Those of the rank that this process has now. Frameworks make their group late."""
         if self._follows_group and _in_a_group():
-            self._batches._set_rank(distributed.get_rank(), distributed.get_world_size())
+            self._epochs.set_rank(distributed.get_rank(), distributed.get_world_size())
         elif self._follows_group:
-            self._batches._set_rank(0, 1)
-        return self._batches
+            self._epochs.set_rank(0, 1)
+        return self._epochs
 
     def __len__(self) -> int:
-        return len(self._current_batches())
+        return len(self._own_epochs())
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. Later passes count on from there.
@@ -114,45 +113,47 @@ class Loader:
             >>> [y.tolist() for x, y in loader] == first
             True
         """
-        self._batches.set_epoch(epoch)
+        self._epochs.set_next(epoch)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        self._current_batches()
-        if self._needs_seed:  # Only now, as a DataLoader does: making one draws nothing.
-            self._needs_seed = False
-            self._batches._reseed(draws_from_torch().key)
-        return self._pass(*self._batches._claim_epoch(), self._sampler.calls)
+        epochs = self._own_epochs()
+        epochs.seed_from(lambda: draws_from_torch().key)  # Only now, as a DataLoader does.
+        return self._pass(*epochs.claim(), self._sampler.calls)
 
-    def _pass(self, epoch: int, skip: int, calls: int) -> Iterator[tuple[Any, ...]]:
+    def _pass(self, number: int, start: int, calls: int) -> Iterator[tuple[Any, ...]]:
         # On resuming, Lightning takes an iterator first and tells the sampler the epoch afterwards.
         if self._sampler.calls != calls:
-            epoch, _ = self._batches._claim_epoch()
-        for batch in self._batches._run_epoch(epoch, skip):
+            number, _ = self._epochs.claim()
+        for batch in self._epochs.epoch(number).batches(start):
             if type(batch[0]) is tuple:
                 yield _as_tensors(batch[0]), *_as_tensors(batch[1:])
             else:
                 yield _as_tensors(batch)
 
     def __repr__(self) -> str:
-        return f"<Loader: {self._batches._summary()}>"
+        return f"<Loader: {self._epochs}>"
 
     def _repr_html_(self) -> str:
-        return self._batches._repr_html_()
+        return self._epochs.html()
 
 
 class _Sampler:
     """What frameworks expect of `loader.sampler`: this rank's positions, and `set_epoch`."""
 
-    def __init__(self, batches: Callable[[], Batches]) -> None:
-        self._batches = batches
+    def __init__(self, epochs: Callable[[], Epochs]) -> None:
+        self._epochs = epochs
         self.calls = 0
 
     def set_epoch(self, epoch: int) -> None:
-        self._batches().set_epoch(epoch)
+        self._epochs().set_next(epoch)
         self.calls += 1
 
+    def _positions(self) -> Array:
+        epochs = self._epochs()
+        return epochs.epoch(epochs.next).positions()
+
     def __iter__(self) -> Iterator[int]:
-        return map(int, self._batches()._next_positions())
+        return map(int, self._positions())
 
     def __len__(self) -> int:
-        return len(self._batches()._next_positions())
+        return len(self._positions())
