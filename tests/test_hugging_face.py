@@ -101,6 +101,21 @@ def test_images_as_numbers(feature):
     assert_holds(open_dataset("out"))
 
 
+def test_three_axes_beside_columns_of_other_kinds():
+    images = pixels(12, 3, 6, 5)
+    features = datasets.Features(
+        box=[datasets.Value("uint8")],
+        image=datasets.Array3D((3, 6, 5), "uint8"),
+        about={"names": datasets.Value("string")},
+        label=datasets.ClassLabel(names=NAMES),
+    )
+    columns = {"box": [[1, 2, 3, 4]] * 12, "about": [{"names": "a"}] * 12}
+    columns |= {"image": images.tolist(), "label": LABELS}
+    datasets.Dataset.from_dict(columns, features).to_parquet("a.parquet")
+    import_dataset("a.parquet", "out")
+    assert_holds(open_dataset("out"), images)
+
+
 def test_all_shards_give_the_depth():
     dim, bright = np.array([[[[0, 819]]], [[[819, 4095]]]], "u2")
     table(dim, [0]).to_parquet("data/train-00000-of-00001.parquet")

@@ -238,21 +238,68 @@ def test_many_blocks_keep_their_order_and_digits(imported, side, separator, deci
     assert [dataset.classes[label] for label in dataset.labels] == names[: len(images)]
 
 
-def test_accents_of_a_windows_code_page_far_down(imported):
+def test_other_bytes_far_down(imported):
     names = ["Brot"] * 9000 + ["Käse", "café"] * 15
-    rows = [["label", *NAMES, "кот"], *behind(names, BARE * 301)]
-    content = text(rows[:1]).encode("cp1251") + text(rows[1:]).encode("cp1252")
-    assert imported(content).classes == ["Brot", "café", "Käse"]
+    content = text([KAGGLE[0], *behind(names, BARE * 301)]).encode("cp1252")
+    with pytest.raises(IdxError, match=r"a\.csv: 'K.se' .*not UTF-8.*encoding='cp1252'"):
+        imported(content)
+    assert imported(content, encoding="cp1252").classes == ["Brot", "café", "Käse"]
+
+
+def test_other_bytes_in_cells_that_are_not_used(imported):
+    rows = [["Größen"], *behind(["кот", *["Jürgen"] * 30], KAGGLE)]
+    content = text(rows).encode("cp1252", "replace")
+    assert imported(content).labels.tolist() == LABELS.tolist()
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("кот", "cp1251"), ("kočka", "cp1250"), ("猫", "cp932"), ("д", "cp1251")]
+    ("name", "encoding"), [("кот", "cp1251"), ("katė", "cp1257"), ("猫", "cp932")]
 )
 def test_class_names_that_depend_on_the_code_page(imported, name, encoding):
     content = text(behind([name, "dog"] * 15, BARE))
-    with pytest.raises(IdxError, match="Save it as CSV UTF-8"):
+    with pytest.raises(IdxError, match="encoding="):
         imported(content.encode(encoding))
-    assert imported(content).classes == ["dog", name]
+    assert imported(content.encode(encoding), encoding=encoding).classes == ["dog", name]
+    for marked in "utf-8-sig", "utf-16":
+        assert imported(content.encode(marked), encoding=encoding).classes == ["dog", name]
+
+
+def test_other_bytes_in_headings_that_are_used(imported):
+    one_hot = [[*NAMES, "Käse", "Brot"], *([*r, at % 2, 1 - at % 2] for at, r in enumerate(BARE))]
+    with pytest.raises(IdxError, match="encoding="):
+        imported(text(one_hot).encode("cp1252"))
+    with pytest.raises(IdxError, match="encoding="):
+        imported(changed(KAGGLE, 0, 0, "Größe").encode("cp1252"), label_column="Größe")
+
+
+def test_utf_16_without_its_mark(imported):
+    content = text(KAGGLE).encode("utf-16-le")
+    for encoding in None, "utf-16":
+        with pytest.raises(IdxError, match=r"a\.csv: is not"):
+            imported(content, encoding=encoding)
+    assert_same(imported(content, encoding="utf-16-le").images, IMAGES)
+
+
+@pytest.mark.parametrize("encoding", ["ansi-9", "hex", ""])
+def test_an_unknown_encoding(imported, encoding):
+    with pytest.raises(ValueError, match="encoding must be"):
+        imported(text(KAGGLE), encoding=encoding)
+
+
+def test_an_encoding_needs_text_in_one_of_the_sources(write, tmp_path):
+    table = write(text(BARE).encode(), "x.csv")
+    names = write("Käse\n".encode("cp1252") * 30, "y.csv")
+    for source in (IMAGES, None), (IMAGES, LABELS):
+        with pytest.raises(IdxError, match="encoding='cp1252' does not apply"):
+            import_dataset(source, tmp_path / "out", encoding="cp1252")
+    for source in (table, ["Käse"] * 30), (IMAGES, names):
+        import_dataset(source, tmp_path / "out", encoding="cp1252", force=True)
+        assert open_dataset(tmp_path / "out").classes == ["Käse"]
+
+
+def test_a_first_row_with_its_pixels_in_one_cell_is_no_header(imported):
+    dataset = imported("digit,1 2 3 4\nletter,5 6 7 8\n")
+    assert dataset.images.tolist() == [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]
 
 
 def test_a_file_that_grows_while_it_is_read(imported, tmp_path, monkeypatch):

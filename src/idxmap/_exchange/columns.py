@@ -15,11 +15,19 @@ from idxmap._exchange.labels import distinct, is_one_hot
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.options import is_square, shape_example, with_labels
 from idxmap._exchange.records import Job, Labels, Part, listed, split_in
-from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels, pattern_of
+from idxmap._exchange.table import (
+    INDEX_NAME,
+    LABEL_NAME,
+    Table,
+    columns_where,
+    named_like_pixels,
+    pattern_of,
+)
 from idxmap._types import Array
 
 _MAX_GUESSED_LABEL = 99
 _MIN_GUESSED_ROWS = 20  # In fewer, a corner pixel looks like a label now and then.
+_ANY_NAME = re.compile(".+", re.DOTALL)
 _ONE_HOT_PREFIX = re.compile(rf"^({LABEL_NAME.pattern})([_ ]|(?=\d))", re.IGNORECASE)
 
 
@@ -32,8 +40,18 @@ class Columns:
         self._wanted = wanted
         self._label: list[int] = []  # One column, or several that are one-hot.
         self._pixels: list[int] = []
-        is_empty = table.empty_cells == max(table.count, 1)
-        self.others = [at for at in range(table.width) if table.heading(at) or not is_empty[at]]
+        self._splits: Array | None = None
+        self._text = table.text_columns()
+        self._ids = table.named(INDEX_NAME)
+        self._gapless = columns_where(table.empty_cells == 0)
+        self._filled = columns_where(table.empty_cells < max(table.count, 1))
+        self.others = self._filled | table.named(_ANY_NAME)
+
+    def _seeks_label(self) -> bool:
+        return self._wanted is None and not self._label
+
+    def _titles(self, columns: set[int]) -> list[str]:
+        return list(map(self._table.title, sorted(columns)))
 
     def _unclear(self, finding: str, choices: Sequence[int | str]) -> IdxError:
         options = " or ".join(spelled("label_column", choice) for choice in choices[:6])
@@ -53,7 +71,7 @@ class Columns:
     def _is_index(self, column: int) -> bool:
         """Whether it only counts or names the rows."""
         name = self._table.heading(column)
-        if self._table.is_text(column) or not name or INDEX_NAME.fullmatch(name):
+        if column in self._text | self._ids or not name:
             return self._never_repeats(column)
         values = self._table.numbers([column])[:, 0]
         return len(values) > 1 and bool((np.diff(values) == 1).all())
@@ -66,26 +84,25 @@ class Columns:
         table = self._table
         wanted = self._wanted
         if wanted is None:
-            found = [at for at in self.others if LABEL_NAME.fullmatch(table.heading(at))]
-            found = found or list(table.classes)
+            found = sorted(self.others & table.named(LABEL_NAME) or table.classes)
             if len(found) > 1:
-                choices = [self._choice(at) for at in found]
+                choices = list(map(self._choice, found))
                 raise self._unclear("several columns are named like labels.", choices)
             return found
         if isinstance(wanted, int):
             if -len(self.others) <= wanted < table.width:
-                return [wanted if wanted >= 0 else self.others[wanted]]
+                return [wanted if wanted >= 0 else sorted(self.others)[wanted]]
         elif table.header.count(wanted) == 1:
             return [table.header.index(wanted)]
         elif wanted == "none":
             return []
         elif wanted in ("first", "last"):
-            ends = [at for at in self.others if not INDEX_NAME.fullmatch(table.heading(at))]
-            ends = [at for at in ends if not table.empty_cells[at]] or self.others
+            ends = sorted((self.others - self._ids) & self._gapless or self.others)
             has_index = self._surplus(len(ends)) > 1 and not table.heading(ends[0])
-            if has_index and self._is_index(ends[0]) and not table.is_text(ends[-1]):
+            if has_index and self._is_index(ends[0]) and ends[-1] not in self._text:
                 del ends[0]
             return [ends[0] if wanted == "first" else ends[-1]]
+        table.require_decoded(table.header)
         names = f", its name ({listed(table.header)})" if table.header else ""
         cause = f"has no one column {wanted!r}. Give first, last, none{names} or its number"
         raise DatasetError._about(table.name, f"{cause}, from 0 to {table.width - 1}.")
@@ -93,13 +110,13 @@ class Columns:
     def _take_label(self, columns: list[int]) -> None:
         self._label = columns
         self._pixels = sorted(set(self._pixels) - set(columns))
-        self.others = sorted(set(self.others) - set(columns))
+        self.others -= set(columns)
 
     def _marks(self, columns: list[int]) -> Array:
         """Return these columns as numbers, with 1 for True, as pd.get_dummies writes it."""
         marks = self._table.numbers(columns)
         for at, column in enumerate(columns):
-            if self._table.is_text(column):
+            if column in self._text:
                 cells = np.char.lower(self._table.cells(column).astype(str))
                 marks[:, at] = np.select([cells == "true", cells == "false"], [1, 0], np.nan)
         return marks
@@ -119,7 +136,7 @@ class Columns:
             choices = ["first", "last"]
         if self._never_repeats(ends[0]):
             raise self._unclear(f"{finding} if it is a label or an index.", [*choices, "none"])
-        like = [_looks_like_labels(column) for column in values]
+        like = list(map(_looks_like_labels, values))
         for end, beside, other, beside_other in (0, 1, 3, 2), (3, 2, 0, 1):
             if table.word_cells[ends[end]] > 1:
                 return ends[end]
@@ -133,11 +150,12 @@ class Columns:
     def _trim_pixels(self) -> None:
         """Take an index and the labels off the ends, if there are more columns than pixels."""
         table = self._table
-        has_words = any(table.is_text(at) and not table.empty_cells[at] for at in self.others)
-        is_open = not self._label and self._wanted is None
+        has_words = self.others & self._text & self._gapless
+        is_open = self._seeks_label()
         surplus = self._surplus(len(self._pixels))
         needs_label = is_open and not has_words
-        if needs_label < surplus <= 2 and self._never_repeats(self._pixels[0]):
+        least = 2 if needs_label else 1
+        if least <= surplus <= 2 and self._never_repeats(self._pixels[0]):
             self._job.leave_out("an index", [f"the column {table.title(self._pixels.pop(0))}"])
             surplus -= 1
         if needs_label and not (surplus or table.header) and table.empty_cells[-1] == table.count:
@@ -157,92 +175,103 @@ class Columns:
         if self._surplus(count):
             cause = f"its {count} columns of pixels are no image of the shape given, or no square."
             cause += f" Say what they are, as in {shape_example(count)}."
-            if is_open and not self._label and count > 2:
+            if self._seeks_label() and count > 2:
                 cause += f" If one is the label, give {shape_example(count - 1)}."
             raise DatasetError._about(table.name, cause)
 
-    def _row_splits(self) -> Array | None:
+    def _take_splits(self) -> None:
         """Take the column in which every value names a split, if there is one."""
-        for column in filter(self._table.is_text, self.others):
+        for column in sorted(self.others & self._text):
             texts, codes = distinct(self._table.cells(column).tolist())
-            splits = [split_in(text) for text in texts[:9]]
-            if all(splits) and len(texts) < 9 and not any("." in text for text in texts):
+            splits = list(map(split_in, texts[:9]))
+            if all(splits) and len(texts) < 9 and "." not in "".join(texts):
                 self.others.remove(column)
                 self._job.remarks.append(f"splits from the column {self._table.title(column)}")
                 pairs = zip(splits, texts, strict=True)  # "PublicTest" is not "PrivateTest".
-                return np.array([s if splits.count(s) == 1 else t.lower() for s, t in pairs])[codes]
-        return None
+                names = [s if splits.count(s) == 1 else text.lower() for s, text in pairs]
+                self._splits = np.array(names)[codes]
+                return
 
-    def _settle_others(self, takes_lone_column: bool, allows_numbers: bool) -> None:
+    def _mostly_filled(self) -> set[int]:
+        return self.others & columns_where(2 * self._table.empty_cells < self._table.count)
+
+    def _find_unnamed_label(self, takes_lone_column: bool) -> None:
         """Find the labels among the other columns, or make sure that none of them is lost."""
-        table = self._table
-        full = [at for at in self.others if 2 * table.empty_cells[at] < table.count]
-        unnamed = [at for at in full if not INDEX_NAME.fullmatch(table.heading(at))]
-        if self._wanted is None and not self._label and unnamed:
-            is_bit = [np.isin(marks, (0, 1)).all() for marks in self._marks(unnamed).T]
-            self._take_one_hot(list(itertools.compress(unnamed, is_bit)))
-        if self._wanted is None and not self._label:
-            filled = [at for at in self.others if table.empty_cells[at] < table.count]
-            sparse = [at for at in filled if at not in full and not table.is_text(at)]
-            doubtful = [at for at in full if not self._is_index(at)]
-            if takes_lone_column and not doubtful:
-                doubtful = unnamed[-1:]
-            elif not doubtful:
-                doubtful = sparse
-            if len(doubtful) == 1 and takes_lone_column:
-                self._take_label(doubtful)
-            elif doubtful:
-                titles = listed([table.title(at) for at in doubtful])
-                finding = f"no column is named as the label, but these may hold it: {titles}."
-                raise self._unclear(finding, [*map(self._choice, doubtful[:5]), "none"])
-        elif self._wanted is None and not allows_numbers and len(self._label) == 1:
-            for at in sorted(set(unnamed) & set(self.others)):
-                if not table.is_text(at) and not self._is_index(at):
-                    finding = f"the column {table.title(at)} is no pixel, and may hold the labels."
-                    raise self._unclear(finding, [self._choice(self._label[0]), self._choice(at)])
-        self._job.leave_out("columns", [table.title(at) for at in self.others])
+        full = self._mostly_filled()
+        unnamed = sorted(full - self._ids)
+        if unnamed:
+            is_bit = np.isin(self._marks(unnamed), (0, 1)).all(axis=0)
+            self._take_one_hot(np.array(unnamed)[is_bit].tolist())
+        if self._label:
+            return
+        doubtful = set(itertools.filterfalse(self._is_index, full))
+        if not doubtful:
+            sparse = (self.others & self._filled) - full - self._text
+            doubtful = set(unnamed[-1:]) if takes_lone_column else sparse
+        if len(doubtful) == 1 and takes_lone_column:
+            self._take_label(list(doubtful))
+        elif doubtful:
+            titles = listed(self._titles(doubtful))
+            finding = f"no column is named as the label, but these may hold it: {titles}."
+            raise self._unclear(finding, [*map(self._choice, sorted(doubtful)[:5]), "none"])
 
-    def _labels(self) -> Labels | None:
+    def _refuse_other_numbers(self) -> None:
+        for at in sorted(self._mostly_filled() - self._ids - self._text):
+            if not self._is_index(at):
+                title = self._table.title(at)
+                finding = f"the column {title} is no pixel, and may hold the labels."
+                raise self._unclear(finding, [self._choice(self._label[0]), self._choice(at)])
+
+    def _labels(self, rows: Array) -> Labels:
         table = self._table
+        lines = table.lines(rows)
         if len(self._label) == 1:
             column = self._label[0]
+            cells = table.cells(column)[rows]
+            table.require_decoded(dict.fromkeys(cells.tolist()))
             origin = f"the column {table.title(column)}"
-            classes = table.classes.get(column)
-            return Labels(table.name, origin, table.cells(column), classes, table.lines())
-        if not self._label:
-            return None
+            return Labels(table.name, origin, cells, table.classes.get(column), lines)
         names = tuple(_ONE_HOT_PREFIX.sub("", table.heading(at)) for at in self._label)
-        places = self._marks(self._label).argmax(axis=1)
+        table.require_decoded(names)
+        places = self._marks(self._label).argmax(axis=1)[rows]
         origin = f"{len(names)} one-hot columns"
         if len(set(names)) < len(names):  # There is no header.
             return Labels(table.name, origin, places, Classes(len(names)))
         if all(map(str.isdecimal, names)):
             numbers = np.array(list(map(int, names)))
             return Labels(table.name, origin, numbers[places], Classes(int(numbers.max()) + 1))
-        return Labels(table.name, origin, places, Classes(len(names), names), table.lines())
+        return Labels(table.name, origin, places, Classes(len(names), names), lines)
 
-    def only_labels(self) -> tuple[Labels | None, Array | None]:
-        """Return the labels and the splits in a table that has no images."""
+    def label(self, part: Part, rows: Array) -> None:
+        """Give each image of a part the label and the split that stand in its row."""
+        self._job.leave_out("columns", self._titles(self.others))
+        if self._label:
+            part.labels = self._labels(rows)
+        if self._splits is not None:
+            part.row_splits = self._splits[rows]
+
+    def find_labels(self) -> None:
+        """Find the labels and the splits in a table that has no images."""
         self._take_label(self._named_label())
-        row_splits = self._row_splits() if len(self.others) + len(self._label) > 1 else None
-        self._settle_others(takes_lone_column=True, allows_numbers=True)
-        return self._labels(), row_splits
+        if len(self.others) + len(self._label) > 1:
+            self._take_splits()
+        if self._seeks_label():
+            self._find_unnamed_label(takes_lone_column=True)
 
     def part(self, split: str | None) -> Part:
         """Return the images of the table, with their labels."""
         table = self._table
         self._take_label(self._named_label())
+        self._take_splits()
         if table.packed is None:
-            pixels = _largest_families(table.header)
-            if not pixels:
-                pixels = {at for at in self.others if not table.is_text(at)}
-                pixels -= {at for at in pixels if INDEX_NAME.fullmatch(table.heading(at))}
-            self._pixels = [at for at in self.others if at in pixels]
-            self.others = [at for at in self.others if at not in pixels]
-        row_splits = self._row_splits()
-        if table.packed is None:
+            pixels = _largest_families(table.header) or self.others - self._text - self._ids
+            self._pixels = sorted(self.others & pixels)
+            self.others -= pixels
             self._trim_pixels()
-        self._settle_others(takes_lone_column=not table.header, allows_numbers=False)
+        if self._seeks_label():
+            self._find_unnamed_label(takes_lone_column=not table.header)
+        elif self._wanted is None and len(self._label) == 1:
+            self._refuse_other_numbers()
         patterns = {pattern_of(table.heading(at)) for at in self._pixels}
         if len(patterns) == 1 and min(patterns).count("0") == 1:  # "p10" may stand before "p2".
             self._pixels.sort(key=lambda at: sort_key(table.heading(at)))
@@ -253,7 +282,9 @@ class Columns:
                 cause = f"its rows of {count} pixels are no square. Give {shape_example(count)}."
                 raise DatasetError._about(table.name, cause)
             images = images._replace(shape=(table.count, math.isqrt(count), math.isqrt(count)))
-        return Part(split, images, self._labels(), row_splits=row_splits, ids=table.ids())
+        part = Part(split, images, ids=table.ids())
+        self.label(part, np.arange(table.count))
+        return part
 
 
 def _largest_families(header: list[str]) -> set[int]:

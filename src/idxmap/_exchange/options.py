@@ -19,6 +19,14 @@ def _sizes(name: str, value: int | Sequence[int]) -> tuple[int, ...]:
     return sizes
 
 
+def _require_known(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        cause = f"encoding must be one that Python knows, such as 'cp1252', not {encoding!r}"
+        raise ValueError(cause) from None
+
+
 class ImportOptions(NamedTuple):
     split: str | None
     size: tuple[int, int] | None
@@ -27,6 +35,8 @@ class ImportOptions(NamedTuple):
     shape: tuple[int, ...] | None
     encoding: str | None
     skip_unmatched: bool
+    has_text: bool = False
+    """Whether a source has turned out to be a text file, to which `encoding` applies."""
 
     @classmethod
     def checked(
@@ -48,6 +58,8 @@ class ImportOptions(NamedTuple):
             raise TypeError("label_column must be a name, a number, 'first', 'last' or 'none'")
         if not (label_column is None or isinstance(label_column, str)):
             label_column = operator.index(label_column)
+        if encoding is not None:
+            _require_known(encoding)
         both_sides = (sides[0], sides[-1]) if sides else None
         item = None if shape is None else _sizes("shape", shape)
         return cls(split, both_sides, color, label_column, item, encoding, skip_unmatched)
@@ -58,6 +70,11 @@ class ImportOptions(NamedTuple):
                 flag = "--" + option.replace("_", "-") if caller().is_command else option
                 flag = flag.replace("--color", "--color or --gray")
                 raise DatasetError._about(name, f"is {kind}, to which {flag} does not apply.")
+
+    def refuse_unused_encoding(self, name: str) -> None:
+        if self.encoding and not self.has_text:
+            cause = f"is no text file, so {spelled('encoding', self.encoding)} does not apply."
+            raise DatasetError._about(name, f"{cause} Leave it out.")
 
 
 def with_labels(source: str, labels: str) -> str:

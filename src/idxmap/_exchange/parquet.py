@@ -12,6 +12,7 @@ import numpy as np
 
 from idxmap._dataset.classes import Classes
 from idxmap._errors import DatasetError, FormatError, require_extra
+from idxmap._exchange.formats import Request, checked_start, shards_in
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.options import with_labels
 from idxmap._exchange.records import Job, Stored, listed, split_in
@@ -24,12 +25,14 @@ with require_extra("tables"):
     import pyarrow.parquet as pq
 
 _SHARD = re.compile(r"(.+)-\d+-of-(\d+)\b.*")
+_IMAGE_NAME = re.compile(r"images?|img|pixels?|pixel_values", re.IGNORECASE)
 _BATCH_ROWS = 1024
 
 
 def _batches(paths: list[str], columns: list[str] | None) -> Iterator[tuple[str, Any]]:
     first = None
     for path in paths:
+        checked_start(path)  # A clone may have pointers in place of its shards.
         try:
             with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
                 schema = file.schema_arrow
@@ -37,7 +40,7 @@ def _batches(paths: list[str], columns: list[str] | None) -> Iterator[tuple[str,
                 if not schema.equals(first) or _classes(schema) != _classes(first):
                     cause = f"has other columns or classes than {paths[0]}. Import it by itself."
                     raise DatasetError._about(path, cause)
-                yield path, schema.empty_table()
+                yield path, pa.Table.from_batches([], schema)
                 for batch in file.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False):
                     yield path, batch
         except (pa.ArrowException, OSError) as error:
@@ -47,17 +50,21 @@ def _batches(paths: list[str], columns: list[str] | None) -> Iterator[tuple[str,
 def _classes(schema: Any) -> dict[int, Classes]:
     """Return the classes that Hugging Face has noted, by the number of their column."""
     try:
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        lists = {at: features[name].get("names") for at, name in enumerate(schema.names)}
-    except (TypeError, KeyError, ValueError, AttributeError):
+        features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
+    except (TypeError, KeyError, ValueError):
         return {}
-    return {at: Classes(len(names), tuple(map(str, names))) for at, names in lists.items() if names}
+    classes = {}
+    for at, column in enumerate(schema.names):
+        match features.get(column):
+            case {"names": list(names)} if names:
+                classes[at] = Classes(len(names), tuple(map(str, names)))
+    return classes
 
 
 def _is_picture(kind: Any) -> bool:
     if pa.types.is_struct(kind):
         return bool(kind.get_field_index("bytes") >= 0)
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+    return kind in (pa.binary(), pa.large_binary())
 
 
 def _is_list(kind: Any) -> bool:
@@ -91,6 +98,7 @@ def _pictures(paths: list[str], column: str) -> Iterator[tuple[str | IO[bytes], 
 
 def _unnested(path: str, name: str, cells: Any) -> Array:
     """Return a column of numbers, or of lists of them, as an array."""
+    kind = cells.type
     cells = getattr(cells, "storage", cells)
     shape = [len(cells)]
     while _is_list(cells.type) and not cells.null_count:
@@ -103,6 +111,10 @@ def _unnested(path: str, name: str, cells: Any) -> Array:
     if cells.null_count or values.dtype.kind not in "biuf":
         cause = f"expected as many numbers in each row of the column {name!r}. Mend its gaps."
         raise FormatError._about(path, cause)
+    if isinstance(kind, pa.FixedShapeTensorType):
+        # Its shape is that of the stored values, and its permutation leads to the intended axes.
+        axes = np.array(kind.permutation or range(len(kind.shape)), int)
+        return values.reshape(shape[0], *kind.shape).transpose(0, *(axes + 1))
     return values.reshape(shape)
 
 
@@ -125,9 +137,11 @@ def _lists(paths: list[str], column: str, count: int) -> Stored:
 def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, str | None]:
     """Return the shards as one table, and the name of its column of pictures if it has one."""
     schema = next(_batches(paths, []))[1].schema
-    pictures = [field.name for field in schema if _is_picture(field.type)]
-    lists = [field.name for field in schema if _is_list(field.type)]
-    nested = [field.name for field in schema if field.type.num_fields] + pictures + lists
+    # Of several columns that may hold the images, one that is named so goes first.
+    fields = sorted(schema, key=lambda field: not _IMAGE_NAME.fullmatch(field.name))
+    pictures = [field.name for field in fields if _is_picture(field.type)]
+    lists = [field.name for field in fields if _is_list(field.type)]
+    nested = [field.name for field in fields if field.type.num_fields] + pictures + lists
     for name in filter(LABEL_NAME.fullmatch, nested):
         raise DatasetError._about(paths[0], f"expected one label in each row of {name!r}.")
     packed = (pictures + lists)[:1]
@@ -136,12 +150,12 @@ def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, st
     if not has_images:  # The pictures' paths match a table of labels with their files.
         unread -= set(pictures)
     header = ["" if name in unread else name for name in schema.names]
-    pixels = set(named_like_pixels(header))
+    pixels = named_like_pixels(header)
     table = Table(job, paths[0], header, len(header), set(range(len(header))) - pixels)
     table.classes = _classes(schema)
-    if pixels and all(pa.types.is_boolean(schema.field(at).type) for at in pixels):
+    if {schema.field(at).type for at in pixels} == {pa.bool_()}:
         table.dtype = np.dtype(bool)
-    for path, batch in _batches(paths, [name for name in header if name]):
+    for path, batch in _batches(paths, list(filter(None, header))):
         numbers = np.zeros((len(batch), len(header)), order="F")
         texts = {}
         for at, name in enumerate(header):
@@ -175,8 +189,8 @@ def _by_split(job: Job, paths: list[str]) -> dict[str | None, list[str]]:
             split = shard[1] if shard else split_in(os.path.basename(folder))
         groups.setdefault(split, []).append(path)
     for shards in groups.values():
-        matches = [_SHARD.fullmatch(os.path.basename(path)) for path in shards]
-        totals = {int(match[2]) for match in matches if match}
+        matches = filter(None, map(_SHARD.fullmatch, map(os.path.basename, shards)))
+        totals = {int(match[2]) for match in matches}
         if len(paths) == 1 and totals - {1}:
             job.remarks.append(f"this is one of {max(totals)} shards; their folder gives them all")
         elif totals - {len(shards)} or len(set(map(os.path.dirname, shards))) > 1:
@@ -187,13 +201,15 @@ def _by_split(job: Job, paths: list[str]) -> dict[str | None, list[str]]:
     return groups
 
 
-def read_parquet(job: Job, paths: list[str], has_images: bool) -> dict[str | None, Table]:
-    """Return a table for each split."""
+def read_parquet(request: Request) -> dict[str | None, Table]:
+    """Return a table for each split of a folder of shards, or for one file."""
+    job = request.job
+    paths = shards_in(request.name) or [request.name]
     tables = {}
     with_pictures = []
     groups = []
     for split, shards in _by_split(job, paths).items():
-        table, column = _read_table(job, shards, has_images)
+        table, column = _read_table(job, shards, request.role == "images")
         tables[split] = table
         if column:
             with_pictures.append(table)

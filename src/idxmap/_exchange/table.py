@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
 from idxmap._errors import FormatError
 from idxmap._exchange.labels import as_number, distinct
@@ -25,11 +26,15 @@ def pattern_of(name: str) -> str:
     return re.sub(r"\d+", "0", name)
 
 
-def named_like_pixels(header: Sequence[str]) -> list[int]:
+def named_like_pixels(header: Sequence[str]) -> set[int]:
     """Return the columns whose names differ from several others only in their numbers."""
-    patterns = [pattern_of(name) for name in header]
+    patterns = list(map(pattern_of, header))
     counts = Counter(patterns)
-    return [at for at, each in enumerate(patterns) if "0" in each and counts[each] >= _MIN_FAMILY]
+    return {at for at, each in enumerate(patterns) if "0" in each and counts[each] >= _MIN_FAMILY}
+
+
+def columns_where(is_wanted: Array | np.generic) -> set[int]:
+    return set(np.flatnonzero(is_wanted).tolist())
 
 
 def _cast(values: Array, dtype: DType) -> Array:
@@ -71,6 +76,8 @@ class Table:
         self.packed: Stored | None = None
         """The images, if each is in one cell. That column counts as empty and has no name."""
         self.has_pictures = False
+        self.encoding: str | None = None
+        """That of a text file. Bytes that it does not have became U+FFFD."""
         self._job = job
         self._places: list[int] = []
         self._lines: list[Array] = []
@@ -82,10 +89,10 @@ class Table:
         """Take some rows. The cells of the columns in `texts` go into `numbers`, if they can."""
         for column, cells in texts.items():
             spellings, codes = distinct(cells)
-            values = [as_number(text) for text in spellings]
+            values = np.array(list(map(as_number, spellings)), object)
             is_number = np.array([value is not None for value in values], bool)[codes]
-            is_empty = np.array([not text for text in spellings], bool)[codes]
-            numbers[:, column] = np.where(is_number, np.array(values, float)[codes], 0)
+            is_empty = (np.array(spellings, object) == "")[codes]
+            numbers[:, column] = np.where(is_number, values.astype(float)[codes], 0)
             self.empty_cells[column] += is_empty.sum()
             self.word_cells[column] += (~is_number & ~is_empty).sum()
             if not is_number.all():
@@ -94,7 +101,7 @@ class Table:
             if column in self._texts:
                 self._texts[column].append(np.array(spellings, object)[codes])
         numbers = _narrowed(numbers)
-        for column in np.flatnonzero(~np.isfinite(numbers).all(axis=0)).tolist():
+        for column in columns_where(~np.isfinite(numbers).all(axis=0)):
             row = int(np.isfinite(numbers[:, column]).argmin())
             self._first_nans.setdefault(column, (self.count + row, str(numbers[row, column])))
         self._places.append(self._job.keep(numbers))
@@ -102,18 +109,22 @@ class Table:
             self._lines.append(np.array(lines))
         self.count += len(numbers)
 
-    def lines(self) -> Array | None:
-        return np.concatenate(self._lines) if self._lines else None
+    def lines(self, rows: Array | slice = slice(None)) -> Array | None:
+        return np.concatenate(self._lines)[rows] if self._lines else None
 
     def heading(self, column: int) -> str:
         return self.header[column] if column < len(self.header) else ""
+
+    def named(self, pattern: re.Pattern[str]) -> set[int]:
+        return {at for at, name in enumerate(self.header) if pattern.fullmatch(name)}
 
     def title(self, column: int) -> str:
         """Return what to call a column in a message."""
         return repr(self.heading(column)) if self.heading(column) else f"number {column}"
 
-    def is_text(self, column: int) -> bool:
-        return bool(2 * self.word_cells[column] > self.count - self.empty_cells[column])
+    def text_columns(self) -> set[int]:
+        """Return the columns in which most cells that are filled hold words."""
+        return columns_where(2 * self.word_cells > self.count - self.empty_cells)
 
     def cells(self, column: int) -> Array:
         if column in self._texts:
@@ -121,8 +132,16 @@ class Table:
         self._refuse(self._first_words, [column])
         return self.numbers([column])[:, 0]
 
+    def require_decoded(self, cells: Iterable[object]) -> None:
+        """Refuse cells that are about to be used, if they have letters that could not be read."""
+        for cell in map(str, cells):
+            if self.encoding and "\ufffd" in cell:
+                cause = f"{cell[:80]!r} has bytes that are not {self.encoding}."
+                advice = f"name its encoding, as in {spelled('encoding', 'cp1252')}"
+                raise FormatError._about(self.name, f"{cause} Save it as CSV UTF-8, or {advice}.")
+
     def ids(self) -> dict[str, Array]:
-        named = [at for at in self._texts if INDEX_NAME.fullmatch(self.heading(at))]
+        named = sorted(self.named(INDEX_NAME).intersection(self._texts))
         return {self.heading(at): self.cells(at) for at in named}
 
     def numbers(self, columns: list[int]) -> Array:

@@ -1,0 +1,116 @@
+"""The kinds of source that an import takes, each with the reader that is imported for it."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import filterfalse
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
+
+from idxmap._advice import either, in_python
+from idxmap._discover import is_clutter
+from idxmap._errors import DatasetError, FormatError
+from idxmap._exchange.arrays import open_npz, stored
+from idxmap._exchange.records import Job, Part, Stored
+from idxmap._format.containers import Unpacked, read_fully
+from idxmap._format.diagnose import START_BYTES, foreign_format
+from idxmap._format.npy import map_npy
+from idxmap._format.read import peek_header
+from idxmap._format.write import checked_array
+from idxmap._load import load
+
+# OpenDocument and newer Excel files are zips, which their first member tells from others.
+_WORKBOOK = rb"PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0"
+_PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
+
+
+class Request(NamedTuple):
+    """What every reader is given. It returns a dict, which is empty for another kind of source."""
+
+    job: Job
+    source: Any
+    role: Literal["images", "labels"]
+
+    @property
+    def name(self) -> str:
+        return self.source if isinstance(self.source, str) else self.role
+
+
+def _starts_with(pattern: bytes, path: str) -> bool:
+    with open(path, "rb") as file:
+        return bool(re.match(pattern, file.read(64), re.DOTALL))
+
+
+def checked_start(path: str) -> bytes:
+    """Return how a file's content begins. Refuse a file that is known to be no table."""
+    with open(path, "rb") as file, Unpacked(file, path) as inside:
+        start = read_fully(inside, START_BYTES)
+    is_parquet = start.startswith(b"PAR1") and not inside.compression
+    if not is_parquet and (kind := foreign_format(start)):
+        raise FormatError._about(path, f"is {kind}")
+    return start
+
+
+def shards_in(top: str) -> list[str]:
+    """Return the Parquet files under a folder, unless they lie among more pictures."""
+    shards = []
+    pictures = 0
+    for folder, folders, names in os.walk(top):
+        folders[:] = filterfalse(is_clutter, folders)
+        for name in filterfalse(is_clutter, names):
+            pictures += name.lower().endswith(_PICTURE_ENDINGS)
+            if name.endswith(".parquet"):
+                shards.append(os.path.join(folder, name))
+    return shards if len(shards) >= pictures else []
+
+
+def read_pictures(request: Request) -> dict[str | None, Part]:
+    job, path, role = request
+    if role == "labels":
+        cause = "expected labels, found a folder. Give the table or array by its own path."
+        raise DatasetError._about(path, cause)
+    from idxmap._exchange.pictures import read_folder
+
+    if not job.has_second_file:
+        job.options.allow_only(path, "a folder of pictures", "size", "color")
+    return {part.split: part for part in read_folder(job, path)}
+
+
+def read_idx(request: Request) -> dict[str, Stored]:
+    if not request.job.has_second_file:
+        advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
+        raise FormatError._about(request.name, f"is an IDX file already. {advice}")
+    return {"": stored(request.name, load(request.name, cache=False))}
+
+
+def read_numpy(request: Request) -> dict[str, Stored]:
+    job, path, _ = request
+    array = map_npy(path)
+    return open_npz(job, path) if array is None else {"": stored(path, array)}
+
+
+# What a source holds, how to know it, and its reader. The first that finds something is taken.
+_FORMATS: list[tuple[str, Callable[[str], object], str]] = [
+    ("tables", shards_in, "parquet:read_parquet"),
+    ("pictures", os.path.isdir, "formats:read_pictures"),
+    ("tables", partial(_starts_with, b"PAR1"), "parquet:read_parquet"),
+    ("tables", partial(_starts_with, _WORKBOOK), "workbook:read_workbook"),
+    ("arrays", peek_header, "formats:read_idx"),
+    ("arrays", os.path.isfile, "formats:read_numpy"),
+    ("tables", os.path.isfile, "csv_file:read_csv"),
+]
+
+
+def read(request: Request) -> tuple[str, dict[Any, Any]]:
+    """Return what a source holds, and a Stored for each key or a Table or Part for each split."""
+    name = request.name
+    if not isinstance(request.source, str):
+        return "arrays", {"": stored(name, checked_array(name, request.source))}
+    os.stat(name)  # A missing file gets the system's own error.
+    if os.path.isfile(name) or os.path.isdir(name):
+        for holds, matches, reader in _FORMATS:
+            if matches(name) and (contents := resolve_name(f"{__package__}.{reader}")(request)):
+                return holds, contents
+    cause = "is a pipe or a device, but may have to be read twice. Save it as a file first."
+    raise FormatError._about(name, cause)

@@ -1,0 +1,117 @@
+"""Gives pictures the labels of the rows that name them."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from itertools import compress
+
+import numpy as np
+
+from idxmap._advice import spelled
+from idxmap._errors import DatasetError
+from idxmap._exchange.columns import Columns
+from idxmap._exchange.records import Job, Part, listed
+from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
+from idxmap._types import Array
+
+_MAX_STEPS = 3  # Of a path, as in "train/cat/1.png".
+_COUNTER_NAME = re.compile(r"|unnamed: 0.*|index|idx|row|#|.*level_0_*", re.IGNORECASE)
+_OWN_NAMES = "Give each picture one row and a name of its own, or import each split by itself."
+
+
+def _tails(path: str) -> list[str]:
+    """Return "a/b/1.png", "b/1.png" and "1.png"."""
+    steps = path.replace("\\", "/").split("/")[-_MAX_STEPS:]
+    return ["/".join(steps[start:]) for start in range(len(steps))]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.casefold())
+
+
+class _Pictures:
+    """Finds pictures by the last steps of their paths, with or without the ending."""
+
+    def __init__(self, files: list[str]) -> None:
+        self._exact = defaultdict(list)
+        self._folded = defaultdict(list)
+        for at, path in enumerate(files):
+            for form in {*_tails(path), *_tails(os.path.splitext(path)[0])}:
+                self._exact[form].append(at)
+                self._folded[_folded(form)].append(at)
+        self._folders = set(map(posixpath.dirname, self._folded))
+
+    def named(self, cell: object) -> list[int]:
+        # The table may come from another place. But "train/1.png" never means "test/1.png".
+        tails = _tails(str(cell))
+        name = next(tail for tail in tails if posixpath.dirname(_folded(tail)) in self._folders)
+        return self._exact.get(name) or self._folded.get(_folded(name), [])
+
+
+def _column_of_names(table: Table, pictures: _Pictures) -> int:
+    def rank(column: int) -> tuple[bool, bool, bool, int]:
+        """Numbers that count the rows, or measure something, also "name" 0.png and 1.png."""
+        found = [own[0] for own in filter(None, map(pictures.named, table.cells(column).tolist()))]
+        count = len(set(found))
+        is_text = count > 0 and column in table.text_columns()
+        seldom_repeats = 2 * count > len(found)
+        return is_text, seldom_repeats, not _COUNTER_NAME.fullmatch(table.heading(column)), count
+
+    columns = set(range(table.width)) - named_like_pixels(table.header) - table.named(LABEL_NAME)
+    return max(sorted(columns), key=rank, default=0)
+
+
+def _row_of_each(table: Table, names: list[str], pictures: _Pictures, files: list[str]) -> Array:
+    """Return the row of each picture, or -1."""
+    rows = np.full(len(files), -1)
+    for row, name in enumerate(names):
+        found = pictures.named(name)
+        if len(found) > 1:
+            cause = f"{name!r} may mean {files[found[0]]!r} or {files[found[1]]!r}."
+            raise DatasetError._about(table.name, f"{cause} {_OWN_NAMES}")
+        if (rows[found] >= 0).any():
+            cause = f"has several rows for {files[found[0]]!r}."
+            raise DatasetError._about(table.name, f"{cause} {_OWN_NAMES}")
+        rows[found] = row
+    return rows
+
+
+def _leave_out(job: Job, table: Table, names: list[str], files: list[str]) -> None:
+    """Count the rows and the pictures that have no partner. That is an error, unless asked for."""
+    kinds = {"rows that name no picture": names, "pictures that have no row": files}
+    if job.options.skip_unmatched:
+        for kind, found in kinds.items():
+            job.leave_out(f"{kind} ({len(found)})", found)
+    elif names or files:
+        cause = "; ".join(f"{kind}: {len(found)}" for kind, found in kinds.items())
+        examples = listed([*names[:3], *files[:3]])
+        advice = f"Mend the table, or leave them out with {spelled('skip_unmatched', True)}."
+        raise DatasetError._about(table.name, f"{cause}. Among them: {examples}. {advice}")
+
+
+def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
+    files = [path for part in parts for path in part.files]
+    pictures = _Pictures(files)
+    column = _column_of_names(table, pictures)
+    names = table.cells(column).astype(str)
+    rows = _row_of_each(table, names.tolist(), pictures, files)
+    spare_names = names[~np.isin(np.arange(table.count), rows)].tolist()
+    table.require_decoded(spare_names)
+    if len(spare_names) == table.count:
+        cause = f"has no column that names pictures such as {files[0]!r}."
+        raise DatasetError._about(table.name, f"{cause} {_OWN_NAMES}")
+    columns = Columns(job, table, job.options.label_column)
+    columns.others.discard(column)
+    columns.find_labels()
+    spare_files: list[str] = []
+    for part in parts:
+        own, rows = np.split(rows, [len(part.files)])
+        has_row = own >= 0
+        if has_row.any():  # A split that the table does not speak of stays whole, without labels.
+            spare_files += compress(part.files, ~has_row)
+            part.files = list(compress(part.files, has_row))
+            part.images = part.images.rows(has_row)
+            columns.label(part, own[has_row])
+    _leave_out(job, table, spare_names, spare_files)

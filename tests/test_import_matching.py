@@ -1,0 +1,145 @@
+"""Pictures with a table that names them."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import put, run_command
+from PIL import Image
+
+from idxmap import IdxError, import_dataset, open_dataset
+
+pytest.importorskip("pyarrow")
+
+SOURCE = "in", "a.csv"
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def make(files, table, encoding="utf-8"):
+    """Each picture is as bright as its place in `files`. Spaces part the files and the rows."""
+    for at, name in enumerate(files.split()):
+        Image.fromarray(np.full((2, 2), at, "u1")).save(content := io.BytesIO(), "PNG")
+        put(Path("in", name), content.getvalue())
+    Path("a.csv").write_text(table.replace(" ", "\n"), encoding)
+
+
+def found(split="train"):
+    """Return the label of each picture, by its brightness."""
+    dataset = open_dataset("out", split)
+    return dict(zip(dataset.images[:, 0, 0].tolist(), dataset.labels.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("files", "table", "counts", "kept"),
+    [
+        ("a.png", "file,label a.png,3 b.png,4 c.png,", (2, 0), {0: 3}),
+        ("a.png b.png c.png", "file,label b.png,4", (0, 2), {1: 4}),
+        ("a.png b.png c.png", "c.png,5 x.png,9 a.png,3", (1, 1), {0: 3, 2: 5}),
+        ("a/1.png b/2.png", "file,label a/1.png,3 b/1.png,4", (1, 1), {0: 3}),
+        ("0.png 1.png 2.png", ",id,label 0,2,5 1,7,6 2,1,4", (1, 1), {1: 4, 2: 5}),
+        ("0.png 1.png 2.png", "id,file,label 0,2.png,5 1,7.png,6 2,1.png,4", (1, 1), {1: 4, 2: 5}),
+    ],
+)
+def test_nothing_is_left_out_unasked(files, table, counts, kept):
+    make(files, table)
+    cause = r"a\.csv: .*no picture: {}; .*no row: {}\. .*skip_unmatched=True".format(*counts)
+    with pytest.raises(IdxError, match=cause):
+        import_dataset(SOURCE, "out")
+    import_dataset(SOURCE, "out", skip_unmatched=True)
+    assert found() == kept
+
+
+def test_the_command_names_its_flag_and_counts_both_kinds(capsys):
+    make("a.png b.png c.png", "file,label a.png,3 x.png,4")
+    command = "import", "in", "out", "--labels", "a.csv"
+    assert run_command(*command) == 1
+    assert "--skip-unmatched" in capsys.readouterr().err
+    assert run_command(*command, "--skip-unmatched") == 0
+    summary = capsys.readouterr().out
+    assert "rows that name no picture (1): x.png" in summary
+    assert "pictures that have no row (2)" in summary
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_split_that_the_table_does_not_speak_of(skip):
+    make("train/a.png train/b.png test/c.png", "file,label b.png,2 a.png,3")
+    import_dataset(SOURCE, "out", skip_unmatched=skip)
+    assert (found(), found("test")) == ({0: 3, 1: 2}, {2: -1})
+
+
+def test_a_row_never_takes_a_picture_of_another_split():
+    make("train/1.png test/2.png", "file,label train/1.png,2 train/2.png,3")
+    import_dataset(SOURCE, "out", skip_unmatched=True)
+    assert (found(), found("test")) == ({0: 2}, {1: -1})
+
+
+def test_a_column_of_splits_loses_the_same_rows():
+    make("a.png b.png c.png", "file,label,usage x.png,9,test c.png,2,test a.png,3,train")
+    import_dataset(SOURCE, "out", skip_unmatched=True)
+    assert (found(), found("test")) == ({0: 3}, {2: 2})
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        ("a.png b.PNG", "A.png b.png"),
+        ("e\u0301.png ö.png", "É.png o\u0308"),
+        ("a/1.png b/1.png", r"C:\old\A\1.png ./b/1.png"),
+        ("a.png b.png", "/other/place/a.png b"),
+    ],
+)
+def test_names_in_another_form(files, names):
+    make(files, "file,label {1},2 {0},3".format(*names.split()))
+    import_dataset(SOURCE, "out")
+    assert found() == {0: 3, 1: 2}
+
+
+@pytest.mark.parametrize(
+    ("files", "table", "cause"),
+    [
+        ("a/1.png b/1.png b/2.png", "1.png,0 2.png,1", "may mean"),
+        ("a/x.png b/X.png", "x.PNG,0", "may mean"),
+        ("a.png b.png", "a.png,0 A.png,1 b.png,1", "several rows"),
+        ("a.png", "x.png,0 y.png,1", "no column that names"),
+    ],
+)
+def test_a_doubt_is_never_skipped(files, table, cause):
+    make(files, f"file,label {table}")
+    with pytest.raises(IdxError, match=cause):
+        import_dataset(SOURCE, "out", skip_unmatched=True)
+
+
+@pytest.mark.parametrize(
+    "table", ["Datei,Art a.png,y b.png,n", "image_name,breed a,y b,n", "a.png,y b.png,n"]
+)
+def test_a_header_is_no_row_and_a_row_no_header(table):
+    make("a.png b.png", table)
+    import_dataset(SOURCE, "out")
+    assert found() == {0: 1, 1: 0}
+
+
+def test_a_file_name_in_a_code_page_is_never_skipped():
+    make("a.png ä.png", "file,label a.png,2 ä.png,3", "cp1252")
+    with pytest.raises(IdxError, match="encoding="):
+        import_dataset(SOURCE, "out", skip_unmatched=True)
+    import_dataset(SOURCE, "out", encoding="cp1252")
+    assert found() == {0: 2, 1: 3}
+
+
+def test_other_bytes_in_a_skipped_label_or_an_old_folder():
+    make("a.png", "file,label Jürgen/a.png,Brot b.png,Käse", "cp1252")
+    import_dataset(SOURCE, "out", skip_unmatched=True)
+    assert open_dataset("out").classes == ["Brot"]
+
+
+def test_one_label_too_many_is_not_taken_for_a_header():
+    make("a.png b.png", "breed pug collie")
+    with pytest.raises(IdxError, match=r"2 images, found 3.*label_column="):
+        import_dataset(SOURCE, "out")
+    import_dataset(SOURCE, "out", label_column="breed")
+    assert found() == {0: 1, 1: 0}
