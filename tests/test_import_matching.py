@@ -72,6 +72,15 @@ def test_a_split_that_the_table_does_not_speak_of(skip):
     assert (found(), found("test")) == ({0: 3, 1: 2}, {2: -1})
 
 
+def test_a_split_does_not_lose_the_classes_of_its_folders():
+    make("train/0/a.png train/1/b.png test/c.png", "file,label c.png,1")
+    with pytest.raises(IdxError, match=r"'train'.*each split by itself"):
+        import_dataset(SOURCE, "out")
+    import_dataset("in/train", "out")
+    import_dataset(("in/test", "a.csv"), "out")
+    assert (found(), found("test")) == ({0: 0, 1: 1}, {2: 1})
+
+
 def test_a_row_never_takes_a_picture_of_another_split():
     make("train/1.png test/2.png", "file,label train/1.png,2 train/2.png,3")
     import_dataset(SOURCE, "out", skip_unmatched=True)

@@ -245,8 +245,7 @@ class Columns:
     def label(self, part: Part, rows: Array) -> None:
         """Give each image of a part the label and the split that stand in its row."""
         self._job.leave_out("columns", self._titles(self.others))
-        if self._label:
-            part.labels = self._labels(rows)
+        part.labels = self._labels(rows) if self._label else None
         if self._splits is not None:
             part.row_splits = self._splits[rows]
 

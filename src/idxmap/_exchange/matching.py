@@ -5,6 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
+from functools import cache
 from itertools import compress
 
 import numpy as np
@@ -51,9 +52,11 @@ class _Pictures:
 
 
 def _column_of_names(table: Table, pictures: _Pictures) -> int:
+    named = cache(pictures.named)
+
     def rank(column: int) -> tuple[bool, bool, bool, int]:
         """Numbers that count the rows, or measure something, also "name" 0.png and 1.png."""
-        found = [own[0] for own in filter(None, map(pictures.named, table.cells(column).tolist()))]
+        found = [own[0] for own in filter(None, map(named, table.cells(column).tolist()))]
         count = len(set(found))
         is_text = count > 0 and column in table.text_columns()
         seldom_repeats = 2 * count > len(found)
@@ -95,9 +98,9 @@ def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
     files = [path for part in parts for path in part.files]
     pictures = _Pictures(files)
     column = _column_of_names(table, pictures)
-    names = table.cells(column).astype(str)
-    rows = _row_of_each(table, names.tolist(), pictures, files)
-    spare_names = names[~np.isin(np.arange(table.count), rows)].tolist()
+    names = list(map(str, table.cells(column).tolist()))
+    rows = _row_of_each(table, names, pictures, files)
+    spare_names = list(compress(names, ~np.isin(np.arange(table.count), rows)))
     table.require_decoded(spare_names)
     if len(spare_names) == table.count:
         cause = f"has no column that names pictures such as {files[0]!r}."
@@ -109,9 +112,14 @@ def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
     for part in parts:
         own, rows = np.split(rows, [len(part.files)])
         has_row = own >= 0
-        if has_row.any():  # A split that the table does not speak of stays whole, without labels.
+        if has_row.any():
             spare_files += compress(part.files, ~has_row)
             part.files = list(compress(part.files, has_row))
             part.images = part.images.rows(has_row)
             columns.label(part, own[has_row])
+        elif part.labels and np.ptp(part.labels.values):
+            cause = f"names no picture of the split {part.split!r}, whose folders may be classes."
+            raise DatasetError._about(table.name, f"{cause} Import each split by itself.")
+        else:  # A split that the table does not speak of stays whole.
+            part.labels = None
     _leave_out(job, table, spare_names, spare_files)

@@ -87,7 +87,6 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
     for part in parts:
         if part.labels and not part.files:
             job.leave_out("other labels", [part.labels.origin])
-        part.labels = None
     holds, contents = read(request)
     job.options.refuse_unused_encoding(name)
     keys = [key for key in contents if parse_name(str(key)).role == "labels"] or list(contents)
