@@ -10,11 +10,12 @@ import numpy as np
 
 from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
+from idxmap._discover import split_in
 from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.labels import distinct, is_one_hot
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.options import is_square, shape_example, with_labels
-from idxmap._exchange.records import Job, Labels, Part, listed, split_in
+from idxmap._exchange.records import Job, Labels, Part, listed
 from idxmap._exchange.table import (
     INDEX_NAME,
     LABEL_NAME,

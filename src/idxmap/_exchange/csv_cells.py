@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from idxmap._dataset.folder_classes import as_number
 from idxmap._errors import FormatError, require_extra
-from idxmap._exchange.labels import as_number
 from idxmap._types import Array
 
 with require_extra("tables"):

@@ -18,6 +18,7 @@ from idxmap._format.diagnose import START_BYTES, foreign_format
 from idxmap._format.npy import map_npy
 from idxmap._format.read import peek_header
 from idxmap._format.write import checked_array
+from idxmap._io.files import not_found
 from idxmap._load import load
 
 # OpenDocument and newer Excel files are zips, which their first member tells from others.
@@ -107,7 +108,8 @@ def read(request: Request) -> tuple[str, dict[Any, Any]]:
     name = request.name
     if not isinstance(request.source, str):
         return "arrays", {"": stored(name, checked_array(name, request.source))}
-    os.stat(name)  # A missing file gets the system's own error.
+    if not os.path.exists(name):
+        raise not_found(name)
     if os.path.isfile(name) or os.path.isdir(name):
         for holds, matches, reader in _FORMATS:
             if matches(name) and (contents := resolve_name(f"{__package__}.{reader}")(request)):

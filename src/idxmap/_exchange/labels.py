@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.folder_classes import Numbered, bare_classes
-from idxmap._dataset.folder_classes import as_number as as_number
+from idxmap._dataset.folder_classes import Numbered, as_number, bare_classes
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.names import sort_key

@@ -111,7 +111,7 @@ class Finder:
         for path in sorted(filter(_TABLE.fullmatch, self._strangers)):
             option = with_labels(top, path)
             cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
-            raise DatasetError._about(path, f"{cause}, as CSV if need be. If not, move it away.")
+            raise DatasetError._about(path, f"{cause}. If not, move it away.")
 
     def splits(self, top: str) -> dict[SplitFolder, list[Group]]:
         """Return the groups of each split."""

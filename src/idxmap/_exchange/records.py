@@ -10,7 +10,6 @@ import numpy as np
 
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.notes import PLAIN, Notes, Rendering
-from idxmap._discover import split_in as split_in
 from idxmap._errors import printable
 from idxmap._exchange.options import ImportOptions
 from idxmap._format.header import describe_array

@@ -8,8 +8,9 @@ import numpy as np
 
 from idxmap._advice import spelled
 from idxmap._dataset.classes import Classes
+from idxmap._dataset.folder_classes import as_number
 from idxmap._errors import FormatError
-from idxmap._exchange.labels import as_number, distinct
+from idxmap._exchange.labels import distinct
 from idxmap._exchange.records import Job, Stored, place_of
 from idxmap._types import Array, DType
 
