@@ -1,5 +1,6 @@
 """The first steps of a transform, run natively. They are tried against torchvision before use."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -70,15 +71,26 @@ class Head:
         for our_sample, their_sample in zip(ours, theirs, strict=True):
             require_alike(our_sample, their_sample, is_exact)
 
-    def batch(self, positions: Array) -> Array:
-        """Return the values, with the channels first. Raises IndexError for a wrong position."""
+    def over(self, samples: Samples) -> "Head":
+        """Return the same steps for other images of the same shape, without a new trial."""
+        other = copy.copy(self)
+        other.samples = samples
+        other.count = len(samples)
+        other._assembler = Assembler(samples, self._assembler.spec)
+        return other
+
+    def batch(self, positions: Array, generator: torch.Generator | None = None) -> Array:
+        """Return the values, with the channels first. Raises IndexError for a wrong position.
+
+        torchvision's draws come from `generator`, by default the global one.
+        """
         draws = NO_DRAWS
         if self.takes_own_draws:
             draws = draws_from_torch()
         elif self.takes_torchs_draws:
             if positions.view(np.uint64).max() >= self.count:  # Draws cannot be given back.
                 raise IndexError("a position is outside the samples")
-            draws = draws_for(self._assembler, len(positions))
+            draws = draws_for(self._assembler, len(positions), generator)
         return self._assembler.images(positions, draws)
 
     def single(self, position: int) -> Array:

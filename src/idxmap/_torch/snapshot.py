@@ -38,6 +38,8 @@ def _copy(value: Any) -> Any:
         return [_copy(item) for item in value]
     if isinstance(value, tuple):
         return tuple(_copy(item) for item in value)
+    if isinstance(value, set):
+        return set(value)
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | torch.Tensor):

@@ -76,6 +76,11 @@ def _is_altered(transform: Any) -> bool:
     return False
 
 
+def _has_an_order(steps: Any) -> bool:
+    """Some programs write braces around their only step."""
+    return type(steps) in (list, tuple) or (type(steps) is set and len(steps) == 1)
+
+
 def kind_of(transform: Any) -> Kind | None:
     """Return None for all but torchvision's own classes, unaltered: a subclass may do anything."""
     cls = type(transform)
@@ -84,7 +89,7 @@ def kind_of(transform: Any) -> Kind | None:
     kind = _KINDS.get(cls.__name__)
     if kind is None or _is_altered(transform):
         return None
-    if kind is Kind.COMPOSE and type(transform.transforms) not in (list, tuple):
+    if kind is Kind.COMPOSE and not _has_an_order(transform.transforms):
         return None
     return kind
 
