@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from idxmap._native.convert cimport Converter, swap_bytes
 from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, whole_lines
-from idxmap._native.threads cimport run_on_threads, threads_for
+from idxmap._native.threads cimport Pace, run_paced, threads_for
 from idxmap._native.words cimport Words
 
 
@@ -94,7 +94,7 @@ cdef void stage(Row row, uint8_t *target, Py_ssize_t count) noexcept nogil:
 
 
 cdef class Gather:
-    """Makes batches of a dataset's samples. It never changes, so threads may share it.
+    """Makes batches of a dataset's samples. Threads may share it.
 
     `segments` are arrays with any strides whose rows are numbered on from one to the next. The
     sample at position p is row `rows[p]`, with `labels[p]`. Each operation is given the result of
@@ -115,6 +115,7 @@ cdef class Gather:
     cdef Py_ssize_t given_values, given_bytes, made_values
     cdef Py_ssize_t image_room, thread_room
     cdef double nanoseconds  # For a sample, roughly.
+    cdef Pace pace
     cdef readonly Py_ssize_t choice_count  # For each sample, over all operations.
 
     def __cinit__(
@@ -239,7 +240,8 @@ cdef class Gather:
         cdef Py_buffer[4] views
         cdef Job job
         cdef Py_ssize_t count = stop - start
-        cdef Py_ssize_t threads = threads_for(count * self.nanoseconds, count)
+        cdef double nanoseconds = count * self.nanoseconds
+        cdef Py_ssize_t threads = threads_for(nanoseconds, count)
         cdef uint8_t *memory = NULL
         memset(views, 0, sizeof(views))  # Releasing such a view does nothing.
         try:
@@ -263,7 +265,7 @@ cdef class Gather:
             job.key, job.first_place, job.place_step = key, first_place, place_step
             job.gather = <void *>self
             job.lacks_a_row = False
-            run_on_threads(fill_part, &job, stop - start, threads)
+            run_paced(&self.pace, fill_part, &job, stop - start, threads, nanoseconds)
             if job.lacks_a_row:
                 while self.locate(job.order[start]).address != NULL and start + 1 < stop:
                     start += 1

@@ -12,6 +12,8 @@ from libc.stdlib cimport calloc, free
 
 import os
 import sys
+from functools import cache
+from time import perf_counter
 
 
 cdef extern from "pythread.h" nogil:  # Cython takes it to need the GIL.
@@ -23,6 +25,11 @@ cdef enum:
     NANOSECONDS_FOR_A_THREAD = 100_000  # With less work each, starting one costs what it saves.
     PIECES_FOR_A_THREAD = 16  # Small pieces let the others make up for a thread that is late.
     TRIES_BEFORE_SLEEPING = 20_000
+    JOBS_BETWEEN_TRIALS = 64  # How often a job runs alone, to see what the threads gain.
+    MOST_JOBS_OF_CREDIT = 8
+
+cdef double LONG_JOB_NANOSECONDS = 20e6  # On busy cores, it gets its fair share of each.
+cdef double BEARABLE_LOSS = 0.01
 
 
 cdef struct Span:
@@ -41,12 +48,30 @@ cdef struct Pile:
     Span[MOST_THREADS] shares  # What is left of each thread's items.
 
 
+def _words_in(name):
+    with open(f"/sys/fs/cgroup/{name}") as file:
+        return file.read().split()
+
+
+@cache
+def _cores_in_quota():
+    """How many cores a Linux container may keep busy, in either version of cgroups."""
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        try:
+            quota, period = [int(word) for name in names for word in _words_in(name)]
+        except (OSError, ValueError):  # There is no such file, or the quota is "max".
+            continue
+        if quota > 0:
+            return max(quota // period, 1)
+    return MOST_THREADS
+
+
 def _usable_cores():
     torch_data = sys.modules.get("torch.utils.data")
     if hasattr(torch_data, "get_worker_info") and torch_data.get_worker_info() is not None:
         return 1  # The other workers of the DataLoader have the other cores.
     if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
+        cores = min(len(os.sched_getaffinity(0)), _cores_in_quota())
     else:
         cores = os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -167,4 +192,30 @@ cdef int run_on_threads(Work work, void *context, Py_ssize_t count, Py_ssize_t t
         wait_for(pile.unfinished)
         PyThread_release_lock(pile.unfinished)
         leave(pile)
+    return 0
+
+
+cdef int run_paced(
+    Pace *pace, Work work, void *context, Py_ssize_t count, Py_ssize_t threads, double nanoseconds
+) except -1:
+    """Use up to that many threads, for as long as they have saved time on jobs of this kind.
+
+    Where other work keeps the cores busy, a helper comes late or takes this thread's core.
+    """
+    cdef double started, took
+    if threads == 1 or nanoseconds > LONG_JOB_NANOSECONDS:
+        return run_on_threads(work, context, count, threads)
+    if pace.credit < 0 or pace.jobs % JOBS_BETWEEN_TRIALS == 0 or pace.jobs == 1:
+        threads = 1
+    started = perf_counter()
+    run_on_threads(work, context, count, threads)
+    took = perf_counter() - started
+    if threads > 1:
+        pace.credit += pace.alone * count - took
+    else:
+        pace.credit += BEARABLE_LOSS * took
+        # A disturbance only ever adds time, so the estimate falls at once and rises slowly.
+        pace.alone = min(took / count, pace.alone * 1.05) if pace.jobs else took / count
+    pace.credit = min(pace.credit, MOST_JOBS_OF_CREDIT * pace.alone * count)
+    pace.jobs += 1
     return 0

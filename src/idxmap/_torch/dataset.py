@@ -21,8 +21,9 @@ from idxmap._format.header import describe_array
 from idxmap._torch.forms import TensorForm, as_pillow
 from idxmap._torch.handover import Batch, GetItems, Sample, draws_from_torch, each_target
 from idxmap._torch.head import planes_shape
+from idxmap._torch.layout import Layout
 from idxmap._torch.plan import Transform
-from idxmap._torch.serving import Layout, Server
+from idxmap._torch.serving import Server
 from idxmap._torch.usage import Way
 from idxmap._types import Array
 
@@ -40,7 +41,7 @@ class _FormOfViews(TensorForm):
         return list(map(super().stacked, batch))
 
 
-_LAYOUT = Layout()
+_LAYOUT = Layout(data=Samples)
 _EXAMPLES = [torch.from_numpy(np.empty(0, np.float32))]
 _FLOATS = TensorForm(_EXAMPLES)
 _VIEWS = _FormOfViews(_EXAMPLES)
@@ -151,7 +152,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
 
     @cached_property
     def _server(self) -> Server:
-        return Server(self)
+        return Server(self, _LAYOUT)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_server"}
@@ -204,7 +205,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         if self._assembler:
             parts += self._assembler.spec.describe_steps()
         else:
-            plan = self._server.batch_plan(self._parts)
+            plan = self._server.batch_plan(self._parts, _LAYOUT)
             parts.append(f"batches: {plan.describe(self._parts.target_transform)}")
         return f"<TorchDataset: {', '.join(parts)}>"
 

@@ -33,6 +33,11 @@ _FETCH = _MapDatasetFetcher.fetch.__code__
 _SUBSET = Subset.__getitems__.__code__
 
 
+def home_of(function: Any) -> str:
+    """Return the module whose code it is, which `functools.wraps` does not disguise."""
+    return str(getattr(function, "__globals__", {}).get("__name__"))
+
+
 def draws_from_torch() -> Draws:
     """From torch's generator, which `torch.manual_seed` fixes and each worker has one of."""
     return Draws(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
@@ -70,13 +75,17 @@ class Batch:
         return list(zip(self.form.samples(self.images), each_target(self.targets), strict=True))
 
 
+def collated(images: Array, form: TensorForm, targets: Array | Iterable[Any]) -> list[Any]:
+    """Return what `default_collate` would make of the samples."""
+    if type(targets) is np.ndarray:
+        return [form.stacked(images), torch.from_numpy(targets)]
+    column: Any = tuple(targets)  # As zip would give it.
+    return [form.stacked(images), default_collate(column)]
+
+
 def _collate_batch(handed: list[Batch], **_: object) -> list[Any]:
     (batch,) = handed
-    images = batch.form.stacked(batch.images)
-    if isinstance(batch.targets, np.ndarray):
-        return [images, torch.from_numpy(batch.targets)]
-    column: Any = tuple(batch.targets)  # As zip would give it.
-    return [images, default_collate(column)]
+    return collated(batch.images, batch.form, batch.targets)
 
 
 default_collate_fn_map[Batch] = _collate_batch
@@ -93,7 +102,7 @@ def _rule_for(kind: type) -> object:
     return None
 
 
-def _has_usual_rules(image_class: type) -> bool:
+def has_usual_rules(image_class: type) -> bool:
     rules = default_collate_fn_map
     return (
         Batch in rules
@@ -111,12 +120,12 @@ def _hand_over(made: Batch | list[Sample], frame: FrameType) -> list[Any]:
     while frame.f_code is _SUBSET and frame.f_back:
         frame = frame.f_back
     by_default = frame.f_code is _FETCH and frame.f_locals["self"].collate_fn is default_collate
-    if by_default and _has_usual_rules(made.form.image_class):
+    if by_default and has_usual_rules(made.form.image_class):
         return [made]
     return made.samples()
 
 
-def _as_positions(indices: Iterable[Any]) -> Array | None:
+def as_positions(indices: Iterable[Any]) -> Array | None:
     if type(indices) is not list:
         if isinstance(indices, Iterator):  # It can be read once, and may draw between the samples.
             return None
@@ -154,7 +163,7 @@ class GetItems:
             asked = caller.f_locals["self"].dataset
             if asked is not dataset:  # A proxy that is written in C forwards without a frame.
                 return [asked[index] for index in indices]
-        positions = _as_positions(indices)
+        positions = as_positions(indices)
         made = None if positions is None else self._make(dataset, positions)
         if made is None:
             return [dataset[index] for index in indices]

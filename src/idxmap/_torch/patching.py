@@ -1,15 +1,20 @@
-"""Gives torchvision's own classes a fast `__getitem__` and `__getitems__`, and takes them back."""
+"""Gives torchvision's own classes fast samples, and a DataLoader over them a fast iterator."""
 
 import functools
 import gc
 import weakref
 from typing import Any
 
+import numpy as np
 import torch
+from torch.utils.data import DataLoader
 from torchvision import datasets
 
-from idxmap._torch.handover import Batch, GetItems, Sample
-from idxmap._torch.serving import Layout, Server
+from idxmap._torch.handover import Batch, GetItems, Sample, home_of
+from idxmap._torch.iterator import native_iterator
+from idxmap._torch.layout import Layout
+from idxmap._torch.nest import Served
+from idxmap._torch.serving import Server
 from idxmap._types import Array
 
 # Stored datasets name torchvision's classes by this module's path.
@@ -23,18 +28,22 @@ QMNIST = datasets.QMNIST
 _LAYOUTS = {
     MNIST: Layout(),
     QMNIST: Layout(has_table=True),
+    datasets.CIFAR10: Layout(np.ndarray, channels="last", is_int=False),
+    datasets.SVHN: Layout(np.ndarray, channels="first", labels="labels"),
+    datasets.USPS: Layout(np.ndarray),
 }
 _LOWEST_TORCH = "2.3"
 
 # By `id`, since a subclass may be unhashable. Nothing is added to a dataset, or to its pickle.
 _servers: dict[int, tuple[Server, weakref.ref[Any]]] = {}
+_methods: dict[tuple[object, object], Layout] = {}  # Each pair that the patch has put in place.
 
 
-def server_of(dataset: Any) -> Server:
+def _server_of(dataset: Any, layout: Layout) -> Server:
     key = id(dataset)
     entry = _servers.get(key)
     if entry is None:
-        entry = Server(dataset), weakref.ref(dataset, lambda _: _servers.pop(key, None))
+        entry = Server(dataset, layout), weakref.ref(dataset, lambda _: _servers.pop(key, None))
         _servers[key] = entry
     return entry[0]
 
@@ -50,39 +59,62 @@ def _patch_class(cls: Any, layout: Layout) -> None:
 
     @functools.wraps(original)
     def get_item(self: Any, index: int) -> Any:
-        return server_of(self).sample(self, layout, index) or original(self, index)
+        return _server_of(self, layout).sample(self, layout, index) or original(self, index)
 
     def get_items(self: Any, positions: Array) -> Batch | list[Sample] | None:
         if type(self).__getitem__ is not get_item:
             return None
-        return server_of(self).batch(self, layout, positions)
+        return _server_of(self, layout).batch(self, layout, positions)
 
     cls.__getitem__ = get_item
     cls.__getitems__ = GetItems(get_items)
+    _methods[get_item, cls.__getitems__] = layout
 
 
-def _home_of(method: Any) -> str:
-    """The module whose code it is, which `functools.wraps` does not disguise."""
-    return str(getattr(method, "__globals__", {}).get("__name__"))
+def _served(dataset: Any) -> Served | None:
+    """Return None for a dataset that has methods of its own."""
+    cls = type(dataset)
+    layout = _methods.get((cls.__getitem__, getattr(cls, "__getitems__", None)))
+    return layout and Served(_server_of(dataset, layout), layout)
+
+
+def _patch_loader() -> None:
+    original = DataLoader._get_iterator
+
+    @functools.wraps(original)
+    def get_iterator(self: Any) -> Any:
+        iterator = native_iterator(self, _served)
+        return original(self) if iterator is None else iterator
+
+    DataLoader._get_iterator = get_iterator  # type: ignore[method-assign]
+
+
+def _restore(cls: type, name: str) -> None:
+    if home_of(getattr(cls, name)) == __name__:
+        setattr(cls, name, getattr(cls, name).__wrapped__)
 
 
 def patch() -> None:
+    """What the program has patched itself stays as it is."""
     if torch.__version__ < _LOWEST_TORCH:
         raise ImportError(f"idxmap needs torch {_LOWEST_TORCH} or later, not {torch.__version__}")
     if _forget_plans not in gc.callbacks:
         gc.callbacks.append(_forget_plans)
     for cls, layout in _LAYOUTS.items():
-        is_original = _home_of(cls.__getitem__).startswith("torchvision.")
+        is_original = home_of(cls.__getitem__).startswith("torchvision.")
         if is_original and "__getitems__" not in vars(cls):
             _patch_class(cls, layout)
+    if home_of(DataLoader._get_iterator).startswith("torch."):
+        _patch_loader()
 
 
 def unpatch() -> None:
+    _restore(DataLoader, "_get_iterator")
     for cls in _LAYOUTS:
-        if _home_of(cls.__getitem__) == __name__:
-            cls.__getitem__ = cls.__getitem__.__wrapped__
+        _restore(cls, "__getitem__")
         if isinstance(vars(cls).get("__getitems__"), GetItems):
             del cls.__getitems__
     if _forget_plans in gc.callbacks:
         gc.callbacks.remove(_forget_plans)
     _servers.clear()
+    _methods.clear()

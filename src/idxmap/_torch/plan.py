@@ -15,11 +15,12 @@ import torch
 from torch.overrides import has_torch_function_unary
 
 from idxmap._cached_property import cached_property
-from idxmap._dataset.samples import Samples
+from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import Segment
 from idxmap._torch.forms import TensorForm
 from idxmap._torch.handover import Batch, Sample, each_target
 from idxmap._torch.head import Head
+from idxmap._torch.layout import Layout
 from idxmap._torch.matching import is_random
 from idxmap._torch.snapshot import Snapshot
 from idxmap._torch.tail import tail_of
@@ -150,24 +151,31 @@ class Plan:
         return f"{text}, since {blame}"
 
 
-_NOT_PLAIN = Plan.without_head("data is not a plain tensor, or a torch function mode is on")
-_NOT_GREY = Plan.without_head("data is not grey uint8 images in memory")
+_NOT_PLAIN = Plan.without_head("data is not of its usual class, or a torch function mode is on")
+_NOT_IMAGES = Plan.without_head("data is not uint8 images of the usual kind, in memory")
 _EDITED = Plan.without_head("the transform or the data had just been edited")
 
 
-def _plan_for(images: torch.Tensor | Samples, transform: Transform) -> Plan:
+def _plan_for(images: Any, channels: Channels, transform: Transform) -> Plan:
     if isinstance(images, torch.Tensor):
-        is_grey = images.dtype == torch.uint8 and images.ndim == 3
-        if not (is_grey and images.is_cpu and images.numel()):
-            return _NOT_GREY
-        images = Samples.of(Segment(images.numpy(), None))
+        if images.dtype != torch.uint8 or not images.is_cpu:
+            return _NOT_IMAGES
+        images = images.numpy()
+    if isinstance(images, np.ndarray):
+        shape = images.shape
+        is_rgb = len(shape) == 4 and shape[1 if channels == "first" else 3] == 3
+        is_usual = is_rgb if channels else len(shape) == 3
+        if not (is_usual and images.dtype == np.uint8 and images.size):
+            return _NOT_IMAGES
+        images = Samples.of(Segment(images, None), channels=channels)
     return Plan.make(images, leaves(transform))
 
 
 class _Settings:
     """A transform and its images as they were at one time, and their plan once it is needed."""
 
-    def __init__(self, transform: Transform, place: object) -> None:
+    def __init__(self, transform: Transform, place: object, images: object) -> None:
+        self._images = images  # So that no others get their address.
         self._transform = transform
         self._place = place
         self._snapshot = Snapshot(transform)
@@ -190,23 +198,26 @@ class Planner:
     def __reduce__(self) -> tuple[Any, ...]:
         return Planner, ()
 
-    def plan(self, images: Any, transform: Transform, for_one_sample: bool = False) -> Plan:
-        """`images` is a dataset's `data`, or always the same Samples."""
-        if type(images) is torch.Tensor and not has_torch_function_unary(images):
-            place = images.data_ptr(), images.shape, images.stride(), images.dtype
-        elif type(images) is Samples and not has_torch_function_unary(_ANY_TENSOR):
-            place = None
-        else:
+    def plan(self, dataset: Any, layout: Layout, for_one_sample: bool = False) -> Plan:
+        images: Any = dataset.data
+        transform = dataset.transform
+        kind: Any = layout.data
+        if type(images) is not kind or has_torch_function_unary(_ANY_TENSOR):
             return _NOT_PLAIN
+        place = None  # Samples never change.
+        if kind is torch.Tensor:
+            place = images.data_ptr(), images.shape, images.stride(), images.dtype
+        elif kind is np.ndarray:
+            place = id(images), images.shape, images.strides, images.dtype
         last = self._last
         if last is None or not last.hold(transform, place):
             if last and for_one_sample:
                 self._misses += 1
                 if self._misses % _SAMPLES_BETWEEN_SNAPSHOTS == 0:
-                    self._last = _Settings(transform, place)
+                    self._last = _Settings(transform, place, images)
                 return _EDITED
-            last = self._last = _Settings(transform, place)
+            last = self._last = _Settings(transform, place, images)
         self._misses = 0
         if last.plan is None:
-            last.plan = _plan_for(images, transform)
+            last.plan = _plan_for(images, layout.channels, transform)
         return last.plan

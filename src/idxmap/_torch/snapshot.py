@@ -80,3 +80,12 @@ class Snapshot:
             return self._copies == self._live and self._default_dtype is torch.get_default_dtype()
         except Exception:  # Such as an array that has taken the place of a number.
             return False
+
+
+def have_same_settings(steps: list[Any], others: list[Any]) -> bool:
+    """Whether two lists of known steps do the same."""
+    copies = [(type(step), _copy(vars(step))) for step in steps]
+    try:
+        return copies == [(type(step), vars(step)) for step in others]
+    except Exception:  # As in `holds`.
+        return False

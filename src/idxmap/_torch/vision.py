@@ -23,8 +23,9 @@ from idxmap._options import DEFAULTS
 from idxmap._torch.base import Base, TheirEMNIST, TheirFashionMNIST, TheirKMNIST, TheirQMNIST
 from idxmap._torch.files import Files
 from idxmap._torch.handover import Batch, GetItems, Sample
+from idxmap._torch.layout import Layout
 from idxmap._torch.plan import Plan, Transform
-from idxmap._torch.serving import Layout, Server
+from idxmap._torch.serving import Server
 from idxmap._torch.sources import Mapped, published_resources, qmnist_resources
 from idxmap._types import Array, StrPath
 
@@ -103,7 +104,7 @@ class MNIST(Files):
 
     @cached_property
     def _server(self) -> Server:
-        return Server(self, self._fuse)
+        return Server(self, Layout(), self._fuse)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -135,7 +136,7 @@ class MNIST(Files):
     def _batch_plan(self) -> Plan:
         if type(self).__getitem__ is not _GET_ITEM:
             return Plan.without_head(f"{type(self).__name__} makes its samples itself")
-        return self._server.batch_plan(self)
+        return self._server.batch_plan(self, Layout())
 
     def _check_fused(self) -> None:
         plan = self._batch_plan()
