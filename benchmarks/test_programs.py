@@ -112,6 +112,17 @@ def _v2_crop(root):
     return shuffled(mnist(root, v2.Compose(steps)))
 
 
+@program("RandomAffine after ToTensor")
+def _tensor_affine(root):
+    return shuffled(mnist(root, T.ToTensor(), T.RandomAffine(12, (0.08, 0.08), (0.9, 1.1))))
+
+
+@program("v2: Resize to 32 after ToDtype")
+def _tensor_resize(root):
+    steps = v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Resize(32)
+    return shuffled(mnist(root, v2.Compose(steps)))
+
+
 # Steps that are not native.
 
 
@@ -184,9 +195,29 @@ def _batches_of_one(root):
     return data.DataLoader(mnist(root, standardized()))
 
 
+# Workers.
+
+
 @program("two workers", IMAGES_FOR_WORKERS)
 def _workers(root):
     return shuffled(mnist(root, standardized()), num_workers=2)
+
+
+@program("two workers, RandomCrop and a flip", IMAGES_FOR_WORKERS)
+def _drawing_workers(root):
+    steps = T.RandomCrop(28, padding=4), T.RandomHorizontalFlip(), standardized()
+    return shuffled(mnist(root, *steps), 128, num_workers=2)
+
+
+@program("two persistent workers, random_split", IMAGES_FOR_WORKERS)
+def _persistent_workers(root):
+    training, _ = data.random_split(mnist(root, standardized()), [0.9, 0.1])
+    return shuffled(training, num_workers=2, persistent_workers=True)
+
+
+@program("two workers and a Lambda", IMAGES_FOR_WORKERS)
+def _real_workers(root):
+    return shuffled(mnist(root, T.ToTensor(), T.Lambda(torch.flatten)), num_workers=2)
 
 
 def write_root(corpus, root, count):

@@ -1,6 +1,8 @@
 """An epoch at batch 256 on all cores, against the same epoch on one."""
 
 import os
+import subprocess
+import sys
 from collections import deque
 from functools import partial
 
@@ -43,11 +45,26 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_all_cores(race, corpus, monkeypatch, job):
+def race_threads(race, monkeypatch, title, epoch):
     def prepare(threads):
         monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
         return lambda: deque(epoch, 1)
 
-    epoch = JOBS[job](corpus)
-    race(f"all cores, {job}", "one core", partial(prepare, 1), partial(prepare, os.cpu_count()))
+    race(title, "one thread", partial(prepare, 1), partial(prepare, os.cpu_count()))
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_all_cores(race, corpus, monkeypatch, job):
+    race_threads(race, monkeypatch, f"all cores, {job}", JOBS[job](corpus))
+
+
+@pytest.fixture
+def busy_core():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        yield
+        process.kill()
+
+
+@pytest.mark.parametrize("job", ["elastic", "affine", "a stand-in's bilinear RandomAffine"])
+def test_with_a_busy_core(race, corpus, monkeypatch, busy_core, job):
+    race_threads(race, monkeypatch, f"a busy core, {job}", JOBS[job](corpus))

@@ -31,6 +31,41 @@ def datasets():
     }
 
 
+def augmented(workers):
+    """torchvision's own class. It does what it does whether or not it is patched."""
+    from torchvision import datasets, transforms
+
+    steps = transforms.Compose([transforms.RandomCrop(2, 1), transforms.ToTensor()])
+    return DataLoader(datasets.MNIST(FOLDER, transform=steps), 4, True, num_workers=workers)
+
+
+def unedited():
+    import lightning as pl
+    from accelerate import Accelerator
+
+    class Model(pl.LightningModule):
+        def __init__(self, name):
+            super().__init__()
+            self.name, self.network = name, network()
+
+        def training_step(self, batch):
+            SEEN[self.name][self.current_epoch] += [part.tolist() for part in batch]
+            return self.network(batch[0]).sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_checkpointing": False}
+    for workers in 0, 2:
+        pl.seed_everything(0)
+        trainer = pl.Trainer(max_epochs=2, accelerator="cpu", devices=2, strategy="ddp", **quiet)
+        trainer.fit(Model(f"Lightning, {workers}"), augmented(workers))
+        loader = Accelerator(cpu=True).prepare(augmented(workers))
+        for epoch in range(2):
+            SEEN[f"Accelerate, {workers}"][epoch] = [(x.tolist(), y.tolist()) for x, y in loader]
+        SEEN["next draw"][workers] = torch.rand(1).tolist()
+
+
 def network():
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4, 1))
 
@@ -98,7 +133,7 @@ def accelerate():
 
 
 if __name__ == "__main__":
-    {"lightning": lightning, "fabric": fabric, "accelerate": accelerate}[sys.argv[1]]()
+    globals()[sys.argv[1]]()
     (FOLDER / f"{torch.distributed.get_rank()}.json").write_text(json.dumps(SEEN))
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()

@@ -15,17 +15,20 @@ pytestmark = [linux_only, pytest.mark.training]
 ALL = list(range(24))
 
 
-def run(program, needs, folder, monkeypatch):
+def run(program, needs, folder, monkeypatch, *before):
     """What each rank saw."""
     if not (find_spec(needs) and find_spec("torchvision")):
         pytest.skip(f"needs {needs} and torchvision")
-    put(folder / "MNIST/raw/train-images-idx3-ubyte", pixels(24, 2, 2))
-    put(folder / "MNIST/raw/train-labels-idx1-ubyte", np.array(ALL, "u1"))
+    for split in "train", "t10k":
+        put(folder / f"MNIST/raw/{split}-images-idx3-ubyte", pixels(24, 2, 2))
+        put(folder / f"MNIST/raw/{split}-labels-idx1-ubyte", np.array(ALL, "u1"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
-    command = [sys.executable, *launch.split(), ROOT / "tests/frameworks.py", program, folder]
+    script = ROOT / "tests/frameworks.py"
+    command = [sys.executable, *before, *launch.split(), script, program, folder]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=folder)
     assert done.returncode == 0, done.stderr
+    (folder / "errors.txt").write_text(done.stderr)
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in (0, 1)]
 
 
@@ -56,3 +59,12 @@ def test_lightning(tmp_path, monkeypatch):
         assert [*seen["Loader"].values()] == [next(iter(share))[1].tolist() for _ in range(4)]
         assert sorted(seen["whole"]["0"]) == ALL
     assert_sharded_and_reshuffled(ranks, "early", 2)
+
+
+def test_two_ranks_see_the_same_under_idxmap_run(tmp_path, monkeypatch):
+    pytest.importorskip("accelerate")
+    theirs = run("unedited", "lightning", tmp_path, monkeypatch)
+    assert run("unedited", "lightning", tmp_path, monkeypatch, "-m", "idxmap", "run") == theirs
+    assert len(theirs[0]) == 5 and theirs[0] != theirs[1]
+    closing_line = (tmp_path / "errors.txt").read_text().splitlines()[-1]
+    assert closing_line.endswith("0 singly, 0 by torchvision (no workers were started)")

@@ -45,6 +45,17 @@ def shares_work(*_):
 """
 
 
+def quota(files):
+    """Code that shows a process a container's files, by their names."""
+    return f"""
+import builtins, io, os
+def fake(path, *rest, real=open, **options):
+    if str(path).startswith("/sys/fs/cgroup/"):
+        return io.StringIO({files}.get(os.path.basename(path), ""))
+    return real(path, *rest, **options)
+builtins.open = fake"""
+
+
 @linux_only
 @several_cores
 @pytest.mark.parametrize(
@@ -53,6 +64,13 @@ def shares_work(*_):
         ("", "", True),
         ("1", "", False),
         ("", "import os; os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])", False),
+        ("", quota({"cpu.max": "150000 100000"}), False),
+        ("", quota({"cpu.cfs_quota_us": "50000", "cpu.cfs_period_us": "100000"}), False),
+        (
+            "",
+            quota({"cpu.max": "max 100000", "cpu.cfs_quota_us": "-1", "cpu.cfs_period_us": "9"}),
+            True,
+        ),
     ],
 )
 def test_other_threads_work_if_they_may(limit, preparation, shared, monkeypatch):

@@ -19,7 +19,8 @@ torch = pytest.importorskip("torch")
 vision = pytest.importorskip("torchvision")
 adapter = pytest.importorskip("idxmap.torch")
 datasets, T, DataLoader = vision.datasets, vision.transforms, torch.utils.data.DataLoader
-CLASSES = [getattr(datasets, name) for name in ("MNIST", "FashionMNIST", "EMNIST", "QMNIST")]
+NAMES = "MNIST", "FashionMNIST", "EMNIST", "QMNIST", "CIFAR10", "CIFAR100", "SVHN", "USPS"
+CLASSES = [getattr(datasets, name) for name in NAMES]
 IMAGES = pixels(48, 28, 28)
 
 
@@ -57,6 +58,7 @@ def test_it_reaches_subclasses_and_datasets_from_before():
 def test_it_changes_two_methods_and_unpatch_restores_them():
     before = [dict(vars(cls)) for cls in CLASSES]
     signatures = [inspect.signature(cls.__getitem__) for cls in CLASSES]
+    loader = dict(vars(DataLoader))
     names, callbacks = dict(vars(datasets)), list(gc.callbacks)
     with patched():
         adapter.patch()
@@ -66,7 +68,7 @@ def test_it_changes_two_methods_and_unpatch_restores_them():
             changed = {name for name, value in vars(cls).items() if old.get(name, ...) is not value}
             assert changed <= {"__getitem__", "__getitems__"}
     assert [dict(vars(cls)) for cls in CLASSES] == before
-    assert gc.callbacks == callbacks
+    assert (gc.callbacks, vars(DataLoader)) == (callbacks, loader)
 
 
 def test_attributes_repr_and_pickles_are_torchvisions():

@@ -302,7 +302,7 @@ TRAINING = """
         results = [
             train(plain),
             train(plain, num_workers=2),
-            train(plain, num_workers=1, multiprocessing_context="spawn"),
+            train(plain, num_workers=1, multiprocessing_context="spawn", worker_init_fn=int),
             train(test),
             train(wrapped),
             train(Indexed("root", transform=T.ToTensor())),
@@ -332,7 +332,8 @@ def test_training_gives_the_same_weights_and_a_pickle_that_needs_no_idxmap():
     assert json.loads(ours) == json.loads(theirs)
     assert re.sub(r"(?m)^idxmap: .*\n", "", errors) == their_errors
     served = counts(errors)
-    assert served["MNIST train"] == [3 * 48, 0, 0]  # Two thirds of them in workers.
+    assert served["MNIST train"] == [3 * 48, 0, 0]
+    assert re.search(r"MNIST train .*\(no workers were started\)", errors)
     assert sum(served["MNIST test"]) == 20
     assert served["Indexed train"] == [0, 48, 0]
     assert re.search(r"Indexed train .*one at a time, as by .* subclass's __getitem__", errors)
@@ -365,8 +366,9 @@ PROCESSES = """
         list(DataLoader(datasets.MNIST("root", transform=blurred), 16))
 
         del os.environ["PYTHONPATH"]  # So this worker is not patched.
+        spawned = {"num_workers": 1, "multiprocessing_context": "spawn", "worker_init_fn": int}
         lost = datasets.FashionMNIST("root", train=False, transform=transforms.ToTensor())
-        assert len(list(DataLoader(lost, 4, num_workers=1, multiprocessing_context="spawn"))) == 5
+        assert len(list(DataLoader(lost, 4, **spawned))) == 5
         sys.exit(3)
 """
 

@@ -26,7 +26,10 @@ def patch() -> None:
     """Let idxmap make the samples of torchvision's datasets, as `idxmap run` does.
 
     The classes stay torchvision's, and read their files themselves. So this also reaches names,
-    subclasses and datasets from before it. Calling it again changes nothing. If the patch fails,
+    subclasses, datasets and loaders from before it. A `DataLoader` of which every part is known
+    gets a native iterator, and starts no workers.
+
+    Calling it again changes nothing. If the patch fails,
     it prints one line, and the program goes on at torchvision's speed.
 
     Raises:
