@@ -26,6 +26,8 @@ class Resize(Operation):
         self, shape: Shape, dtype: DType, size: tuple[int, int], either_order: bool
     ) -> None: ...
 
+class ShortResize(Resize): ...
+
 class ResizedCrop(Resize):
     def __init__(
         self,
@@ -60,4 +62,17 @@ class Affine(Operation):
         fill: bytes,
         ranges: tuple[tuple[float, float] | None, ...],
         second_version: bool,
+    ) -> None: ...
+
+class TensorRotation(Operation):
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: DType,
+        nearest: bool,
+        centre: tuple[float, float],
+        fill: bytes,
+        ranges: tuple[tuple[float, float] | None, ...],
+        second_version: bool,
+        plain_turn: int,
     ) -> None: ...

@@ -4,12 +4,13 @@ The random ones first `choose`, from torch's words, and later `apply` what was c
 of the floating-point arithmetic is part of the result throughout.
 """
 
+cimport cython
 from libc.math cimport M_PI, exp, fabs, floor, fmod, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from idxmap._native cimport convert
-from idxmap._native.operation cimport Draw, Operation, copy_row, pick, whole_lines
+from idxmap._native.operation cimport Draw, Operation, copy_row, fill_with, pick, whole_lines
 from idxmap._native.rearrange cimport mirror
 from idxmap._native.words cimport Words
 
@@ -87,7 +88,7 @@ cdef class Recolour(OnBytes):
         return True
 
 
-cdef class Flip(OnBytes):
+cdef class Flip(Operation):
     cdef float chance
     cdef bint vertical
 
@@ -110,7 +111,8 @@ cdef class Flip(OnBytes):
         return True
 
 
-cdef class Frame(OnBytes):
+@cython.final
+cdef class Frame(Operation):
     """A window of `size` on a padded image.
 
     `rows` and `columns` say which of the image's each of the padded image's shows, or -1 for the
@@ -163,41 +165,47 @@ cdef class Frame(OnBytes):
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Py_ssize_t channel, top = 0, left = 0, area = self.made.height * self.made.width
+        cdef Py_ssize_t item = self.given.item
         if self.choice_count:
             top = <Py_ssize_t>draw.choices[0]
             left = <Py_ssize_t>draw.choices[1]
         for channel in range(self.made.channels):
             if self.fills:
-                memset(target, self.fill[channel], area)
-            self.copy_plane(source, target, top, left)
-            source += self.given.height * self.given.width
-            target += area
+                fill_with(target, area, self.fill + channel * item, item)
+            if item == 1:  # With a constant size, each copy is one move.
+                self.copy_plane(source, target, top, left, 1)
+            else:
+                self.copy_plane(source, target, top, left, item)
+            source += self.given.height * self.given.width * item
+            target += area * item
         return True
 
-    cdef void copy_plane(
-        self, const uint8_t *source, uint8_t *target, Py_ssize_t top, Py_ssize_t left
+    cdef inline void copy_plane(
+        self, const uint8_t *source, uint8_t *target, Py_ssize_t top, Py_ssize_t left, size_t item
     ) noexcept nogil:
         cdef Py_ssize_t row, at, height = self.made.height, width = self.made.width
-        cdef Py_ssize_t stride = self.given.width
+        cdef Py_ssize_t stride = self.given.width * item
         cdef Py_ssize_t start = max(self.run_start - left, 0)
         cdef Py_ssize_t stop = min(self.run_stop - left, width)
         cdef const int32_t *rows = &self.rows[top]
         cdef const int32_t *columns = &self.columns[left]
         cdef const uint8_t *read
+        cdef uint8_t *written
         if start < stop:
-            read = source + columns[start]
+            read = source + columns[start] * item
             for row in range(height):
                 if rows[row] >= 0:
-                    copy_row(target + row * width + start, read + rows[row] * stride, stop - start)
+                    written = target + (row * width + start) * item
+                    copy_row(written, read + rows[row] * stride, (stop - start) * item)
         if not self.repeats:
             return
         for at in range(width):
             if start <= at < stop or columns[at] < 0:
                 continue
-            read = source + columns[at]
+            read = source + columns[at] * item
             for row in range(height):
                 if rows[row] >= 0:
-                    target[row * width + at] = read[rows[row] * stride]
+                    memcpy(target + (row * width + at) * item, read + rows[row] * stride, item)
 
 
 cdef inline Py_ssize_t kernel_bytes(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
@@ -210,14 +218,17 @@ cdef inline double triangle(Py_ssize_t at, double centre, double narrowing) noex
     return max(1 - fabs((at - centre + 0.5) * narrowing), 0.0)
 
 
-cdef Kernel make_kernel(Py_ssize_t given, Py_ssize_t made, uint8_t *memory) noexcept nogil:
-    """Pillow's bilinear filter. Zeros give every value the same number of taps."""
+cdef Kernel make_kernel(
+    Py_ssize_t given, Py_ssize_t made, uint8_t *memory, int point=IDX_POINT
+) noexcept nogil:
+    """Pillow's bilinear filter, rounded to `point` bits. Zeros give every value as many taps."""
     cdef Kernel kernel = Kernel(made, 0, <int32_t *>memory, <int32_t *>memory + made)
     cdef double scale = <double>given / made
     cdef double reach = max(scale, 1.0)
     cdef double narrowing = 1 / reach
     cdef double centre, total, share
     cdef Py_ssize_t value, at, start, stop, first
+    cdef int32_t weight
     for value in range(made):
         centre = (value + 0.5) * scale
         start = max(<Py_ssize_t>(centre - reach + 0.5), 0)
@@ -236,7 +247,8 @@ cdef Kernel make_kernel(Py_ssize_t given, Py_ssize_t made, uint8_t *memory) noex
             total += triangle(at, centre, narrowing)
         for at in range(start, stop):
             share = triangle(at, centre, narrowing) / total
-            kernel.weights[(at - first) * made + value] = <int32_t>(0.5 + share * (1 << IDX_POINT))
+            weight = <int32_t>(0.5 + share * (1 << point))
+            kernel.weights[(at - first) * made + value] = weight << (IDX_POINT - point)
     return kernel
 
 
@@ -306,6 +318,25 @@ cdef class Resize(OnBytes):
                 idx_resize_down(vector, between, across.made, across.made, down, sums, target)
             corner += self.given.height * stride
             target += down.made * across.made
+
+
+cdef Kernel shortened(Py_ssize_t given, Kernel kernel) noexcept:
+    """Round a kernel anew in its place, to as many bits as let every weight fit an int16."""
+    cdef Py_ssize_t at
+    cdef int point = IDX_POINT
+    for at in range(kernel.made * kernel.taps):
+        while kernel.weights[at] >> (IDX_POINT - point) >= 1 << 15:
+            point -= 1
+            make_kernel(given, kernel.made, <uint8_t *>kernel.firsts, point)
+    return kernel
+
+
+cdef class ShortResize(Resize):
+    """torch's bilinear resizing of bytes, which is Pillow's with shorter weights."""
+
+    def __cinit__(self, *arguments):
+        self.down = shortened(self.given.height, self.down)
+        self.across = shortened(self.given.width, self.across)
 
 
 cdef inline bint near_tie(double side) noexcept:
@@ -548,7 +579,7 @@ cdef class Affine(Warp):
     cdef float[6] lows, highs
     cdef bint second_version
 
-    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, bint second_version):
+    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, bint second_version, *more):
         self.second_version = second_version
         for at in range(6):
             if ranges[at] is not None:
@@ -562,7 +593,9 @@ cdef class Affine(Warp):
         return otherwise
 
     cdef int choose(self, Words words, double *m) except -1:
-        cdef double angle = radians(self.amount(words, 0, 0))
+        return self.choose_for(radians(self.amount(words, 0, 0)), words, m)
+
+    cdef int choose_for(self, double angle, Words words, double *m) except -1:
         cdef double moved_x = self.centre_x + rint(self.amount(words, 1, 0))
         cdef double moved_y = self.centre_y + rint(self.amount(words, 2, 0))
         cdef double scale = self.amount(words, 3, 1)
@@ -583,3 +616,24 @@ cdef class Affine(Warp):
             m[2] = self.centre_x - (m[0] * moved_x + m[1] * moved_y)
             m[5] = self.centre_y - (m[3] * moved_x + m[4] * moved_y)
         return 0
+
+
+cdef class TensorRotation(Affine):
+    """Chooses the matrices for a rotation of a tensor, which turns the other way.
+
+    At a multiple of `plain_turn` degrees, torchvision only moves pixels. A seventh choice says so.
+    """
+
+    cdef double plain_turn
+
+    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, second_version, plain_turn):
+        self.plain_turn = plain_turn
+
+    cdef int choose(self, Words words, double *m) except -1:
+        cdef double angle = self.amount(words, 0, 0)
+        if self.second_version:
+            angle = fmod(angle, 360)
+            if angle < 0:
+                angle += 360
+        m[6] = self.plain_turn != 0 and angle < 360 and fmod(angle, self.plain_turn) == 0
+        return self.choose_for(radians(-angle), words, m)

@@ -17,7 +17,16 @@ from idxmap._native.rearrange import Lookup
 from idxmap._torch.exact import exact_step
 from idxmap._torch.forms import as_array, as_pillow
 from idxmap._torch.matching import MATCHES, Match, interpolates
-from idxmap._torch.transforms import Kind, Unfusable, fill_of, is_second_version, kind_of, name_of
+from idxmap._torch.on_tensors import FLOAT, mixing_steps, normalize_step
+from idxmap._torch.transforms import (
+    Kind,
+    Unfusable,
+    fill_of,
+    is_second_version,
+    kind_of,
+    name_of,
+    stated_fill,
+)
 from idxmap._torch.trial import assembler_for
 from idxmap._types import Array, DType, Shape
 
@@ -77,6 +86,7 @@ class Chain:
     """The steps for some known transforms, on uint8 images of `shape`. Raises Unfusable.
 
     They are steps on bytes, then one table for all the changes of values, then steps on its values.
+    If a transform mixes the floats of a tensor, the table ends there, and the rest are such steps.
     With `own_draws`, a transform becomes its match in `idxmap.augment` if it has one.
     """
 
@@ -84,6 +94,7 @@ class Chain:
         self.is_exact = True
         self.takes_torchs_draws = False
         self.takes_own_draws = False
+        self.mixes_tensors = False
         self._transforms = transforms
         self._own_draws = own_draws
         self._shape = shape
@@ -91,6 +102,7 @@ class Chain:
         self._on_values: list[Step] = []
         self._probe = all_bytes(shape[0])  # What the transforms so far make of each byte.
         self._values_changed = False
+        self._ended_table: Array | None = None
         for at, transform in enumerate(transforms):
             if kind_of(transform) is Kind.VALUES:
                 self._add_to_table(transform)
@@ -102,7 +114,9 @@ class Chain:
 
     def spec(self) -> BatchSpec:
         steps = tuple(self._on_bytes)
-        if self._values_changed:
+        if self._ended_table is not None:
+            steps = (*steps, Table(self._ended_table.tobytes(), FLOAT), *self._on_values)
+        elif self._values_changed:
             table = as_array(self._probe)
             arithmetic = _arithmetic_for(table, self._transforms)
             if arithmetic and not self._on_values:
@@ -111,14 +125,24 @@ class Chain:
         return BatchSpec(dtype="native", augment=steps, channels_first=True)
 
     def _add_to_table(self, transform: Any) -> None:
+        before = as_array(self._probe).tobytes()
         self._probe = transform(self._probe)
         values = as_array(self._probe)
         if len(values) != self._shape[0]:
             raise Unfusable("changes the number of channels")
         if values.dtype != np.uint8 or (values != _BYTES).any():
             self._values_changed = True
+        if self._ended_table is None:
+            return
+        if name_of(transform) == "Normalize":
+            self._on_values.append(normalize_step(transform))
+        elif values.dtype != FLOAT or values.tobytes() != before:
+            raise Unfusable("changes the type of a tensor whose pixels were mixed")
 
     def _add_step(self, transform: Any, later: list[Any]) -> None:
+        if self._needs_tensor_steps(transform, later):
+            self._add_on_tensor(transform)
+            return
         match = MATCHES.get(name_of(transform))
         if match and self._own_draws:
             try:
@@ -135,12 +159,45 @@ class Chain:
                 raise
             self._add_match(match, transform, later)
 
+    def _needs_tensor_steps(self, transform: Any, later: list[Any]) -> bool:
+        if self._own_draws or not isinstance(self._probe, torch.Tensor):
+            return False
+        if self._ended_table is not None or kind_of(transform) is Kind.MIXES:
+            return True
+        if not self._values_changed or Kind.MIXES not in map(kind_of, later):
+            return False
+        return np.size(stated_fill(transform)) > 1 or not self._acts_as_on_bytes(transform)
+
+    def _add_on_tensor(self, transform: Any) -> None:
+        values = as_array(self._probe)
+        if self._values_changed and values.dtype != FLOAT:
+            raise Unfusable(f"a tensor of {self._probe.dtype}")
+        if self._keeps_class_at_times(transform):
+            raise Unfusable("a subclass of tensor")
+        if kind_of(transform) is Kind.MIXES:
+            steps = mixing_steps(transform, self._shape, values.dtype)
+        else:
+            steps = [exact_step(transform, self._shape, values.dtype)]
+        self._shape = operations_for(steps, self._shape, values.dtype)[-1].shape
+        self.takes_torchs_draws |= any(step.is_random for step in steps)
+        self.mixes_tensors = True
+        if not self._values_changed:
+            self._on_bytes += steps
+            return
+        if self._ended_table is None:
+            self._ended_table = values.copy()  # A later Normalize may work in place.
+        self._on_values += steps
+
+    def _keeps_class_at_times(self, transform: Any) -> bool:
+        """The first version keeps a subclass only if it leaves the image as it is."""
+        return type(self._probe) is not torch.Tensor and not is_second_version(transform)
+
     def _acts_as_on_bytes(self, transform: Any) -> bool:
         """Whether a transform of a tensor could as well come before the table."""
         if kind_of(transform) is not Kind.MOVES or self._on_values:
             return False
-        if type(self._probe) is not torch.Tensor and not is_second_version(transform):
-            return False  # The first version keeps a subclass only if it leaves the image as it is.
+        if self._keeps_class_at_times(transform):
+            return False
         if not _writes_fill(transform):
             return True
         black = as_array(self._probe)[:, 0, 0]

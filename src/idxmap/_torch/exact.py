@@ -19,6 +19,7 @@ from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_vers
 from idxmap._types import Array, DType, Shape
 
 _LARGEST = 1e9  # Of an angle or a factor, so that nothing made from them overflows a float32.
+_BYTE = np.dtype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ def _size(transform: Any, lengths: tuple[int, ...] = (2,)) -> list[int]:
     return _numbers(transform, "size", lengths, 1, MAX_SIDE, whole=True)
 
 
-def _fill(transform: Any, shape: Shape) -> bytes:
-    """Return a byte for each channel."""
+def fill_values(transform: Any, shape: Shape, dtype: DType) -> list[float]:
+    """Return a number for each channel."""
     fill = stated_fill(transform)
     if fill is None:
         fill = 0
@@ -77,9 +78,14 @@ def _fill(transform: Any, shape: Shape) -> bytes:
         fill = [fill]
     if len(fill) == 1:
         fill = list(fill) * shape[0]
-    are_bytes = all(isinstance(value, int | float) and 0 <= value <= 255 for value in fill)
-    _require(are_bytes and len(fill) == shape[0], transform, "fill")
-    return bytes(int(value) for value in fill)
+    low, high = (0, 255) if dtype == _BYTE else (-_LARGEST, _LARGEST)
+    fits = all(isinstance(value, int | float) and low <= value <= high for value in fill)
+    _require(fits and len(fill) == shape[0], transform, "fill")
+    return list(fill)
+
+
+def _fill(transform: Any, shape: Shape, dtype: DType = _BYTE) -> bytes:
+    return np.array(fill_values(transform, shape, dtype), float).astype(dtype).tobytes()
 
 
 def _grayscale(transform: Any, shape: Shape) -> ExactStep:
@@ -121,7 +127,7 @@ def _pad(transform: Any, shape: Shape) -> ExactStep:
     rows = _padded(np.arange(shape[1]), top, bottom, transform.padding_mode)
     columns = _padded(np.arange(shape[2]), left, right, transform.padding_mode)
     size = len(rows), len(columns)
-    return ExactStep(native.Frame, (size, rows, columns, (False, False), _fill(transform, shape)))
+    return ExactStep(native.Frame, (size, rows, columns, (False, False)))
 
 
 def _middle(side: int, size: int) -> Array:
@@ -135,7 +141,7 @@ def _center_crop(transform: Any, shape: Shape) -> ExactStep:
     size = _size(transform)
     rows = _middle(shape[1], size[0])
     columns = _middle(shape[2], size[1])
-    return ExactStep(native.Frame, (size, rows, columns, (False, False), bytes(shape[0])))
+    return ExactStep(native.Frame, (size, rows, columns, (False, False)))
 
 
 def _padded_for_crop(transform: Any, side: int, before: int, after: int, size: int) -> Array:
@@ -161,7 +167,7 @@ def _random_crop(transform: Any, shape: Shape) -> ExactStep:
     drawn = len(rows) > size[0], len(columns) > size[1]
     if any(drawn) and not is_second_version(transform):  # The first draws for both or for neither.
         drawn = True, True
-    return ExactStep(native.Frame, (size, rows, columns, drawn, _fill(transform, shape)))
+    return ExactStep(native.Frame, (size, rows, columns, drawn))
 
 
 @cache
@@ -178,7 +184,7 @@ def _check_resizing(transform: Any) -> None:
     _require(transform.antialias is not False, transform, "antialias")  # torchvision warns.
 
 
-def _resized(transform: Any, height: int, width: int) -> list[int]:
+def resized(transform: Any, height: int, width: int) -> list[int]:
     """Return the height and the width that `Resize` gives."""
     short, long = sorted((height, width))
     limit = None
@@ -201,7 +207,7 @@ def _resized(transform: Any, height: int, width: int) -> list[int]:
 
 def _resize(transform: Any, shape: Shape) -> ExactStep:
     _check_resizing(transform)
-    size = _resized(transform, shape[1], shape[2])
+    size = resized(transform, shape[1], shape[2])
     return ExactStep(native.Resize, (size, _resizes_in_either_order()))
 
 
@@ -253,7 +259,7 @@ def _rotation(transform: Any, shape: Shape) -> ExactStep:
     return ExactStep(native.Rotation, (*_warping(transform, shape), _range(transform, "degrees")))
 
 
-def _affine(transform: Any, shape: Shape) -> ExactStep:
+def _affine_ranges(transform: Any, shape: Shape) -> tuple[Any, ...]:
     shift_x = shift_y = scale = shear_x = shear_y = None
     if transform.translate is not None:
         across, down = _numbers(transform, "translate", (2,), 0, 1)
@@ -266,9 +272,31 @@ def _affine(transform: Any, shape: Shape) -> ExactStep:
         shear_x = shear[:2]
         shear_y = shear[2:] or None
         _require(shear_x == sorted(shear_x) and shear[2:] == sorted(shear[2:]), transform, "shear")
-    ranges = _range(transform, "degrees"), shift_x, shift_y, scale, shear_x, shear_y
+    return _range(transform, "degrees"), shift_x, shift_y, scale, shear_x, shear_y
+
+
+def _affine(transform: Any, shape: Shape) -> ExactStep:
+    ranges = _affine_ranges(transform, shape)
     arguments = *_warping(transform, shape), ranges, is_second_version(transform)
     return ExactStep(native.Affine, arguments)
+
+
+def tensor_matrices(transform: Any, shape: Shape) -> Operation:
+    """Return what chooses the matrices for a warp of a tensor, whose origin is its middle."""
+    centre = 0.0, 0.0
+    if transform.center is not None:
+        x, y = _numbers(transform, "center", (2,))
+        centre = x - shape[2] / 2, y - shape[1] / 2
+    common = shape, _BYTE, True, centre, bytes(shape[0])
+    is_second = is_second_version(transform)
+    if type(transform).__name__ == "RandomAffine":
+        return native.Affine(*common, _affine_ranges(transform, shape), is_second)
+    _require(not transform.expand, transform, "expand")
+    plain_turn = 0
+    if is_second and transform.center is None:
+        plain_turn = 90 if shape[1] == shape[2] else 180
+    low, high = _range(transform, "degrees")
+    return native.TensorRotation(*common, ((low, high), *[None] * 5), is_second, plain_turn)
 
 
 _READERS: dict[str, Callable[[Any, Shape], ExactStep]] = {
@@ -286,17 +314,25 @@ _READERS: dict[str, Callable[[Any, Shape], ExactStep]] = {
 }
 
 
-def exact_step(transform: Any, shape: Shape) -> ExactStep:
+def exact_step(transform: Any, shape: Shape, dtype: DType = _BYTE) -> ExactStep:
     """Return the step for a known transform, for an image of mode L or RGB.
 
     `shape` is (channels, height, width). Unfusable names the argument that is not supported.
+    A transform that only moves pixels may have another `dtype`.
     """
     read = _READERS.get(type(transform).__name__)
     if read is None:
         raise Unfusable("torchvision's draws")
     step = read(transform, shape)
+    if step.kind is native.Frame:
+        step = replace(step, arguments=(*step.arguments, _fill(transform, shape, dtype)))
+    return checked(step, shape, dtype)
+
+
+def checked(step: ExactStep, shape: Shape, dtype: DType) -> ExactStep:
+    """Return the step, marked as random if it draws, or raise Unfusable."""
     try:
-        operation = step._operation(shape, np.dtype(np.uint8))
+        operation = step._operation(shape, dtype)
     except ValueError as error:
         raise Unfusable(str(error)) from None
     if not operation.least_words:

@@ -14,6 +14,7 @@ from idxmap._torch.chain import Chain
 from idxmap._torch.draws import draws_for
 from idxmap._torch.forms import PillowForm, TensorForm, as_pillow
 from idxmap._torch.handover import draws_from_torch
+from idxmap._torch.on_tensors import product_settings
 from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike, trial_generator
 from idxmap._types import Array, Shape
 
@@ -44,13 +45,15 @@ class Head:
             chain = Chain(transforms, shape, own_draws)
         self.takes_torchs_draws = chain.takes_torchs_draws
         self.takes_own_draws = chain.takes_own_draws
+        self.mixes_tensors = chain.mixes_tensors
+        self._product_settings = product_settings() if self.mixes_tensors else None
         spec = chain.spec()
         self._try_out(spec, shape, chain.is_exact)
         self._assembler = Assembler(samples, spec)
 
     def _try_out(self, spec: BatchSpec, shape: Shape, is_exact: bool) -> None:
         """Compare results and draws with the real transforms', and learn the form of a sample."""
-        count = _RANDOM_TRIALS if self.takes_torchs_draws else 1
+        count = _RANDOM_TRIALS if self.takes_torchs_draws or self.mixes_tensors else 1
         images = noise(count, *shape)
         theirs: list[Any] = [as_pillow(planes) for planes in images]
         with PrivateDraws() as private:
@@ -70,6 +73,10 @@ class Head:
             private.require_state_of(generator)
         for our_sample, their_sample in zip(ours, theirs, strict=True):
             require_alike(our_sample, their_sample, is_exact)
+
+    def rounds_as_tried(self) -> bool:
+        """Whether torch still multiplies as in the trial. Only ask if it `mixes_tensors`."""
+        return self._product_settings == product_settings()
 
     def over(self, samples: Samples) -> "Head":
         """Return the same steps for other images of the same shape, without a new trial."""

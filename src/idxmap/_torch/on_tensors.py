@@ -1,0 +1,151 @@
+"""Reads the transforms that mix the pixels of a tensor as native steps with the same bits.
+
+How torch rounds depends on its build and on the processor. Each way that is known is tried on
+noise, in which every bit of the arithmetic shows.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+
+from idxmap._batch.spec import BatchSpec
+from idxmap._batch.steps import Step
+from idxmap._native import exact, floats
+from idxmap._native.rearrange import Lookup
+from idxmap._torch.draws import draws_for
+from idxmap._torch.exact import ExactStep, checked, fill_values, resized, tensor_matrices
+from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version, stated_fill
+from idxmap._torch.trial import PrivateDraws, assembler_for, noise, trial_generator
+from idxmap._types import Array, DType, Shape
+
+FLOAT = np.dtype(np.float32)
+_TO_FLOATS = ExactStep(Lookup, (np.arange(256, dtype=FLOAT).tobytes(), FLOAT))
+_TO_BYTES = ExactStep(floats.RoundToBytes, ())
+_LONGEST_SIDE = 2048  # The weights of a resizing take the square of this.
+_NO_MATCH = "the rounding of this build of torch"
+
+
+def product_settings() -> tuple[bool, str]:
+    """Return what may make torch multiply matrices in 16 bits, and so changes a warp."""
+    # Each newer way of asking makes the older one warn or raise.
+    products = getattr(torch.backends.mkldnn, "matmul", None)
+    precision = products.fp32_precision if products else torch.get_float32_matmul_precision()
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.is_autocast_enabled("cpu"), precision
+    return torch.is_autocast_cpu_enabled(), precision
+
+
+def _agree(steps: list[ExactStep], transform: Any, images: Array) -> bool:
+    with PrivateDraws():
+        theirs = torch.stack([transform(torch.from_numpy(image)) for image in images])
+    assembler = assembler_for(images, BatchSpec(dtype="native", augment=tuple(steps)))
+    draws = draws_for(assembler, len(images), trial_generator())
+    ours = torch.from_numpy(assembler.images(np.arange(len(images), dtype=np.int64), draws))
+    return ours.dtype == theirs.dtype and torch.equal(ours, theirs)
+
+
+def _noise(shape: Shape, dtype: DType, shortest_side: int) -> Array:
+    images = noise(2 + 64 // shortest_side, *shape)
+    return images / np.float32(255) if dtype == FLOAT else images
+
+
+def _through_floats(steps: list[ExactStep], dtype: DType) -> list[ExactStep]:
+    return steps if dtype == FLOAT else [_TO_FLOATS, *steps, _TO_BYTES]
+
+
+def _warp(transform: Any, shape: Shape, dtype: DType, fusing: tuple[bool, bool]) -> ExactStep:
+    nearest = interpolation_of(transform, "nearest", "bilinear") == "nearest"
+    fill = b""
+    if stated_fill(transform) is not None:
+        fill = np.array(fill_values(transform, shape, dtype), FLOAT).tobytes()
+    chooser = tensor_matrices(transform, shape)
+    arguments = chooser, nearest, fill, is_second_version(transform), fusing
+    return checked(ExactStep(floats.Warp, arguments), shape, FLOAT)
+
+
+def _fusing_in_warps(transform: Any, shape: Shape) -> tuple[bool, bool]:
+    """Whether torch fuses products with sums as it makes the grid, and as it samples.
+
+    The transform itself cannot tell: a wrong last bit seldom changes the nearest pixel.
+    """
+    from torchvision import transforms
+
+    version = transforms.v2 if is_second_version(transform) else transforms
+    bilinear = transforms.InterpolationMode.BILINEAR
+    probes = [version.RandomAffine(180, (0.1, 0.1), (1, 1.5), 20, bilinear)]
+    # One of these puts many points halfway between two pixels.
+    probes += [version.RandomAffine(0, scale=(scale, scale)) for scale in (0.5, 2)]
+    plane = 1, *shape[1:]
+    images = _noise(plane, FLOAT, min(shape[1:]))
+    for fusing in product((False, True), (True, False)):
+        if all(_agree([_warp(probe, plane, FLOAT, fusing)], probe, images) for probe in probes):
+            return fusing
+    raise Unfusable(_NO_MATCH)
+
+
+def _filter(given: int, made: int, mode: str, group: int) -> ExactStep:
+    """Return one pass of a resizing. After the first product, whole `group`s are not fused."""
+    blends = mode == "bilinear"
+    columns = torch.from_numpy(np.eye(given, dtype=FLOAT))[None, None]
+    spread = torch.nn.functional.interpolate(columns, (given, made), mode=mode, antialias=blends)
+    weights = spread[0, 0].numpy().T
+    firsts = weights.argmax(1)
+    taps = np.ones(made, int)
+    if blends:  # Weights of zero count too, since they shift the groups.
+        scale = np.float32(given / made)
+        reach = max(scale, np.float32(1))
+        centres = scale * (np.arange(made, dtype=FLOAT) + 0.5)
+        firsts = ((centres - reach).astype(float) + 0.5).astype(int).clip(0)
+        taps = ((centres + reach).astype(float) + 0.5).astype(int).clip(0, given) - firsts
+    unfused = taps - (taps - 1) % group
+    return ExactStep(floats.ColumnsToRows, (weights.tobytes(), firsts, taps, unfused))
+
+
+def _resizings(mode: str, shape: Shape, dtype: DType, size: list[int]) -> Iterator[list[ExactStep]]:
+    for group in 4, _LONGEST_SIDE, 8, 1:
+        across = _filter(shape[2], size[1], mode, group)
+        down = _filter(shape[1], size[0], mode, group)
+        yield _through_floats([across, down], dtype)
+
+
+def _resize(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
+    mode = interpolation_of(transform, "bilinear", "nearest")
+    if mode == "bilinear" and transform.antialias is not True:
+        raise Unfusable(f"antialias={transform.antialias}")
+    size = resized(transform, shape[1], shape[2])
+    if max(*shape, *size) > _LONGEST_SIDE:
+        raise Unfusable(f"a side above {_LONGEST_SIDE}")
+    images = _noise(shape, dtype, min(size))
+    # torch has code of its own for bytes, on some processors.
+    if dtype != FLOAT and mode == "bilinear" and is_second_version(transform):
+        if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+            raise Unfusable("uint8 on this processor")
+        ways = iter([[ExactStep(exact.ShortResize, (size, False))]])
+    else:
+        ways = _resizings(mode, shape, dtype, size)
+    for steps in ways:
+        if _agree(steps, transform, images):
+            return steps
+    raise Unfusable(_NO_MATCH)
+
+
+def mixing_steps(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
+    """Return the steps for a known transform of a tensor of uint8 or float32."""
+    name = type(transform).__name__
+    if name == "Resize":
+        return _resize(transform, shape, dtype)
+    if name not in ("RandomAffine", "RandomRotation"):
+        raise Unfusable("a tensor")
+    if product_settings()[0]:
+        raise Unfusable("autocast")
+    fusing = _fusing_in_warps(transform, shape)
+    return _through_floats([_warp(transform, shape, dtype, fusing)], dtype)
+
+
+def normalize_step(transform: Any) -> Step:
+    mean = np.array(torch.as_tensor(transform.mean, dtype=torch.float32).tolist())
+    std = np.array(torch.as_tensor(transform.std, dtype=torch.float32).tolist())
+    return ExactStep(floats.Normalize, (mean, std))
