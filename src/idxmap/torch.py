@@ -29,8 +29,8 @@ def patch() -> None:
     subclasses, datasets and loaders from before it. A `DataLoader` of which every part is known
     gets a native iterator, and starts no workers.
 
-    Calling it again changes nothing. If the patch fails,
-    it prints one line, and the program goes on at torchvision's speed.
+    Calling it again changes nothing. If the patch fails, it prints one line, and the program goes
+    on at torchvision's speed.
 
     Raises:
         ImportError: torchvision is not installed.

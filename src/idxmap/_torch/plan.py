@@ -76,10 +76,12 @@ class Plan:
     def fused(self) -> Plan:
         """The plan for batches under `fuse=True`. It has a tail only if no plan is all native."""
         head = self.head
-        if head is None or not (self.tail or any(map(is_random, head.transforms))):
+        if head is None:
+            return self
+        if not (self.tail or head.mixes_tensors or any(map(is_random, head.transforms))):
             return self
         own = Plan.make(head.samples, head.transforms + self._rest, own_draws=True)
-        return self if own.blame and not self.blame else own
+        return self if own.blame and not (self.blame or head.mixes_tensors) else own
 
     def sample(self, position: int) -> Any:
         """Return the transformed image at a position that exists."""
@@ -219,5 +221,8 @@ class Planner:
             last = self._last = _Settings(transform, place, images)
         self._misses = 0
         if last.plan is None:
+            last.plan = _plan_for(images, layout.channels, transform)
+        head = last.plan.head
+        if head and head.mixes_tensors and not head.rounds_as_tried():
             last.plan = _plan_for(images, layout.channels, transform)
         return last.plan
