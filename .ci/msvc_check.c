@@ -1,5 +1,6 @@
 /* Compiled as MSVC would see the headers. Exits with 0 if the vector loops are chosen and right. */
 #include "exact.h"
+#include "floats.h"
 
 int main(void) {
     static uint8_t bytes[256], swapped[256];

@@ -72,10 +72,12 @@ def _index_batches(batch_sampler: Any, theirs: Iterator[Any]) -> Iterator[Any]:
         size = batch_sampler.batch_size
         yield from order[: len(order) // size * size].reshape(-1, size)
     else:
-        while len(order):
-            size = batch_sampler.batch_size  # Some programs raise it as they train.
-            batch, order = order[:size], order[size:]
-            yield batch
+        start = 0
+        count = len(order)
+        while start < count:
+            stop = start + batch_sampler.batch_size  # Some programs raise it as they train.
+            yield order[start:stop]
+            start = stop
 
 
 @cache
@@ -98,15 +100,11 @@ def _knows_this_torch() -> bool:
 class _Native(dataloader._BaseDataLoaderIter):
     def __next__(self) -> Any:
         if _profiler_enabled():
-            return super().__next__()
-        batch: Any = self._next_data()  # The profiler's hook would take as long as the batch.
-        self._num_yielded += 1
-        return batch
-
-    def _pinned(self, batch: Any) -> Any:
-        if not self._pin_memory:
-            return batch
-        return pin_memory.pin_memory(batch, self._pin_memory_device)
+            batch = super().__next__()
+        else:  # The profiler's hook would take as long as the batch.
+            batch = self._next_data()
+            self._num_yielded += 1
+        return pin_memory.pin_memory(batch, self._pin_memory_device) if self._pin_memory else batch
 
 
 class _WithoutWorkers(_Native, dataloader._SingleProcessDataLoaderIter):
@@ -123,10 +121,10 @@ class _WithoutWorkers(_Native, dataloader._SingleProcessDataLoaderIter):
         positions = indices if is_array else as_positions(indices)
         if self._nest and positions is not None:
             try:
-                return self._pinned(self._nest.batch(positions))
+                return self._nest.batch(positions)
             except (Unknown, LookupError):
                 self._nest = _nest_or_none(self._dataset, self._served)  # For the next batch.
-        return self._pinned(self._dataset_fetcher.fetch(indices.tolist() if is_array else indices))
+        return self._dataset_fetcher.fetch(indices.tolist() if is_array else indices)
 
 
 class _InPlaceOfWorkers(_Native):
@@ -154,7 +152,7 @@ class _InPlaceOfWorkers(_Native):
         self._coming.extend(islice(self._sampler_iter, 1))
         indices = self._coming.popleft()
         positions = indices if type(indices) is np.ndarray else as_positions(indices)
-        return self._pinned(self._nest.batch(positions, next(self._generators)))
+        return self._nest.batch(positions, next(self._generators))
 
     def _shutdown_workers(self) -> None:
         """Free the copy. Some programs call this themselves."""

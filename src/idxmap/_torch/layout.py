@@ -11,12 +11,6 @@ from idxmap._types import Array
 _INT64 = np.dtype(np.int64)
 
 
-def _as_array(labels: Any) -> Any:
-    """Return a view of a usual tensor of labels, and anything else as it is."""
-    is_usual = type(labels) is torch.Tensor and labels.dtype is torch.int64 and labels.is_cpu
-    return labels.numpy() if is_usual else labels
-
-
 class Layout(NamedTuple):
     """The defaults are MNIST's."""
 
@@ -32,12 +26,7 @@ class Layout(NamedTuple):
     """Each sample has a row of labels. With `compat`, its target is the first of them."""
 
     def target(self, dataset: Any, index: Any) -> Any:
-        labels = getattr(dataset, self.labels)
-        if self.is_int and type(index) is int:
-            array = _as_array(labels)  # Indexing a tensor takes three times as long.
-            if type(array) is np.ndarray and array.ndim == 1 and not self.has_table:
-                return int(array[index])
-        label = labels[index]
+        label = getattr(dataset, self.labels)[index]
         if self.has_table:
             return int(label[0]) if dataset.compat else label
         return int(label) if self.is_int else label
@@ -45,13 +34,14 @@ class Layout(NamedTuple):
     def targets(self, dataset: Any, positions: Array) -> Array | list[Any]:
         """Return an int64 array if the targets are ints, and else a list."""
         labels = getattr(dataset, self.labels)
-        if self.is_int:
-            array = _as_array(labels)
-            if type(array) is np.ndarray and array.dtype == _INT64:
-                if not self.has_table and array.ndim == 1:
-                    return array.take(positions)
-                if self.has_table and array.ndim == 2 and dataset.compat:
-                    return np.asarray(array[positions, 0])
+        array = labels
+        if type(labels) is torch.Tensor and labels.dtype is torch.int64 and labels.is_cpu:
+            array = labels.numpy()
+        if self.is_int and type(array) is np.ndarray and array.dtype == _INT64:
+            if not self.has_table and array.ndim == 1:
+                return array.take(positions)
+            if self.has_table and array.ndim == 2 and dataset.compat:
+                return np.asarray(array[positions, 0])
         if type(labels) is list and not self.has_table:
             targets = [labels[position] for position in positions.tolist()]
             if self.is_int:
@@ -59,3 +49,26 @@ class Layout(NamedTuple):
         else:
             targets = [self.target(dataset, position) for position in positions.tolist()]
         return np.array(targets, np.int64) if set(map(type, targets)) == {int} else targets
+
+
+class LabelView:
+    """A dataset's labels as an int64 array over their own memory, which is far quicker to index."""
+
+    _place: object = None
+    _array: Array | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LabelView, ()
+
+    def of(self, dataset: Any, layout: Layout) -> Array | None:
+        """Return None unless the labels are a tensor, with one int for each sample."""
+        labels = getattr(dataset, layout.labels)
+        if type(labels) is not torch.Tensor or layout.has_table or not layout.is_int:
+            return None
+        # The array keeps that memory, so no other tensor can get its address.
+        place = labels.data_ptr(), labels.shape, labels.stride(), labels.dtype
+        if place != self._place:
+            is_usual = labels.dtype is torch.int64 and labels.ndim == 1 and labels.is_cpu
+            self._array = labels.numpy() if is_usual else None
+            self._place = place if is_usual else None
+        return self._array

@@ -195,7 +195,7 @@ class Nest:
         leaf = self._leaves.get(id(dataset))
         if leaf and len(self._leaves) == 1:
             leaf.require_unedited()
-            labels = leaf.layout.targets(leaf.dataset, positions)
+            labels = leaf.server.targets(leaf.dataset, leaf.layout, positions)
             try:
                 images = self._head.batch(positions, generator)
             except IndexError:  # They may count from the end.
@@ -216,7 +216,7 @@ class Nest:
         labels = np.empty(len(rows), np.int64)
         for leaf, inside in parts.items():
             leaf.require_unedited()
-            own_labels = leaf.layout.targets(leaf.dataset, rows[inside])
+            own_labels = leaf.server.targets(leaf.dataset, leaf.layout, rows[inside])
             if not isinstance(own_labels, np.ndarray):
                 raise Unknown
             labels[inside] = own_labels

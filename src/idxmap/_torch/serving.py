@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from idxmap._torch.handover import Batch, Sample
-from idxmap._torch.layout import Layout
+from idxmap._torch.layout import LabelView, Layout
 from idxmap._torch.plan import Plan, Planner
 from idxmap._torch.usage import usage_of
 from idxmap._types import Array
@@ -41,6 +41,7 @@ class Server:
     def __init__(self, dataset: Any, layout: Layout, fuse: bool | None = None) -> None:
         self._fuse = fuse
         self._planner = Planner()
+        self._labels = LabelView()
         self.usage = usage_of(dataset)
         self._refusal = _SWITCHED_OFF if fuse is False else _refusal_for(type(dataset), layout)
 
@@ -53,7 +54,8 @@ class Server:
         if not (head and type(index) is int and -head.count <= index < head.count):
             (_ODD_INDEX if head else plan).count(self.usage, 1, False, None)
             return None
-        target = layout.target(dataset, index)
+        labels = self._labels.of(dataset, layout)
+        target = layout.target(dataset, index) if labels is None else labels.item(index)
         image = plan.sample(index % head.count)
         target_transform = dataset.target_transform
         if target_transform is not None:
@@ -65,12 +67,16 @@ class Server:
         plan = self._refusal or self._planner.plan(dataset, layout)
         return plan.fused if self._fuse else plan
 
+    def targets(self, dataset: Any, layout: Layout, positions: Array) -> Array | list[Any]:
+        labels = self._labels.of(dataset, layout)
+        return layout.targets(dataset, positions) if labels is None else labels.take(positions)
+
     def batch(self, dataset: Any, layout: Layout, positions: Array) -> Batch | list[Sample] | None:
         plan = self.batch_plan(dataset, layout)
         if not (plan.head and plan.makes_batches(dataset.target_transform)):
             return None
         try:
-            targets = layout.targets(dataset, positions)
+            targets = self.targets(dataset, layout, positions)
         except IndexError:
             return None
         made = plan.batch(positions, targets, dataset.target_transform)
