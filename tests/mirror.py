@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import put_pair
 
-from idxmap._catalog.published import CATALOG
+from idxmap._open.catalog.published import CATALOG
 
 
 def range_start(headers):

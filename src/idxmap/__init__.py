@@ -12,7 +12,7 @@ Examples:
 import importlib as _importlib
 import typing as _typing
 
-from idxmap._errors import (
+from idxmap._core.errors import (
     CacheError,
     ChangedError,
     CorruptError,
@@ -24,10 +24,10 @@ from idxmap._errors import (
     LimitError,
     TruncatedError,
 )
-from idxmap._format.header import Header
-from idxmap._format.read import read_header
-from idxmap._images_labels import load_images, load_labels
-from idxmap._load import load
+from idxmap._core.format.header import Header
+from idxmap._core.format.read import read_header
+from idxmap._core.images_labels import load_images, load_labels
+from idxmap._core.load import load
 from idxmap._version import __version__ as __version__
 
 __all__ = [
@@ -62,29 +62,29 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from idxmap import augment, cache
-    from idxmap._batch.batches import Batches
-    from idxmap._catalog.open_dataset import load_splits, open_dataset
+    from idxmap._core.format.write import save
+    from idxmap._core.format.writer import Writer
+    from idxmap._dataset.batch.batches import Batches
     from idxmap._dataset.dataset import Dataset, concat
     from idxmap._dataset.stats import Stats
     from idxmap._exchange.exporting import export_dataset
     from idxmap._exchange.importing import import_dataset
-    from idxmap._format.write import save
-    from idxmap._format.writer import Writer
+    from idxmap._open.open_dataset import load_splits, open_dataset
 else:
     # A first load usually happens in a new process, so what it does not need is imported later.
     _LAZY = {
-        "Batches": "_batch.batches",
+        "Batches": "_dataset.batch.batches",
         "Dataset": "_dataset.dataset",
         "Stats": "_dataset.stats",
-        "Writer": "_format.writer",
+        "Writer": "_core.format.writer",
         "augment": "augment",
         "cache": "cache",
         "concat": "_dataset.dataset",
         "export_dataset": "_exchange.exporting",
         "import_dataset": "_exchange.importing",
-        "load_splits": "_catalog.open_dataset",
-        "open_dataset": "_catalog.open_dataset",
-        "save": "_format.write",
+        "load_splits": "_open.open_dataset",
+        "open_dataset": "_open.open_dataset",
+        "save": "_core.format.write",
     }
 
     def __getattr__(name):

@@ -10,13 +10,13 @@ import numpy as np
 from dask.array.core import normalize_chunks
 from dask.base import tokenize
 
-from idxmap._format.decode import converter
-from idxmap._format.read import open_idx
-from idxmap._format.target import Target, keep_type, request_for
-from idxmap._io.source import Source, require_reopenable
-from idxmap._known_file import KnownFile
-from idxmap._options import ReadOptions
-from idxmap._types import Array, MapMode, StrPath
+from idxmap._core.format.decode import converter
+from idxmap._core.format.read import open_idx
+from idxmap._core.format.target import Target, keep_type, request_for
+from idxmap._core.io.source import Source, require_reopenable
+from idxmap._core.known_file import KnownFile
+from idxmap._core.options import ReadOptions
+from idxmap._core.types import Array, MapMode, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

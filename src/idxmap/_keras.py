@@ -13,9 +13,9 @@ import keras
 import numpy as np
 from keras.utils import PyDataset
 
-from idxmap._batch.epochs import Epoch
+from idxmap._core.types import Array
+from idxmap._dataset.batch.epochs import Epoch
 from idxmap._dataset.dataset import Dataset, check_is_dataset
-from idxmap._types import Array
 
 
 def _is_predicting() -> bool:

@@ -14,6 +14,6 @@ Examples:
     (4, 24, 24)
 """
 
-from idxmap._batch.steps import Affine, Crop, Elastic, Erase, Flip, Pad, Resize, ResizedCrop
+from idxmap._dataset.batch.steps import Affine, Crop, Elastic, Erase, Flip, Pad, Resize, ResizedCrop
 
 __all__ = ["Affine", "Crop", "Elastic", "Erase", "Flip", "Pad", "Resize", "ResizedCrop"]

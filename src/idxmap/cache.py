@@ -10,6 +10,6 @@ Examples:
     1
 """
 
-from idxmap._cache.upkeep import CacheEntry, clear, directory, entries, prune, verify
+from idxmap._core.cache.upkeep import CacheEntry, clear, directory, entries, prune, verify
 
 __all__ = ["CacheEntry", "clear", "directory", "entries", "prune", "verify"]

@@ -1,6 +1,6 @@
 """IDX files as lazy Dask arrays."""
 
-from idxmap._errors import require_extra as _require_extra
+from idxmap._core.errors import require_extra as _require_extra
 
 with _require_extra("dask"):
     from idxmap._dask import from_idx

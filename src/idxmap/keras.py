@@ -1,6 +1,6 @@
 """Datasets for Keras 3."""
 
-from idxmap._errors import require_extra as _require_extra
+from idxmap._core.errors import require_extra as _require_extra
 
 with _require_extra("keras"):
     from idxmap._keras import KerasDataset

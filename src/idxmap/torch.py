@@ -3,7 +3,7 @@
 import sys as _sys
 import typing as _typing
 
-from idxmap._errors import require_extra as _require_extra
+from idxmap._core.errors import require_extra as _require_extra
 
 with _require_extra("torch"):
     from idxmap._torch.dataset import TorchDataset

@@ -8,9 +8,9 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
-from idxmap._advice import called_by
 from idxmap._cli.output import FAILURES, report
 from idxmap._cli.parser import as_caller, parse
+from idxmap._core.advice import called_by
 
 
 def _is_closed_pipe(error: Exception) -> bool:

@@ -4,7 +4,7 @@ import ast
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 
-from idxmap._batch.steps import STEPS, Step
+from idxmap._dataset.batch.steps import STEPS, Step
 
 _STEPS: dict[str, Callable[..., Step]] = {step.__name__.lower(): step for step in STEPS}
 _WORDS = {"true": True, "false": False, "none": None}

@@ -6,13 +6,13 @@ from dataclasses import asdict
 
 import numpy as np
 
-from idxmap._cache import upkeep
-from idxmap._cache.lookup import cache_folder
 from idxmap._cli.output import FAILURES, human_size, print_json, print_table, report
-from idxmap._errors import printable
-from idxmap._format.header import describe_array
-from idxmap._io.source import absolute, require_reopenable
-from idxmap._load import load
+from idxmap._core.cache import upkeep
+from idxmap._core.cache.lookup import cache_folder
+from idxmap._core.errors import printable
+from idxmap._core.format.header import describe_array
+from idxmap._core.io.source import absolute, require_reopenable
+from idxmap._core.load import load
 
 
 def dtype(text: str) -> str:

@@ -5,16 +5,16 @@ import re
 from argparse import Namespace
 
 from idxmap._cli.output import print_written
-from idxmap._errors import IdxError
-from idxmap._format.decode import decode_to_sink, read_through
-from idxmap._format.header import describe_array, encode_header
-from idxmap._format.npy import map_npy, npy_header
-from idxmap._format.read import open_idx
-from idxmap._format.target import Target
-from idxmap._format.write import checked_array, open_output, stored_type, write_values
-from idxmap._io.staging import overwrite_advice
-from idxmap._options import ReadOptions
-from idxmap._types import Writable
+from idxmap._core.errors import IdxError
+from idxmap._core.format.decode import decode_to_sink, read_through
+from idxmap._core.format.header import describe_array, encode_header
+from idxmap._core.format.npy import map_npy, npy_header
+from idxmap._core.format.read import open_idx
+from idxmap._core.format.target import Target
+from idxmap._core.format.write import checked_array, open_output, stored_type, write_values
+from idxmap._core.io.staging import overwrite_advice
+from idxmap._core.options import ReadOptions
+from idxmap._core.types import Writable
 
 _FOREIGN_NAME = r"(\.(npz|npy\.\w+|csv|txt|json|png|h5|pkl|pt|zst|lz4|7z|tgz|tar(\.\w+)?)|[/\\])$"
 

@@ -6,18 +6,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from idxmap._catalog.local_files import Download, find_or_download, get_split
-from idxmap._catalog.mislaid import check_not_mislaid
-from idxmap._catalog.published import CATALOG, look_up
 from idxmap._cli.files import check_file
 from idxmap._cli.output import print_json, print_table
 from idxmap._cli.source import open_images
+from idxmap._core.errors import DatasetError, IdxError, printable
+from idxmap._core.options import DEFAULTS
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.display.text import can_print
 from idxmap._dataset.stats import Stats
-from idxmap._display.text import can_print
-from idxmap._errors import DatasetError, IdxError, printable
-from idxmap._options import DEFAULTS
+from idxmap._open.catalog.local_files import Download, find_or_download, get_split
+from idxmap._open.catalog.mislaid import check_not_mislaid
+from idxmap._open.catalog.published import CATALOG, look_up
 
 _BAR_WIDTH = 40
 _MAX_EMPTY_IN_TABLE = 100

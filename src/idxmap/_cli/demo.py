@@ -10,12 +10,12 @@ from pathlib import Path
 from idxmap._cli.files import header_rows
 from idxmap._cli.output import print_table
 from idxmap._cli.synthetic import write_digits
-from idxmap._display.text import text_picture
-from idxmap._errors import IdxError, printable
-from idxmap._format.read import read_header
-from idxmap._images_labels import load_labels
-from idxmap._io.source import require_reopenable
-from idxmap._load import load
+from idxmap._core.errors import IdxError, printable
+from idxmap._core.format.read import read_header
+from idxmap._core.images_labels import load_labels
+from idxmap._core.io.source import require_reopenable
+from idxmap._core.load import load
+from idxmap._dataset.display.text import text_picture
 
 
 def _load_twice(path: Path, cache: Path, caption: str, strict: bool = True) -> None:

@@ -4,10 +4,10 @@ import re
 from argparse import ArgumentTypeError, Namespace
 from collections import Counter
 
-from idxmap._catalog.open_dataset import default_split, splits_of
 from idxmap._cli.output import print_written
 from idxmap._cli.source import is_file, open_images, open_split
 from idxmap._dataset.samples import Samples
+from idxmap._open.open_dataset import default_split, splits_of
 
 
 def parse_sizes(text: str) -> tuple[int, ...]:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from idxmap._cache.upkeep import entries_of
 from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
-from idxmap._discover import idx_files, nothing_in
-from idxmap._errors import printable
-from idxmap._format.decode import read_through
-from idxmap._format.header import Header, describe_array, encode_header
-from idxmap._format.read import open_idx
-from idxmap._options import ReadOptions
+from idxmap._core.cache.upkeep import entries_of
+from idxmap._core.errors import printable
+from idxmap._core.format.decode import read_through
+from idxmap._core.format.header import Header, describe_array, encode_header
+from idxmap._core.format.read import open_idx
+from idxmap._core.options import ReadOptions
+from idxmap._open.discover import idx_files, nothing_in
 
 Facts = dict[str, Any]
 

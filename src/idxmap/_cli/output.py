@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from idxmap._errors import printable
-from idxmap._io.output import is_standard_output
+from idxmap._core.errors import printable
+from idxmap._core.io.output import is_standard_output
 
 FAILURES = (ValueError, OSError, IndexError, ImportError, MemoryError)
 

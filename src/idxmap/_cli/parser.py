@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from idxmap._advice import Caller
 from idxmap._cli import cache, convert, datasets, demo, exchange, files, run, show
 from idxmap._cli.augment import parse_steps
+from idxmap._core.advice import Caller
 from idxmap._version import __version__
 
 _EXAMPLES = """examples:

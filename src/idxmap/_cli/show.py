@@ -6,18 +6,18 @@ from collections import Counter
 
 import numpy as np
 
-from idxmap._batch.seeds import choose_seed
-from idxmap._batch.steps import Step
 from idxmap._cli.output import print_written
 from idxmap._cli.source import open_source
+from idxmap._core.errors import IdxError
+from idxmap._core.images_labels import could_be_images
+from idxmap._core.types import Array
+from idxmap._dataset.batch.seeds import choose_seed
+from idxmap._dataset.batch.steps import Step
 from idxmap._dataset.dataset import Dataset
+from idxmap._dataset.display.png import save_sheet
+from idxmap._dataset.display.text import text_picture
 from idxmap._dataset.preview import picture_and_label, sample_as_text
 from idxmap._dataset.samples import Samples
-from idxmap._display.png import save_sheet
-from idxmap._display.text import text_picture
-from idxmap._errors import IdxError
-from idxmap._images_labels import could_be_images
-from idxmap._types import Array
 
 _SHEET_IMAGES = 32
 _AUGMENTED_IMAGES = 4

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from idxmap._catalog.open_dataset import Reading, open_dataset, open_pair
-from idxmap._catalog.published import look_up
 from idxmap._cli.output import explain
+from idxmap._core.errors import IdxError, warn
+from idxmap._core.format.read import peek_header
+from idxmap._core.images_labels import could_be_images
+from idxmap._core.io.source import absolute
+from idxmap._core.load import load
+from idxmap._core.options import ReadOptions
+from idxmap._core.types import Array
 from idxmap._dataset.dataset import Dataset
-from idxmap._discover import labels_beside
-from idxmap._errors import IdxError, warn
-from idxmap._format.read import peek_header
-from idxmap._images_labels import could_be_images
-from idxmap._io.source import absolute
-from idxmap._load import load
-from idxmap._options import ReadOptions
-from idxmap._types import Array
+from idxmap._open.catalog.published import look_up
+from idxmap._open.discover import labels_beside
+from idxmap._open.open_dataset import Reading, open_dataset, open_pair
 
 
 def is_file(source: str) -> bool:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from idxmap._format.write import save
-from idxmap._types import Array
+from idxmap._core.format.write import save
+from idxmap._core.types import Array
 
 # A seven-segment display: each segment's ends as (x, y), and the segments of each digit.
 _SEGMENTS = {

@@ -8,9 +8,9 @@ from typing import NamedTuple, SupportsIndex
 
 import numpy as np
 
+from idxmap._core.errors import DatasetError, LimitError, printable
+from idxmap._core.types import Array
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, LimitError, printable
-from idxmap._types import Array
 
 _MAX_LISTED = 12
 _MAX_NUMBERED = 1 << 24  # Their names take a gigabyte.

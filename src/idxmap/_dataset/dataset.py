@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any, Self, SupportsIndex, overload
 
 import numpy as np
 
-from idxmap._batch.assembler import Assembler
-from idxmap._batch.batches import Batches
-from idxmap._batch.epochs import Epochs
-from idxmap._batch.samplers import Shuffle, choose_sampler
-from idxmap._batch.seeds import choose_seed
-from idxmap._batch.shard import Shard
-from idxmap._batch.spec import BatchSpec
-from idxmap._batch.steps import Step, as_steps, as_views
-from idxmap._batch.views import Views, make_assembler
+from idxmap._core.options import ReadOptions
+from idxmap._core.types import Array, StrPath
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.batches import Batches
+from idxmap._dataset.batch.epochs import Epochs
+from idxmap._dataset.batch.samplers import Shuffle, choose_sampler
+from idxmap._dataset.batch.seeds import choose_seed
+from idxmap._dataset.batch.shard import Shard
+from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.batch.steps import Step, as_steps, as_views
+from idxmap._dataset.batch.views import Views, make_assembler
 from idxmap._dataset.join import join
+from idxmap._dataset.naming.names import split_of_paths
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.scaling import divides_by_255
 from idxmap._dataset.segment import open_segment
 from idxmap._dataset.split import part_sizes, split_positions
 from idxmap._dataset.stats import Stats, compute_stats
-from idxmap._discover import split_of_paths
-from idxmap._options import ReadOptions
-from idxmap._types import Array, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -456,8 +456,8 @@ class Dataset:
             >>> idxmap.open_dataset("pets").classes
             ['cat', 'dog']
         """
+        from idxmap._core.io.staging import staged
         from idxmap._dataset.saving import SplitFiles
-        from idxmap._io.staging import staged
 
         if split is None:
             split = self.split_name or "train"
@@ -509,8 +509,8 @@ class Dataset:
               ██
                 ██
         """
+        from idxmap._dataset.display.text import print_once
         from idxmap._dataset.preview import sample_as_text
-        from idxmap._display.text import print_once
 
         position = operator.index(index)
         text = sample_as_text(self._samples, position, as_steps(augment), choose_seed(seed))

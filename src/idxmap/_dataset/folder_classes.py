@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.format.containers import without_container
+from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
+from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import Notes
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._discover import parse_name
-from idxmap._errors import DatasetError, printable
-from idxmap._format.containers import without_container
-from idxmap._types import Array
 
 _SIGNS = Classes(2, ("-1", "1"))
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from idxmap._batch.batchable import row_array
+from idxmap._core.errors import DatasetError
+from idxmap._core.types import Array, Rows
+from idxmap._dataset.batch.batchable import row_array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
-from idxmap._errors import DatasetError
-from idxmap._types import Array, Rows
 
 
 def _image_format(part: Samples) -> dict[str, object]:

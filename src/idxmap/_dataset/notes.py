@@ -32,13 +32,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.format.containers import without_container
+from idxmap._core.io.files import fast_zlib
+from idxmap._core.types import Array, DType, StrPath
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, printable
-from idxmap._format.containers import without_container
-from idxmap._io.files import fast_zlib
-from idxmap._types import Array, DType, StrPath
 
 NOTES_SUFFIX = ".idxmap.json"
 SPLIT_NAME = re.compile(r"\w+([-.]\w+)*")

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from idxmap._batch.arguments import at_least
-from idxmap._batch.assembler import images_to_draw
-from idxmap._batch.seeds import NO_DRAWS, Draws
-from idxmap._batch.steps import Step
+from idxmap._core.errors import LimitError
+from idxmap._core.types import Array, StrPath
+from idxmap._dataset.batch.arguments import at_least
+from idxmap._dataset.batch.assembler import images_to_draw
+from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
+from idxmap._dataset.batch.steps import Step
+from idxmap._dataset.display.notebook import html_gallery
+from idxmap._dataset.display.png import save_sheet
+from idxmap._dataset.display.text import can_print, text_picture
 from idxmap._dataset.samples import Samples
-from idxmap._display.notebook import html_gallery
-from idxmap._display.png import save_sheet
-from idxmap._display.text import can_print, text_picture
-from idxmap._errors import LimitError
-from idxmap._types import Array, StrPath
 
 _GALLERY_IMAGES = 8
 _MOST_ON_A_SHEET = 4096

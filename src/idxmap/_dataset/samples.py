@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from idxmap._batch.batchable import row_array
-from idxmap._cached_property import cached_property
+from idxmap._core.cached_property import cached_property
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.format.header import describe_array
+from idxmap._core.images_labels import class_column
+from idxmap._core.types import Array, DType, Rows
+from idxmap._dataset.batch.batchable import row_array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.segment import Segment, real_numbers
-from idxmap._errors import DatasetError, printable
-from idxmap._format.header import describe_array
-from idxmap._images_labels import class_column
-from idxmap._types import Array, DType, Rows
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

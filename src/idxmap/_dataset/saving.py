@@ -8,6 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from idxmap._core.format.containers import SUFFIXES
+from idxmap._core.format.header import DTYPES
+from idxmap._core.format.write import save, stored_type
+from idxmap._core.format.writer import Writer
+from idxmap._core.io.atomic import copy_access
+from idxmap._core.io.progress import progress_bar
+from idxmap._core.io.staging import Stage
+from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import (
     Numbered,
@@ -15,6 +23,7 @@ from idxmap._dataset.folder_classes import (
     noted_classes,
     relabelled,
 )
+from idxmap._dataset.naming.rivals import check_will_open
 from idxmap._dataset.notes import (
     PLAIN,
     SPLIT_NAME,
@@ -25,15 +34,6 @@ from idxmap._dataset.notes import (
     notes_name,
 )
 from idxmap._dataset.samples import Samples
-from idxmap._discover import check_will_open
-from idxmap._format.containers import SUFFIXES
-from idxmap._format.header import DTYPES
-from idxmap._format.write import save, stored_type
-from idxmap._format.writer import Writer
-from idxmap._io.atomic import copy_access
-from idxmap._io.progress import progress_bar
-from idxmap._io.staging import Stage
-from idxmap._types import Array, DType
 
 _PIECE_BYTES = 1 << 20
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from idxmap._batch.spec import BatchSpec
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.pixel_scale import is_divided
+from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
-from idxmap._errors import DatasetError, printable
-from idxmap._pixel_scale import is_divided
 
 _CLASHING_SCALES = ("binary", "bytes"), ("unit", "wide"), ("unit", "large")
 

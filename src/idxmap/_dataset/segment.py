@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from idxmap._cached_property import cached_property
-from idxmap._errors import DatasetError, printable
-from idxmap._format.header import describe_array
-from idxmap._format.target import keep_type, request_for
-from idxmap._format.write import has_masked_values
-from idxmap._images_labels import class_column, could_be_labels, require_labels
-from idxmap._known_file import KnownFile, RewriteWatch
-from idxmap._options import ReadOptions
-from idxmap._pixel_scale import Scale, scale_of
-from idxmap._types import Array, StrPath
+from idxmap._core.cached_property import cached_property
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.format.header import describe_array
+from idxmap._core.format.target import keep_type, request_for
+from idxmap._core.format.write import has_masked_values
+from idxmap._core.images_labels import class_column, could_be_labels, require_labels
+from idxmap._core.known_file import KnownFile, RewriteWatch
+from idxmap._core.options import ReadOptions
+from idxmap._core.pixel_scale import Scale, scale_of
+from idxmap._core.types import Array, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from idxmap._batch.seeds import SPLIT, permutation, random_stream
-from idxmap._types import Array
+from idxmap._core.types import Array
+from idxmap._dataset.batch.seeds import SPLIT, permutation, random_stream
 
 
 def _two_sizes(fraction: Any, num_samples: int) -> list[int]:

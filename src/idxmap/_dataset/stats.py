@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from idxmap._batch.assembler import Assembler
-from idxmap._batch.batchable import in_file_order, row_array
-from idxmap._batch.spec import BatchSpec
+from idxmap._core.types import Array
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.batchable import in_file_order, row_array
+from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._native.tally import tally
-from idxmap._types import Array
 
 _VALUES_AT_ONCE = 1 << 17
 _UNCOPIED_AT_ONCE = 1 << 26  # Ctrl-C is noticed only between two calls.

@@ -9,18 +9,18 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
+from idxmap._core.errors import DatasetError, FormatError, IdxError
+from idxmap._core.format.containers import cut_short, damaged
+from idxmap._core.format.diagnose import foreign_format
+from idxmap._core.types import Array, DType
+from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import parse_notes
 from idxmap._dataset.saving import rows_at_once
-from idxmap._discover import parse_name
-from idxmap._errors import DatasetError, FormatError, IdxError
 from idxmap._exchange.columns import Columns
 from idxmap._exchange.export_notes import NOTES_MEMBER
 from idxmap._exchange.options import is_square
 from idxmap._exchange.records import Job, Labels, Part, Stored, listed
 from idxmap._exchange.table import Table
-from idxmap._format.containers import cut_short, damaged
-from idxmap._format.diagnose import foreign_format
-from idxmap._types import Array, DType
 
 
 def stored(name: str, array: Array) -> Stored:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from idxmap._advice import spelled
+from idxmap._core.advice import spelled
+from idxmap._core.errors import DatasetError, IdxError
+from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
-from idxmap._discover import split_in
-from idxmap._errors import DatasetError, IdxError
+from idxmap._dataset.naming.names import split_in
 from idxmap._exchange.labels import distinct, is_one_hot
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.options import is_square, shape_example, with_labels
@@ -24,7 +25,6 @@ from idxmap._exchange.table import (
     named_like_pixels,
     pattern_of,
 )
-from idxmap._types import Array
 
 _MAX_GUESSED_LABEL = 99
 _MIN_GUESSED_ROWS = 20  # In fewer, a corner pixel looks like a label now and then.

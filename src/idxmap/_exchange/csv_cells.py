@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from idxmap._core.errors import FormatError, require_extra
+from idxmap._core.types import Array
 from idxmap._dataset.folder_classes import as_number
-from idxmap._errors import FormatError, require_extra
-from idxmap._types import Array
 
 with require_extra("tables"):
     import pyarrow as pa

@@ -6,15 +6,15 @@ import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
-from idxmap._advice import spelled
-from idxmap._errors import FormatError, LimitError
+from idxmap._core.advice import spelled
+from idxmap._core.errors import FormatError, LimitError
+from idxmap._core.format.containers import Unpacked, damaged
+from idxmap._core.io.progress import progress_bar
+from idxmap._core.io.source import Source
 from idxmap._exchange.csv_cells import Line
 from idxmap._exchange.formats import Request, checked_start
 from idxmap._exchange.layout import read_table
 from idxmap._exchange.table import Table
-from idxmap._format.containers import Unpacked, damaged
-from idxmap._io.progress import progress_bar
-from idxmap._io.source import Source
 
 _MAX_LINE = 1 << 24
 _READ_CHARS = 1 << 18  # Each read hands the GIL to a parsing thread, so reads must be few.

@@ -8,9 +8,9 @@ of a namesake, if it holds the very labels that they were written for.
 import math
 import os
 
+from idxmap._core.format.containers import SUFFIXES, without_container
 from idxmap._dataset.notes import NOTES_SUFFIX, Notes, labels_checksum, read_notes
 from idxmap._exchange.table import Table
-from idxmap._format.containers import SUFFIXES, without_container
 
 NOTES_NAME = "classes.idxmap.json"  # In a folder of pictures.
 NOTES_MEMBER = "idxmap"  # In an .npz file.

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from idxmap._core.errors import DatasetError, require_extra
+from idxmap._core.format.header import describe_array
+from idxmap._core.io.staging import Stage, overwrite_advice
+from idxmap._core.types import Array
 from idxmap._dataset.notes import Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, require_extra
 from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.picture_folders import is_by_system
-from idxmap._format.header import describe_array
-from idxmap._io.staging import Stage, overwrite_advice
-from idxmap._types import Array
 
 with require_extra("png"):
     from PIL import Image

@@ -10,18 +10,18 @@ from typing import IO
 
 import numpy as np
 
-from idxmap._advice import in_python
+from idxmap._core.advice import in_python
+from idxmap._core.errors import DatasetError, IdxError
+from idxmap._core.format.containers import SUFFIXES
+from idxmap._core.format.npy import npy_header
+from idxmap._core.format.write import open_output
+from idxmap._core.io.staging import Stage, staged
+from idxmap._core.types import StrPath
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import NOTES_SUFFIX, Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
-from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.export_notes import NOTES_MEMBER, borrowers
-from idxmap._format.containers import SUFFIXES
-from idxmap._format.npy import npy_header
-from idxmap._format.write import open_output
-from idxmap._io.staging import Stage, staged
-from idxmap._types import StrPath
 
 _CSV_SUFFIXES = tuple(f".csv{suffix}" for suffix in ("", *SUFFIXES))
 _FLOAT_FORMATS = {"float32": "%.9g", "float64": "%r"}  # Enough digits to give the same value.

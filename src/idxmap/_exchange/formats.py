@@ -8,18 +8,18 @@ from itertools import filterfalse
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
-from idxmap._advice import either, in_python
-from idxmap._discover import is_clutter
-from idxmap._errors import DatasetError, FormatError
+from idxmap._core.advice import either, in_python
+from idxmap._core.errors import DatasetError, FormatError
+from idxmap._core.format.containers import Unpacked, read_fully
+from idxmap._core.format.diagnose import START_BYTES, foreign_format
+from idxmap._core.format.npy import map_npy
+from idxmap._core.format.read import peek_header
+from idxmap._core.format.write import checked_array
+from idxmap._core.io.files import not_found
+from idxmap._core.load import load
+from idxmap._dataset.naming.walk import is_clutter
 from idxmap._exchange.arrays import open_npz, stored
 from idxmap._exchange.records import Job, Part, Stored
-from idxmap._format.containers import Unpacked, read_fully
-from idxmap._format.diagnose import START_BYTES, foreign_format
-from idxmap._format.npy import map_npy
-from idxmap._format.read import peek_header
-from idxmap._format.write import checked_array
-from idxmap._io.files import not_found
-from idxmap._load import load
 
 # OpenDocument and newer Excel files are zips, which their first member tells from others.
 _WORKBOOK = rb"PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0"

@@ -12,8 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from idxmap._advice import spelled
-from idxmap._catalog.open_dataset import Reading, open_pair
+from idxmap._core.advice import spelled
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.format.read import peek_header
+from idxmap._core.images_labels import load_labels
+from idxmap._core.io.progress import progress_bar
+from idxmap._core.io.staging import Stage, overwrite_advice, staged
+from idxmap._core.options import ReadOptions
+from idxmap._core.types import Array, StrPath
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import (
     Numbered,
@@ -21,23 +27,17 @@ from idxmap._dataset.folder_classes import (
     noted_classes,
     relabelled,
 )
+from idxmap._dataset.naming.names import split_in, split_of_paths
 from idxmap._dataset.notes import Notes, Rendering, labels_checksum, notes_beside
 from idxmap._dataset.samples import has_channels_first
 from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._discover import split_in, split_of_paths
-from idxmap._errors import DatasetError, printable
 from idxmap._exchange.arrays import stored
 from idxmap._exchange.labels import joint_classes, numbered, refuse_other_case
 from idxmap._exchange.options import ImportOptions, shape_example
 from idxmap._exchange.records import Job, Labels, Part, Stored, listed
 from idxmap._exchange.sources import add_labels, read_images
-from idxmap._format.read import peek_header
-from idxmap._images_labels import load_labels
-from idxmap._io.progress import progress_bar
-from idxmap._io.staging import Stage, overwrite_advice, staged
-from idxmap._options import ReadOptions
-from idxmap._types import Array, StrPath
+from idxmap._open.open_dataset import Reading, open_pair
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

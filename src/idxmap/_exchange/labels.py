@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from idxmap._core.errors import DatasetError, IdxError
+from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import Numbered, as_number, bare_classes
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, IdxError
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.records import Labels, place_of
-from idxmap._types import Array
 
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")
 _MISSING_AMONG_NUMBERS = {"NA", "None", "?", "-"}

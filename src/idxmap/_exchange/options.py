@@ -5,8 +5,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from idxmap._advice import caller, spelled
-from idxmap._errors import DatasetError
+from idxmap._core.advice import caller, spelled
+from idxmap._core.errors import DatasetError
 
 
 def _sizes(name: str, value: int | Sequence[int]) -> tuple[int, ...]:

@@ -10,16 +10,16 @@ from typing import IO, Any
 
 import numpy as np
 
+from idxmap._core.errors import DatasetError, FormatError, require_extra
+from idxmap._core.format.containers import damaged
+from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
-from idxmap._discover import split_in
-from idxmap._errors import DatasetError, FormatError, require_extra
+from idxmap._dataset.naming.names import split_in
 from idxmap._exchange.formats import Request, checked_start, shards_in
 from idxmap._exchange.names import sort_key
 from idxmap._exchange.options import with_labels
 from idxmap._exchange.records import Job, Stored, listed
 from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
-from idxmap._format.containers import damaged
-from idxmap._types import Array
 
 with require_extra("tables"):
     import pyarrow as pa

@@ -10,11 +10,11 @@ from typing import IO, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from idxmap._core.errors import CorruptError, DatasetError, LimitError, printable, require_extra
+from idxmap._core.format.diagnose import foreign_format
+from idxmap._core.types import Array
 from idxmap._dataset.notes import Rendering
-from idxmap._errors import CorruptError, DatasetError, LimitError, printable, require_extra
 from idxmap._exchange.small_png import decode_small_png
-from idxmap._format.diagnose import foreign_format
-from idxmap._types import Array
 
 with require_extra("png"):
     from PIL import Image, UnidentifiedImageError

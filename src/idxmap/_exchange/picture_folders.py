@@ -5,15 +5,16 @@ import re
 import unicodedata
 from typing import NamedTuple
 
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.io.files import not_found
+from idxmap._dataset.naming.names import parse_name, split_in
+from idxmap._dataset.naming.walk import is_clutter
 from idxmap._dataset.notes import Notes
-from idxmap._discover import is_clutter, parse_name, split_in
-from idxmap._errors import DatasetError, printable
 from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
 from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.options import with_labels
 from idxmap._exchange.picture import is_picture
 from idxmap._exchange.records import Job, listed
-from idxmap._io.files import not_found
 
 _BY_SYSTEMS = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _WRAPPER = re.compile(r"images?|imgs?|data|test|unknown|unlabell?ed", re.IGNORECASE)

@@ -9,18 +9,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from idxmap._advice import spelled
+from idxmap._core.advice import spelled
+from idxmap._core.errors import DatasetError, printable
+from idxmap._core.io.progress import progress_bar
+from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.notes import Notes, Rendering
 from idxmap._dataset.saving import rows_at_once
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._errors import DatasetError, printable
 from idxmap._exchange.names import name_in, sort_key
 from idxmap._exchange.picture import PictureFile, decide_rendering, read_picture
 from idxmap._exchange.picture_folders import Finder, Group
 from idxmap._exchange.records import Job, Labels, Part, Stored
-from idxmap._io.progress import progress_bar
-from idxmap._types import Array
 
 _Files: TypeAlias = tuple[str, int, Callable[[], Iterable[tuple[PictureFile, str]]]]
 """A name, a count, and a function that gives each picture with its own name."""

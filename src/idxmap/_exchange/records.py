@@ -8,12 +8,12 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from idxmap._core.errors import printable
+from idxmap._core.format.header import describe_array
+from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.notes import PLAIN, Notes, Rendering
-from idxmap._errors import printable
 from idxmap._exchange.options import ImportOptions
-from idxmap._format.header import describe_array
-from idxmap._types import Array, DType
 
 _MAX_LISTED = 8
 

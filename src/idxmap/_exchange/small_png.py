@@ -8,7 +8,7 @@ import struct
 import zlib
 from contextlib import suppress
 
-from idxmap._errors import require_extra
+from idxmap._core.errors import require_extra
 
 with require_extra("png"):
     from PIL import Image

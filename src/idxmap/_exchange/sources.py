@@ -5,10 +5,11 @@ import os
 
 import numpy as np
 
-from idxmap._advice import spelled
+from idxmap._core.advice import spelled
+from idxmap._core.errors import DatasetError, FormatError
+from idxmap._core.format.read import peek_header
+from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import notes_name, read_notes
-from idxmap._discover import parse_name
-from idxmap._errors import DatasetError, FormatError
 from idxmap._exchange.arrays import array_labels, array_part, npz_parts
 from idxmap._exchange.columns import Columns
 from idxmap._exchange.export_notes import table_notes
@@ -16,7 +17,6 @@ from idxmap._exchange.formats import Request, read
 from idxmap._exchange.matching import join_by_name
 from idxmap._exchange.records import Job, Labels, Part, Stored
 from idxmap._exchange.table import Table
-from idxmap._format.read import peek_header
 
 
 def _table_part(job: Job, name: str, split: str | None, table: Table) -> Part:

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from idxmap._advice import spelled
+from idxmap._core.advice import spelled
+from idxmap._core.errors import FormatError
+from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import as_number
-from idxmap._errors import FormatError
 from idxmap._exchange.labels import distinct
 from idxmap._exchange.records import Job, Stored, place_of
-from idxmap._types import Array, DType
 
 LABEL_NAME = re.compile(r"labels?|class|target|y|digit|category", re.IGNORECASE)
 INDEX_NAME = re.compile(

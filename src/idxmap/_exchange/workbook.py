@@ -1,6 +1,6 @@
 """Reads a table from an Excel or OpenDocument workbook."""
 
-from idxmap._errors import FormatError, printable, require_extra
+from idxmap._core.errors import FormatError, printable, require_extra
 from idxmap._exchange.csv_cells import Line
 from idxmap._exchange.formats import Request
 from idxmap._exchange.layout import read_table

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
+from idxmap._core.types import DType, Shape
 from idxmap._native.operation import Operation
-from idxmap._types import DType, Shape
 
 class Recolour(Operation):
     def __init__(self, shape: Shape, dtype: DType, channels: int, grey: bool) -> None: ...

@@ -1,5 +1,5 @@
+from idxmap._core.types import Array, DType, Shape
 from idxmap._native.operation import Operation
-from idxmap._types import Array, DType, Shape
 
 class Normalize(Operation):
     def __init__(self, shape: Shape, dtype: DType, mean: Array, std: Array) -> None: ...

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
+from idxmap._core.types import Array, DType, Shape
 from idxmap._native.operation import Operation
-from idxmap._types import Array, DType, Shape
 
 class Filter:
     def __init__(self, given: int, spans: Array, weights: Array) -> None: ...

@@ -1,4 +1,4 @@
-from idxmap._types import DType, Shape
+from idxmap._core.types import DType, Shape
 
 MAX_SIDE: int
 MAX_VALUES: int

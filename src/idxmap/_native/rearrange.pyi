@@ -1,5 +1,5 @@
+from idxmap._core.types import DType, Shape
 from idxmap._native.operation import Operation
-from idxmap._types import DType, Shape
 
 class Window(Operation):
     def __init__(

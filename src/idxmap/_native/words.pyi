@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from idxmap._types import Array
+from idxmap._core.types import Array
 
 class Words:
     def __init__(

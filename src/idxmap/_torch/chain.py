@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from idxmap._batch.spec import BatchSpec
-from idxmap._batch.steps import Numbers, Step, operations_for
+from idxmap._core.types import Array, DType, Shape
+from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.batch.steps import Numbers, Step, operations_for
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Lookup
 from idxmap._torch.exact import exact_step
@@ -28,7 +29,6 @@ from idxmap._torch.transforms import (
     stated_fill,
 )
 from idxmap._torch.trial import assembler_for
-from idxmap._types import Array, DType, Shape
 
 _BYTES = np.arange(256, dtype=np.uint8).reshape(16, 16)
 

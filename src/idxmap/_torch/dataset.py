@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 import numpy as np
 import torch
 
-from idxmap._batch.assembler import Assembler
-from idxmap._batch.seeds import NO_DRAWS
-from idxmap._batch.spec import BatchSpec
-from idxmap._batch.steps import Step, as_steps, as_views
-from idxmap._batch.views import Views
-from idxmap._cached_property import cached_property
+from idxmap._core.cached_property import cached_property
+from idxmap._core.format.header import describe_array
+from idxmap._core.types import Array
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.seeds import NO_DRAWS
+from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.batch.steps import Step, as_steps, as_views
+from idxmap._dataset.batch.views import Views
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._dataset.samples import Samples
-from idxmap._format.header import describe_array
 from idxmap._torch.forms import TensorForm, as_pillow
 from idxmap._torch.handover import Batch, GetItems, Sample, draws_from_torch, each_target
 from idxmap._torch.head import planes_shape
@@ -25,7 +26,6 @@ from idxmap._torch.layout import Layout
 from idxmap._torch.plan import Transform
 from idxmap._torch.serving import Server
 from idxmap._torch.usage import Way
-from idxmap._types import Array
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

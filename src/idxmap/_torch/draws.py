@@ -5,10 +5,10 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from idxmap._batch.assembler import Assembler
-from idxmap._batch.seeds import NO_DRAWS, Draws
+from idxmap._core.types import Array
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
 from idxmap._native.words import Words
-from idxmap._types import Array
 
 
 def _take_pairs(generator: torch.Generator | None, count: int) -> Array:

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idxmap._batch.steps import Step, middle_part
+from idxmap._core.types import Array, DType, Shape
+from idxmap._dataset.batch.steps import Step, middle_part
 from idxmap._native import exact as native
 from idxmap._native.operation import MAX_SIDE, Operation
 from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version, stated_fill
-from idxmap._types import Array, DType, Shape
 
 _LARGEST = 1e9  # Of an angle or a factor, so that nothing made from them overflows a float32.
 _BYTE = np.dtype(np.uint8)

@@ -7,25 +7,25 @@ from typing import Any
 
 import torch
 
-from idxmap._advice import called_by
-from idxmap._catalog.addresses import add_to_path
-from idxmap._catalog.local_files import (
+from idxmap._core.advice import called_by
+from idxmap._core.errors import DatasetError, DownloadError, warn
+from idxmap._core.format.read import peek_header
+from idxmap._core.known_file import RewriteWatch
+from idxmap._core.options import DEFAULTS
+from idxmap._core.types import Array
+from idxmap._dataset.segment import Segment, open_segment
+from idxmap._open.catalog.addresses import add_to_path
+from idxmap._open.catalog.local_files import (
     Download,
     NotDownloadedError,
     data_folders,
     find_or_download,
     get_split,
 )
-from idxmap._catalog.mislaid import check_not_mislaid
-from idxmap._catalog.published import Published, Split
-from idxmap._dataset.segment import Segment, open_segment
-from idxmap._errors import DatasetError, DownloadError, warn
-from idxmap._format.read import peek_header
-from idxmap._known_file import RewriteWatch
-from idxmap._options import DEFAULTS
+from idxmap._open.catalog.mislaid import check_not_mislaid
+from idxmap._open.catalog.published import Published, Split
 from idxmap._torch.base import Base
 from idxmap._torch.sources import STAND_IN, Mapped, fetch_extra, origins, unpack
-from idxmap._types import Array
 
 
 class Files(Base):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from idxmap._core.types import Array
 from idxmap._torch.transforms import Unfusable
-from idxmap._types import Array
 
 _HALVES = torch.float16, torch.bfloat16  # The kernels carry their bits as int16.
 

@@ -23,9 +23,9 @@ from torch.utils.data._utils.collate import (
 )
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
-from idxmap._batch.seeds import Draws
+from idxmap._core.types import Array
+from idxmap._dataset.batch.seeds import Draws
 from idxmap._torch.forms import TensorForm, rows_of
-from idxmap._types import Array
 
 Sample = tuple[Any, Any]
 

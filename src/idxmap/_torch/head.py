@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from idxmap._batch.assembler import Assembler
-from idxmap._batch.seeds import NO_DRAWS
-from idxmap._batch.spec import BatchSpec
+from idxmap._core.types import Array, Shape
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.seeds import NO_DRAWS
+from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._torch.chain import Chain
 from idxmap._torch.draws import draws_for
@@ -16,7 +17,6 @@ from idxmap._torch.forms import PillowForm, TensorForm, as_pillow
 from idxmap._torch.handover import draws_from_torch
 from idxmap._torch.on_tensors import product_settings
 from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike, trial_generator
-from idxmap._types import Array, Shape
 
 _RANDOM_TRIALS = 12
 

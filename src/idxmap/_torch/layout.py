@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from idxmap._core.types import Array
 from idxmap._dataset.samples import Channels
-from idxmap._types import Array
 
 _INT64 = np.dtype(np.int64)
 

@@ -8,10 +8,10 @@ import torch
 from torch import distributed
 from torch.utils.data import DataLoader
 
-from idxmap._batch.epochs import Epochs
+from idxmap._core.types import Array
+from idxmap._dataset.batch.epochs import Epochs
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._torch.handover import draws_from_torch
-from idxmap._types import Array
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
 _OF_DATA_LOADER = (

@@ -9,9 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from idxmap._batch.steps import Affine, Crop, Elastic, Erase, Flip, Numbers, Pad, Resize, Step
+from idxmap._core.types import Shape
+from idxmap._dataset.batch.steps import (
+    Affine,
+    Crop,
+    Elastic,
+    Erase,
+    Flip,
+    Numbers,
+    Pad,
+    Resize,
+    Step,
+)
 from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version
-from idxmap._types import Shape
 
 
 def _pad(transform: Any, shape: Shape, fill: Numbers) -> Step:

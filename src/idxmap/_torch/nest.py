@@ -13,6 +13,7 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 from torch.utils.data._utils.collate import default_collate_fn_map
 
+from idxmap._core.types import Array
 from idxmap._dataset.segment import Segment
 from idxmap._torch.forms import TensorForm
 from idxmap._torch.handover import as_positions, collated, has_usual_rules
@@ -20,7 +21,6 @@ from idxmap._torch.head import Head
 from idxmap._torch.layout import Layout
 from idxmap._torch.serving import Server
 from idxmap._torch.snapshot import have_same_settings
-from idxmap._types import Array
 
 
 class Served(NamedTuple):

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from idxmap._batch.spec import BatchSpec
-from idxmap._batch.steps import Step
+from idxmap._core.types import Array, DType, Shape
+from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.batch.steps import Step
 from idxmap._native import exact, floats
 from idxmap._native.rearrange import Lookup
 from idxmap._torch.draws import draws_for
 from idxmap._torch.exact import ExactStep, checked, fill_values, resized, tensor_matrices
 from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version, stated_fill
 from idxmap._torch.trial import PrivateDraws, assembler_for, noise, trial_generator
-from idxmap._types import Array, DType, Shape
 
 FLOAT = np.dtype(np.float32)
 _TO_FLOATS = ExactStep(Lookup, (np.arange(256, dtype=FLOAT).tobytes(), FLOAT))

@@ -10,12 +10,12 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision import datasets
 
+from idxmap._core.types import Array
 from idxmap._torch.handover import Batch, GetItems, Sample, home_of
 from idxmap._torch.iterator import native_iterator
 from idxmap._torch.layout import Layout
 from idxmap._torch.nest import Served
 from idxmap._torch.serving import Server
-from idxmap._types import Array
 
 # Stored datasets name torchvision's classes by this module's path.
 MNIST = datasets.MNIST

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch.overrides import has_torch_function_unary
 
-from idxmap._cached_property import cached_property
+from idxmap._core.cached_property import cached_property
+from idxmap._core.types import Array
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import Segment
 from idxmap._torch.forms import TensorForm
@@ -26,7 +27,6 @@ from idxmap._torch.snapshot import Snapshot
 from idxmap._torch.tail import tail_of
 from idxmap._torch.transforms import Unfusable, kind_of, leaves, name_of
 from idxmap._torch.usage import Usage, Way
-from idxmap._types import Array
 
 Transform = Callable[[Any], Any] | None
 

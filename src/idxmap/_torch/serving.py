@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from idxmap._core.types import Array
 from idxmap._torch.handover import Batch, Sample
 from idxmap._torch.layout import LabelView, Layout
 from idxmap._torch.plan import Plan, Planner
 from idxmap._torch.usage import usage_of
-from idxmap._types import Array
 
 _SWITCHED_OFF = Plan.without_head("fuse=False")
 _ODD_INDEX = Plan.without_head("an index is not a position")

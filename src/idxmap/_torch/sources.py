@@ -9,17 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from idxmap._advice import Caller, called_by
-from idxmap._catalog.addresses import mirror_urls
-from idxmap._catalog.local_files import Origins
-from idxmap._catalog.published import CATALOG, Published, Split
-from idxmap._errors import IdxError
-from idxmap._format.target import request_for
-from idxmap._format.write import save
-from idxmap._known_file import KnownFile
-from idxmap._load import load
-from idxmap._options import DEFAULTS
-from idxmap._types import Array, MapMode
+from idxmap._core.advice import Caller, called_by
+from idxmap._core.errors import IdxError
+from idxmap._core.format.target import request_for
+from idxmap._core.format.write import save
+from idxmap._core.known_file import KnownFile
+from idxmap._core.load import load
+from idxmap._core.options import DEFAULTS
+from idxmap._core.types import Array, MapMode
+from idxmap._open.catalog.addresses import mirror_urls
+from idxmap._open.catalog.local_files import Origins
+from idxmap._open.catalog.published import CATALOG, Published, Split
 
 STAND_IN = Caller(download="download=True")
 _ROWS_COMPARED_AT_ONCE = 1024
@@ -74,7 +74,7 @@ def origins(published: Published, listed: Iterable[tuple[str, str | None]]) -> O
 
 def fetch_extra(path: Path, urls: list[str], checksum: str | None) -> None:
     """A resource that a subclass has added. Like torchvision, unpack it if it is an archive."""
-    from idxmap._catalog.download import download_file
+    from idxmap._open.catalog.download import download_file
 
     if path.exists() or path.with_suffix("").is_file():
         return

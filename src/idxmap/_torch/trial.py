@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from idxmap._batch.assembler import Assembler
-from idxmap._batch.spec import BatchSpec
+from idxmap._core.types import Array
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
 from idxmap._torch.forms import as_array
 from idxmap._torch.transforms import Unfusable
-from idxmap._types import Array
 
 _DRAWING = ("rand", "uniform", "normal", "bernoulli", "multinomial", "poisson", "exponential")
 

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from idxmap._errors import printable
+from idxmap._core.errors import printable
 
 Way = Literal["batch", "single", "torchvision"]
 

@@ -13,13 +13,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idxmap._cached_property import cached_property
-from idxmap._catalog.published import CATALOG, Published
+from idxmap._core.cached_property import cached_property
+from idxmap._core.errors import DatasetError, DownloadError, warn
+from idxmap._core.known_file import Identity, KnownFile
+from idxmap._core.load import load
+from idxmap._core.options import DEFAULTS
+from idxmap._core.types import Array, StrPath
 from idxmap._dataset.segment import Segment
-from idxmap._errors import DatasetError, DownloadError, warn
-from idxmap._known_file import Identity, KnownFile
-from idxmap._load import load
-from idxmap._options import DEFAULTS
+from idxmap._open.catalog.published import CATALOG, Published
 from idxmap._torch.base import Base, TheirEMNIST, TheirFashionMNIST, TheirKMNIST, TheirQMNIST
 from idxmap._torch.files import Files
 from idxmap._torch.handover import Batch, GetItems, Sample
@@ -27,7 +28,6 @@ from idxmap._torch.layout import Layout
 from idxmap._torch.plan import Plan, Transform
 from idxmap._torch.serving import Server
 from idxmap._torch.sources import Mapped, published_resources, qmnist_resources
-from idxmap._types import Array, StrPath
 
 _NUMBERS = "zero one two three four five six seven eight nine"
 _NEVER_STORED = "_mapped", "_watch", "_server"

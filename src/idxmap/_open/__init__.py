@@ -1,0 +1,1 @@
+"""Finds a dataset's files in a folder or by its name, fetches them, and opens them."""

@@ -1,0 +1,26 @@
+"""Finds which files in a folder belong together.
+
+    folder = Folder(path)                  # walk, scan and pairs: list, read names, group
+    pair = folder.choose("test")           # choice: the only pair that fits, or an error
+    images, labels = pick_files(pair)      # copies: one file of each role, if its copies agree
+
+Nothing here warns or guesses. Where the names leave a doubt, the error lists the candidates.
+"""
+
+from idxmap._open.discover.choice import Folder
+from idxmap._open.discover.copies import labels_beside, pick_files
+from idxmap._open.discover.listing import note_on_archives, nothing_in
+from idxmap._open.discover.pairs import Pair, pair_named
+from idxmap._open.discover.scan import File, idx_files
+
+__all__ = [
+    "File",
+    "Folder",
+    "Pair",
+    "idx_files",
+    "labels_beside",
+    "note_on_archives",
+    "nothing_in",
+    "pair_named",
+    "pick_files",
+]
