@@ -24,7 +24,7 @@ def run(program, needs, folder, monkeypatch, *before):
         put(folder / f"MNIST/raw/{split}-labels-idx1-ubyte", np.array(ALL, "u1"))
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
-    script = ROOT / "tests/frameworks.py"
+    script = ROOT / "tests/_torch/frameworks.py"
     command = [sys.executable, *before, *launch.split(), script, program, folder]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=folder)
     assert done.returncode == 0, done.stderr
