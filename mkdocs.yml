@@ -18,20 +18,18 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - Recipes: recipes.md
-  - Run a program faster: run.md
-  - Migrating: migrating.md
+  - PyTorch: pytorch.md
   - Guides:
       - Arrays: arrays.md
       - Datasets: datasets.md
       - Augmentation: augmentation.md
       - Making datasets: making.md
-      - PyTorch, Keras and Dask: adapters.md
+      - Keras and Dask: adapters.md
       - Command line: cli.md
   - Look up:
       - Reference: reference.md
       - Errors: errors.md
-      - Folders: folders.md
-      - Downloads: downloads.md
+      - Folders and downloads: folders.md
       - The cache: cache.md
       - The IDX format: format.md
       - Performance: performance.md

@@ -1,11 +1,13 @@
 """The examples in the README and the manual run as written."""
 
+import gzip
 import os
 import re
 import shlex
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT, pixels, put, run_command
 
@@ -37,6 +39,20 @@ def test_python_examples(page):
             pytest.importorskip(extra)
         exec(compile(block, page.name, "exec"), namespace)
     assert any("idxmap" in block for block in blocks(page, "python"))
+
+
+@pytest.mark.parametrize(("suffix", "raw_type"), [(".gz", np.float32), ("", np.uint8)])
+def test_the_first_example_gives_the_types_that_it_names(suffix, raw_type):
+    (block,) = blocks(ROOT / "README.md", "python")
+    assert blocks(ROOT / "docs" / "index.md", "python") == [block]
+    for path in list(Path("datasets/mnist").glob("*.gz")):
+        path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
+    names = {}
+    exec(block.replace('.gz"', f'{suffix}"'), names)
+    raw, x, y = names["raw"], names["x"], names["y"]
+    assert isinstance(raw, np.memmap)
+    assert (raw.dtype, x.dtype, y.dtype) == (raw_type, np.float32, np.int64)
+    assert (raw.max(), x.max()) == (255, 1)
 
 
 def test_command_line_examples():
