@@ -20,14 +20,17 @@ import idxmap
 
 ONLINE, OFFLINE, TORCH = "With the internet", "Without the internet", "Go on with PyTorch"
 
+
 def sections(page, language="python"):
     """The blocks of code under each heading that has some."""
     _, *parts = re.split(r"(?m)^##+ (.*)\n", (ROOT / "docs" / page).read_text("utf-8"))
     blocks = (re.findall(rf"(?ms)^```{language}\n(.*?)^```", text) for text in parts[1::2])
     return {heading: code for heading, code in zip(parts[::2], blocks, strict=True) if code}
 
+
 TUTORIAL, RECIPES = sections("tutorial.md"), sections("recipes.md")
 TESTED = set()
+
 
 def run(blocks, names=None):
     names = {} if names is None else names
@@ -35,22 +38,27 @@ def run(blocks, names=None):
         exec(compile(block, "<manual>", "exec"), names)
     return names
 
+
 def follow_tutorial(*left_out):
     return run(block for title, code in TUTORIAL.items() if title not in left_out for block in code)
+
 
 def recipe(heading):
     """Give a test a recipe's blocks as `code`."""
     TESTED.add(heading)
     return pytest.mark.parametrize("code", [RECIPES[heading]], ids=["recipe"])
 
+
 def needs(*modules):
     missing = [module for module in modules if not find_spec(module)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
+
 
 def apart(function, *arguments):
     """Call in a new process: frameworks start threads and set globals, and other tests fork."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply_async(function, arguments).get(timeout=300)
+
 
 def put_learnable(folder):
     """Ten classes of coarse patterns in noise, of which every 20th test label is wrong."""
@@ -64,11 +72,14 @@ def put_learnable(folder):
         put(folder / f"{prefix}-labels-idx1-ubyte.gz", labels.astype("u1"))
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
+
 def rows(*views):
     return sorted(row for view in views for row in view.indices.tolist())
 
+
 def class_counts(views):
     return np.array([np.bincount(view.labels, minlength=10) for view in views])
+
 
 @pytest.fixture(autouse=True)
 def _surroundings(tmp_path, monkeypatch):
@@ -77,13 +88,16 @@ def _surroundings(tmp_path, monkeypatch):
     for library in "OMP", "OPENBLAS":
         monkeypatch.setenv(f"{library}_NUM_THREADS", "1")
 
+
 @pytest.fixture
 def fashion_on_mirror(publish, tmp_path):
     publish("fashion-mnist", put_learnable(tmp_path / "published"))
 
+
 @pytest.fixture
 def mnist():
     put_learnable(Path(os.environ["IDXMAP_DATA_DIR"], "mnist"))
+
 
 def assert_tutorial_holds(names):
     train, validation, test = names["train"], names["validation"], names["test"]
@@ -101,15 +115,18 @@ def assert_tutorial_holds(names):
         with Image.open(f"tutorial-{sheet}.png") as picture:
             assert_same(np.asarray(picture)[8:120:4, 8:120:4, 0], image)
 
+
 def tutorial_accuracy(*left_out):
     names = follow_tutorial(*left_out)
     assert_tutorial_holds(names)
     sys.stdout.flush()
     return names["accuracy"]
 
+
 @pytest.mark.training
 def test_tutorial_offline():
     assert apart(tutorial_accuracy, ONLINE, TORCH) > 0.9
+
 
 def test_tutorial_with_a_download(fashion_on_mirror):
     names = follow_tutorial(OFFLINE, TORCH)
@@ -117,10 +134,12 @@ def test_tutorial_with_a_download(fashion_on_mirror):
     assert rows(names["mistakes"]) == list(range(0, 200, 20))
     assert names["data"].classes[9] == "Ankle boot"
 
+
 def test_tutorial_download_command(fashion_on_mirror):
     (command,) = sections("tutorial.md", "sh")[ONLINE]
     assert run_command(*shlex.split(command)[1:]) == 0
     assert [len(part) for part in idxmap.load_splits("fashion-mnist")] == [900, 100, 200]
+
 
 @needs("torch")
 def test_tutorial_goes_on_with_pytorch(fashion_on_mirror):
@@ -129,6 +148,7 @@ def test_tutorial_goes_on_with_pytorch(fashion_on_mirror):
     x, y = next(iter(names["batches"]))
     assert_same(names["images"].numpy(), x.reshape(64, 1, 28, 28))
     assert_same(names["labels"].numpy(), y)
+
 
 @pytest.mark.training
 @needs_fashion
@@ -143,12 +163,14 @@ def test_tutorial_shows_what_fashion_mnist_gives(capfd):
     stated = float(re.search(r"[\d.]+", shown["Score it"][0])[0])
     assert 100 * accuracy == pytest.approx(stated, abs=1)
 
+
 def keras_results(code):
     import keras
 
     keras.utils.set_random_seed(0)
     names = run(code)
     return names["accuracy"], (names["guesses"] == names["test"].labels).mean()
+
 
 @pytest.mark.training
 @recipe("Train with Keras")
@@ -163,6 +185,7 @@ def test_keras(code, backend, mnist, monkeypatch, tmp_path):
     assert accuracy == pytest.approx(0.95, abs=0.02)
     assert share_of_right_guesses == pytest.approx(accuracy)
 
+
 def subclass_results(code):
     import keras
 
@@ -174,15 +197,18 @@ def subclass_results(code):
     losses = same.evaluate(names["for_autoencoder"]), even.evaluate(names["weighted"])
     return losses, float((names["train"].labels == 9).mean())
 
+
 @needs("keras", "torch")
 @recipe("Change what Keras gets")
 def test_keras_subclasses(code, mnist):
     losses, share_of_nines = apart(subclass_results, code)
     assert losses == pytest.approx((0, np.log(10) * (1 + 2 * share_of_nines)), rel=1e-3)
 
+
 def two_view_results(code):
     names = run(code)
     return names["losses"], names["accuracy"]
+
 
 @pytest.mark.training
 @needs("torch")
@@ -191,6 +217,7 @@ def test_two_views(code, mnist):
     losses, accuracy = apart(two_view_results, code)
     assert losses[-1] < losses[0]
     assert accuracy > 0.8
+
 
 @recipe("Keep a few labels a class")
 def test_a_few_labels(code, mnist):
@@ -203,6 +230,7 @@ def test_a_few_labels(code, mnist):
     assert names["weak"].shape == names["strong"].shape == (448, 28, 28)
     assert (names["weak"] != names["strong"]).any()
 
+
 def watch_jax(code):
     """The accuracy, and how often JAX traced the loss to compile it."""
     import jax
@@ -211,16 +239,19 @@ def watch_jax(code):
     jax.grad = lambda function: traces.append(function) or grad(function)
     return run(code)["accuracy"], len(traces)
 
+
 @pytest.mark.training
 @recipe("Train with JAX")
 @needs("jax")
 def test_jax(code, mnist):
     assert apart(watch_jax, code) == (pytest.approx(0.95, abs=0.02), 1)
 
+
 @recipe("Train with scikit-learn")
 @needs("sklearn")
 def test_scikit_learn(code, mnist):
     assert run(code)["accuracy"] == pytest.approx(0.95, abs=0.02)
+
 
 @recipe("Cross-validate with k folds")
 @needs("sklearn")
@@ -233,9 +264,11 @@ def test_k_folds(code, mnist):
     for views in held, *names["folds"]:
         assert rows(*views) == list(range(1000))
 
+
 def watch_lightning(code):
     names = run(code)
     return names["accuracy"], names["trainer"].global_step
+
 
 @pytest.mark.training
 @recipe("Train with Lightning")
@@ -244,6 +277,7 @@ def test_lightning(code, mnist):
     accuracy, steps = apart(watch_lightning, code)
     assert accuracy > 0.95
     assert steps == 3 * 15
+
 
 @recipe("Share data among federated clients")
 def test_federated_shares(code, mnist):
@@ -262,6 +296,7 @@ def test_federated_shares(code, mnist):
     for copy in pickle.loads(pickle.dumps(share)), idxmap.open_dataset("share"):
         assert_same(copy.images, share.images)
 
+
 @recipe("Make split MNIST")
 def test_split_mnist(code, mnist):
     names = run(code)
@@ -273,6 +308,7 @@ def test_split_mnist(code, mnist):
             assert_same(view.labels, whole.labels[chosen] % 2)
         assert set(stage[0].labels) == {2 * number, 2 * number + 1}
         assert set(stage[1].labels) == set(range(2 * number + 2))
+
 
 @recipe("Make permuted MNIST")
 def test_permuted_mnist(code, mnist):
@@ -289,6 +325,7 @@ def test_permuted_mnist(code, mnist):
         assert columns(task) == columns(whole)
         assert_same(task.labels, whole.labels)
 
+
 @recipe("Use your own pictures")
 def test_own_pictures(code):
     for name, colour in ("cat", (200, 60, 20)), ("dog", (20, 120, 200)):
@@ -304,6 +341,7 @@ def test_own_pictures(code):
     for x, y in batches:
         wanted = np.array([[1, -1, -1], [-1, 1, 1]])[y]
         np.testing.assert_allclose(x[:, 16, 16], wanted, atol=0.1)
+
 
 @recipe("Import from Hugging Face")
 @needs("datasets")
@@ -322,6 +360,7 @@ def test_hugging_face(code, monkeypatch):
     assert names["test"].labels.tolist() == columns["label"][50:]
     assert names["test"].classes == [*"cab"]
 
+
 def openml_arrays(images, labels):
     """What scikit-learn's own parser makes of a file in the form of mnist_784."""
     from sklearn.datasets._arff_parser import load_arff_from_gzip_file
@@ -337,6 +376,7 @@ def openml_arrays(images, labels):
         :2
     ]
 
+
 @recipe("Import from OpenML")
 @needs("sklearn")
 def test_openml(code, monkeypatch):
@@ -350,8 +390,10 @@ def test_openml(code, monkeypatch):
     assert_same(names["test"].images, images[chosen[50:]])
     assert names["test"].labels.tolist() == labels[chosen[50:]].tolist()
 
+
 def test_every_recipe_has_a_test():
     assert set(RECIPES) == TESTED
+
 
 def test_the_row_for_keras_datasets_keeps_the_stored_pixels(mnist):
     page = (ROOT / "docs" / "adapters.md").read_text("utf-8")
