@@ -13,7 +13,7 @@ VALUES = pixels(1000, 28, 28)
 
 @pytest.mark.parametrize("name", ["a", "a.gz"])
 @pytest.mark.parametrize(
-    "options", [{}, {"normalize": True}, {"dtype": "i8"}, {"cache": False, "mmap": False}], ids=str
+    "options", [{}, {"normalize": True}, {"dtype": "i8"}, {"cache": False}], ids=str
 )
 def test_same_values_as_load(write, cache_dir, name, options):
     path = write(VALUES, name)

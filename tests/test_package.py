@@ -1,17 +1,12 @@
 """The shape of the package: its layers, its public names and its extras."""
 
 import ast
-import builtins
 import re
-import sys
-from functools import partial
 from importlib.util import resolve_name
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from helpers import ROOT, run_python
-from packaging.requirements import Requirement
+from helpers import pixels, run_python
 
 import idxmap
 
@@ -44,20 +39,36 @@ def test_every_form_of_import_is_seen(code, layer):
     assert imported_layers(code, "idxmap.lower") == {layer}
 
 
-def test_imports_point_down_the_documented_table():
-    rows = re.findall(r"(?m)^\| (`_.*?) \|", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
-    depth = {name: at for at, row in enumerate(rows) for name in re.findall(r"\w+", row)}
+LAYERS = ["_native", "_core", "_dataset", "_open"]
+OPTIONAL = {"_exchange", "_torch", "_keras", "_dask"}
+
+
+def test_imports_point_down_and_only_the_command_line_needs_an_optional_part():
     top = Path(idxmap.__file__).parent
-    for path in top.rglob("*.py"):
+    allowed = {layer: set(LAYERS[: at + 1]) for at, layer in enumerate(LAYERS)}
+    allowed |= {part: {*LAYERS, part} for part in OPTIONAL}
+    allowed |= {"_cli": {*LAYERS, *OPTIONAL, "_cli"}, "_data": set(), "_version": set()}
+    private = [path for path in top.rglob("*.py") if re.match("_[a-z]", str(path.relative_to(top)))]
+    assert len(private) > 100
+    for path in private:
         parts = path.relative_to(top).with_suffix("").parts
-        importer, package = parts[0], ".".join(["idxmap", *parts[:-1]])
-        for imported in imported_layers(path.read_text("utf-8"), package) - {importer}:
-            assert depth[imported] > depth[importer], (path, imported)
+        imported = imported_layers(path.read_text("utf-8"), ".".join(["idxmap", *parts[:-1]]))
+        assert imported - {"_version"} <= allowed[parts[0]], path
+
+
+def test_a_load_imports_only_the_core(write):
+    code = "import sys, idxmap; idxmap.load(sys.argv[1]); print(*sys.modules)"
+    loaded = re.findall(r"\bidxmap\.(\w+)", run_python(code, write(pixels(3, 4), "a.gz")))
+    assert set(loaded) == {"_core", "_native", "_version"}
 
 
 def test_nothing_is_public_by_accident():
     for module in idxmap, idxmap.augment, idxmap.cache:
-        public = {name for name in dir(module) if not name.startswith("_")} - {"torch", "dask"}
+        public = {name for name in dir(module) if not name.startswith("_")} - {
+            "torch",
+            "keras",
+            "dask",
+        }
         assert public == set(module.__all__)
         assert all(getattr(module, name).__doc__ for name in public)
 
@@ -72,37 +83,3 @@ def test_a_missing_extra_says_what_to_install(extra):
             print(error)
     """
     assert f'pip install ".[{extra}]"' in run_python(code)
-
-
-def wants_zlib_ng(monkeypatch, system, machine, version=(3, 12), bits=64, free_threaded=False):
-    """What the wheel that setup.py would build for such a Python asks for."""
-    given = {}
-    monkeypatch.chdir(ROOT)
-    stand_ins = {
-        "setuptools": {"setup": given.update, "Extension": lambda *_, **__: None},
-        "Cython.Build": {"cythonize": lambda *_, **__: None},
-        "sysconfig": {"get_config_var": lambda _: free_threaded},
-        "sys": vars(sys) | {"maxsize": 2 ** (bits - 1) - 1, "version_info": version},
-    }
-
-    def load(name, *rest):
-        return SimpleNamespace(**stand_ins[name]) if name in stand_ins else __import__(name, *rest)
-
-    exec((ROOT / "setup.py").read_text(), {"__builtins__": vars(builtins) | {"__import__": load}})
-    where = {"sys_platform": system, "platform_machine": machine, "implementation_name": "cpython"}
-    where["python_version"] = "{}.{}".format(*version)
-    asked = map(Requirement, given["install_requires"])
-    return any(each.name == "zlib-ng" and each.marker.evaluate(where) for each in asked)
-
-
-def test_zlib_ng_is_asked_for_just_where_it_has_wheels(monkeypatch):
-    wants = partial(wants_zlib_ng, monkeypatch)
-    assert wants("linux", "x86_64") and wants("linux", "aarch64")
-    assert wants("darwin", "x86_64") and wants("darwin", "arm64")
-    assert wants("win32", "AMD64") and wants("win32", "ARM64")
-    assert wants("linux", "x86_64", (3, 14), free_threaded=True)
-    assert not wants("linux", "x86_64", (3, 13), free_threaded=True)
-    assert not wants("win32", "AMD64", bits=32)  # That is the machine, not this Python.
-    assert not wants("linux", "aarch64", bits=32)
-    assert not wants("linux", "ppc64le") and not wants("freebsd14", "arm64")
-    assert not wants("linux", "x86_64", (3, 16))

@@ -1,6 +1,7 @@
 """What was released still holds: signatures, flags, seeded results and saved stand-ins.
 
-The listings in stored/ may grow with a release. A line in them is never changed or removed.
+The listings in stored/ may grow with a release. A line in them changes only together with an
+upgrade step in CHANGELOG.md.
 """
 
 import argparse

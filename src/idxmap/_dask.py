@@ -16,7 +16,7 @@ from idxmap._core.format.target import Target, keep_type, request_for
 from idxmap._core.io.source import Source, require_reopenable
 from idxmap._core.known_file import KnownFile
 from idxmap._core.options import ReadOptions
-from idxmap._core.types import Array, MapMode, StrPath
+from idxmap._core.types import Array, StrPath
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -65,7 +65,6 @@ def from_idx(
     path: StrPath,
     chunks: Any = "auto",
     *,
-    mmap: MapMode = True,
     dtype: DTypeLike | None = None,
     normalize: bool = False,
     cache: bool | StrPath = True,
@@ -81,7 +80,6 @@ def from_idx(
         path: The path of an IDX file.
         chunks: A number of rows, "auto" or a size such as "64MB", all of which keep rows whole;
             or Dask's chunks for every axis.
-        mmap: Has no effect: blocks are always plain, writable arrays.
         dtype: The type of the result, as in `load`.
         normalize: Divide uint8 values by 255.
         cache: As in `load`. With False, a single task unpacks a compressed file into memory.

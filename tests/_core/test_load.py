@@ -311,3 +311,11 @@ def test_without_a_second_thread_one_does_all(write):
     values = pixels(3000, 28, 28)
     run_python(code, path := write(values, "a.gz"))
     assert gzip.decompress(path.read_bytes()) == encode(values[::-1])
+
+
+@pytest.mark.parametrize("load", [idxmap.load, idxmap.load_labels, idxmap.Dataset])
+def test_a_missing_files_error_mentions_the_gz_beside_it(write, load):
+    packed = write(np.arange(3, dtype="u1"), "labels.gz")
+    with pytest.raises(FileNotFoundError, match=r"labels\.gz lies beside it") as caught:
+        load(packed.with_suffix(""))
+    assert caught.value.filename == str(packed.with_suffix(""))

@@ -340,7 +340,7 @@ def test_classes_beside_their_table(folder, count):
 
 def test_unrelated_archives_do_not_get_in_the_way(folder):
     crowd = zipped({f"{number}.png": b"" for number in range(2000)})
-    strays = {
+    lone_arrays = {
         "notes.txt.xz": lzma.compress(b"notes"),
         "dump.bz2": bz2.compress(b"dump"),
         "train.csv.gz": gz(b"1,2"),
@@ -349,7 +349,7 @@ def test_unrelated_archives_do_not_get_in_the_way(folder):
         "train_images.zip": crowd,
         "train-pert-idx1-ubyte": LABELS,
     }
-    assert_holds(open_dataset(folder({X: IMAGES, Y: LABELS, **strays})))
+    assert_holds(open_dataset(folder({X: IMAGES, Y: LABELS, **lone_arrays})))
 
 
 @needs_links

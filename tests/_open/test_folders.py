@@ -61,7 +61,7 @@ def assert_holds(dataset, images, labels):
 def test_layouts(tmp_path, split, images, labels):
     folder = put(tmp_path / images, IMAGES).parent
     put(tmp_path / labels, LABELS)
-    strays = {
+    lone_arrays = {
         "._" + TRAIN_IMAGES: b"\0\5\26\7",
         "README.txt": b"Hello",
         "labels.csv": b"1,2",
@@ -72,7 +72,7 @@ def test_layouts(tmp_path, split, images, labels):
         "sensor.idx": np.zeros((7, 9), "f4"),
         "train-pert-idx1-ubyte.gz": LABELS + 1,
     }
-    for name, content in strays.items():
+    for name, content in lone_arrays.items():
         put(folder / name, content)
     assert_holds(open_dataset(tmp_path, split), IMAGES, LABELS)
 

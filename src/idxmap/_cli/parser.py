@@ -79,8 +79,8 @@ def _add_split_and_root(parser: ArgumentParser, default_split: str) -> None:
     parser.add_argument("--root", help="where datasets are kept by name (default: IDXMAP_DATA_DIR)")
 
 
-def _add_dataset_options(parser: ArgumentParser) -> None:
-    _add_split_and_root(parser, "train, or the only split")
+def _add_dataset_options(parser: ArgumentParser, split: str = "train, or the only split") -> None:
+    _add_split_and_root(parser, split)
     help = "leave EMNIST as its files have it"
     parser.add_argument("--as-stored", action="store_true", help=help)
     help = "the cache folder, or 'off' to decode into memory"
@@ -186,7 +186,7 @@ def _add_export(commands: Any) -> None:
     parser.add_argument("source", metavar="DATASET", help="a folder, a name or an images file")
     parser.add_argument("target", metavar="TARGET", help=".csv, .csv.gz, .npz, or a folder for PNG")
     parser.add_argument("--force", action="store_true", help="overwrite TARGET")
-    _add_dataset_options(parser)
+    _add_dataset_options(parser, "for .npz all; else train, or the only split")
 
 
 def _add_download(commands: Any) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+COPY_AGAIN = "Download or copy it again."
+
 
 class IdxError(ValueError):
     """The base of every error about a file, a dataset or the cache. It is a `ValueError`.

@@ -59,7 +59,7 @@ def _require_images(name: str, found: Header) -> None:
         raise DatasetError._about(name, cause)
 
 
-def _are_marks(table: Array, low: float, high: float) -> bool:
+def _are_yes_or_no(table: Array, low: float, high: float) -> bool:
     """Whether a table only says no or yes, in one of the usual ways."""
     if (low, high) in ((-1, 1), (0, 255)):
         return bool(np.isin(table, (low, high)).all())
@@ -71,7 +71,7 @@ def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Arr
     table = np.asarray(table)
     if table.ndim == 2:
         low, high = table.min(initial=0), table.max(initial=0)
-        if table.shape[1] > 1 and _are_marks(table, low, high):
+        if table.shape[1] > 1 and _are_yes_or_no(table, low, high):
             cause = (
                 f"these labels are several columns of {low:g} and {high:g}, so column 0 is not the "
                 "class. If they are one-hot, use argmax(axis=1); otherwise give one column."

@@ -10,9 +10,9 @@ import numpy as np
 
 from idxmap._core.cache.build import find_or_build
 from idxmap._core.errors import ChangedError, IdxError, LimitError
-from idxmap._core.format.decode import STRAIGHT_BYTES, decode_to_array
+from idxmap._core.format.decode import decode_to_array
 from idxmap._core.format.header import Header, parse_header
-from idxmap._core.format.read import max_bytes, open_idx, report_surplus
+from idxmap._core.format.read import open_idx, report_surplus
 from idxmap._core.format.target import Request, request_for
 from idxmap._core.io.files import EXHAUSTED, map_array
 from idxmap._core.io.source import Source, absolute
@@ -119,8 +119,6 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
         target = request.resolve(source.name, header)
         if not mmap:
             cache = False
-            if target.dtype == header.dtype and not surplus and _is_one_read(header, options):
-                return source.read_array(header.dtype, header.shape, header.offset)
         elif target.dtype == header.dtype:
             if surplus:
                 report_surplus(source.name, surplus, strict)
@@ -149,12 +147,6 @@ def _plain_header(source: Source, size: int, options: ReadOptions) -> tuple[Head
     with open_idx(source, options) as reader:
         reader.check_length()
         return reader.header, reader.surplus
-
-
-def _is_one_read(header: Header, options: ReadOptions) -> bool:
-    """Whether the values can be read without a reader, which adds a sixth to the time for 8 MB."""
-    is_small = header.nbytes <= min(STRAIGHT_BYTES, max_bytes())
-    return is_small and header.dtype.isnative and not options.progress
 
 
 def _decode(origin: Source | Readable, request: Request, options: ReadOptions) -> Array:

@@ -6,9 +6,8 @@ import numpy as np
 
 from idxmap._core.errors import DatasetError
 from idxmap._core.types import Array, Rows
-from idxmap._dataset.batch.batchable import row_array
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.samples import Samples
+from idxmap._dataset.samples import Samples, row_array
 from idxmap._dataset.segment import Segment
 
 

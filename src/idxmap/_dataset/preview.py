@@ -50,11 +50,13 @@ def first_samples_as_html(samples: Samples) -> str:
     return html_gallery(samples.summary(), items)
 
 
+def drawable(name: str, label: int) -> str:
+    """Return a class's name for a sheet, or its number: Pillow's font has no kana."""
+    return name if name.isascii() else str(label)
+
+
 def _class_name(samples: Samples, label: int) -> str:
-    if label < 0:
-        return ""
-    name = samples.classes.name(label)
-    return name if name.isascii() else str(label)  # Pillow's font has no kana.
+    return "" if label < 0 else drawable(samples.classes.name(label), label)
 
 
 def save_samples_as_sheet(

@@ -15,7 +15,6 @@ from idxmap._core.errors import DatasetError, printable
 from idxmap._core.format.header import describe_array
 from idxmap._core.images_labels import class_column
 from idxmap._core.types import Array, DType, Rows
-from idxmap._dataset.batch.batchable import row_array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.segment import Segment, real_numbers
 
@@ -25,6 +24,13 @@ if TYPE_CHECKING:
 Channels: TypeAlias = Literal["first", "last"] | None
 
 _MAX_CHANNELS = 4  # Red, green, blue and alpha.
+
+
+def row_array(rows: Rows) -> Array:
+    """Return the rows as an array. An array is not copied."""
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+    return rows
 
 
 def _read_only(array: Array) -> Array:
@@ -52,7 +58,10 @@ def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """The samples of a dataset. It never changes: a view is a new one over the same segments."""
+    """The samples of a dataset. It never changes: a view is a new one over the same segments.
+
+    A *position* counts the samples. A *row* counts the images in the segments.
+    """
 
     segments: tuple[Segment, ...]
     """Images of one shape and type. The row numbers run on from one segment to the next."""

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from idxmap._core.format.containers import SUFFIXES
 from idxmap._core.format.header import DTYPES
 from idxmap._core.format.write import save, stored_type
 from idxmap._core.format.writer import Writer
 from idxmap._core.io.atomic import copy_access
+from idxmap._core.io.files import SUFFIXES
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.staging import Stage
 from idxmap._core.types import Array, DType
@@ -23,7 +23,7 @@ from idxmap._dataset.folder_classes import (
     noted_classes,
     relabelled,
 )
-from idxmap._dataset.naming.rivals import check_will_open
+from idxmap._dataset.naming.clashes import check_will_open
 from idxmap._dataset.notes import (
     PLAIN,
     SPLIT_NAME,

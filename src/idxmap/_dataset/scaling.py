@@ -27,7 +27,7 @@ def _gives_floats(spec: BatchSpec) -> bool:
     return np.dtype(spec.dtype).kind == "f"
 
 
-def _is_meant_for_0_to_255(spec: BatchSpec) -> bool:
+def _has_moments_above_1(spec: BatchSpec) -> bool:
     given = [moment for moment in (spec.mean, spec.std) if moment is not None]
     return any(np.max(np.abs(moment), initial=0) > 1 for moment in given)
 
@@ -38,7 +38,7 @@ def divides_by_255(samples: Samples, spec: BatchSpec, normalize: bool | None) ->
         return False
     if len(samples.segments) > 1:
         require_one_scale(samples.segments, "pass normalize=False to keep them as they are")
-    if _is_meant_for_0_to_255(spec):
+    if _has_moments_above_1(spec):
         is_bytes = samples.dtype == np.uint8
         reason = "a mean or std above 1 suits pixels in 0..255, but"
         if is_bytes and normalize is None:

@@ -10,9 +10,8 @@ import numpy as np
 
 from idxmap._core.types import Array
 from idxmap._dataset.batch.assembler import Assembler
-from idxmap._dataset.batch.batchable import in_file_order, row_array
 from idxmap._dataset.batch.spec import BatchSpec
-from idxmap._dataset.samples import Samples
+from idxmap._dataset.samples import Samples, in_file_order, row_array
 from idxmap._native.tally import tally
 
 _VALUES_AT_ONCE = 1 << 17

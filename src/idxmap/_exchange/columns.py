@@ -14,7 +14,7 @@ from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.naming.names import split_in
 from idxmap._exchange.labels import distinct, is_one_hot
-from idxmap._exchange.names import sort_key
+from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.options import is_square, shape_example, with_labels
 from idxmap._exchange.records import Job, Labels, Part, listed
 from idxmap._exchange.table import (

@@ -11,6 +11,7 @@ import numpy as np
 
 from idxmap._core.errors import DatasetError, require_extra
 from idxmap._core.format.header import describe_array
+from idxmap._core.io.clutter import is_clutter
 from idxmap._core.io.staging import Stage, overwrite_advice
 from idxmap._core.types import Array
 from idxmap._dataset.notes import Notes
@@ -18,8 +19,7 @@ from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
-from idxmap._exchange.names import sort_key
-from idxmap._exchange.picture_folders import is_by_system
+from idxmap._exchange.name_order import sort_key
 
 with require_extra("png"):
     from PIL import Image
@@ -56,7 +56,7 @@ def _files_under(folder: str, prefix: str = "") -> Iterator[str]:
     """Yield the files and links, apart from the notes and what a system puts everywhere."""
     for entry in list(os.scandir(folder)):
         name = prefix + entry.name
-        if entry.name.startswith(".") or is_by_system(entry.name) or name == NOTES_NAME:
+        if is_clutter(entry.name) or name == NOTES_NAME:
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _files_under(entry.path, name + "/")

@@ -12,16 +12,16 @@ import numpy as np
 
 from idxmap._core.advice import in_python
 from idxmap._core.errors import DatasetError, IdxError
-from idxmap._core.format.containers import SUFFIXES
 from idxmap._core.format.npy import npy_header
 from idxmap._core.format.write import open_output
+from idxmap._core.io.files import SUFFIXES
 from idxmap._core.io.staging import Stage, staged
 from idxmap._core.types import StrPath
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import NOTES_SUFFIX, Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
-from idxmap._exchange.export_notes import NOTES_MEMBER, borrowers
+from idxmap._exchange.export_notes import NOTES_MEMBER, tables_sharing_notes
 
 _CSV_SUFFIXES = tuple(f".csv{suffix}" for suffix in ("", *SUFFIXES))
 _FLOAT_FORMATS = {"float32": "%.9g", "float64": "%r"}  # Enough digits to give the same value.
@@ -35,7 +35,7 @@ def _export_csv(samples: Samples, stage: Stage, name: str) -> None:
         raise DatasetError._about(target, "the images have no pixels.")
     stage.displace(name)
     Notes.of(samples).write(stage.claim(name + NOTES_SUFFIX))
-    for other in borrowers(target):
+    for other in tables_sharing_notes(target):
         shutil.copy(target + NOTES_SUFFIX, stage.claim(os.path.basename(other) + NOTES_SUFFIX))
     cell = _FLOAT_FORMATS.get(samples.dtype.name, "%d")
     line = "%d" + f",{cell}" * width + "\n"

@@ -10,14 +10,14 @@ from typing import Any, Literal, NamedTuple
 
 from idxmap._core.advice import either, in_python
 from idxmap._core.errors import DatasetError, FormatError
-from idxmap._core.format.containers import Unpacked, read_fully
+from idxmap._core.format.containers import Unpacked
 from idxmap._core.format.diagnose import START_BYTES, foreign_format
 from idxmap._core.format.npy import map_npy
 from idxmap._core.format.read import peek_header
 from idxmap._core.format.write import checked_array
-from idxmap._core.io.files import not_found
+from idxmap._core.io.clutter import is_clutter
+from idxmap._core.io.files import not_found, read_fully
 from idxmap._core.load import load
-from idxmap._dataset.naming.walk import is_clutter
 from idxmap._exchange.arrays import open_npz, stored
 from idxmap._exchange.records import Job, Part, Stored
 

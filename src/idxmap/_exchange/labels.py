@@ -12,7 +12,7 @@ from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import Numbered, as_number, bare_classes
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._exchange.names import sort_key
+from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.records import Labels, place_of
 
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")

@@ -16,7 +16,7 @@ from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.naming.names import split_in
 from idxmap._exchange.formats import Request, checked_start, shards_in
-from idxmap._exchange.names import sort_key
+from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.options import with_labels
 from idxmap._exchange.records import Job, Stored, listed
 from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels

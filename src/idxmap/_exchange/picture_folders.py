@@ -6,17 +6,16 @@ import unicodedata
 from typing import NamedTuple
 
 from idxmap._core.errors import DatasetError, printable
+from idxmap._core.io.clutter import is_clutter
 from idxmap._core.io.files import not_found
 from idxmap._dataset.naming.names import parse_name, split_in
-from idxmap._dataset.naming.walk import is_clutter
 from idxmap._dataset.notes import Notes
 from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
-from idxmap._exchange.names import name_in, sort_key
+from idxmap._exchange.name_order import name_in, sort_key
 from idxmap._exchange.options import with_labels
 from idxmap._exchange.picture import is_picture
 from idxmap._exchange.records import Job, listed
 
-_BY_SYSTEMS = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin"}
 _WRAPPER = re.compile(r"images?|imgs?|data|test|unknown|unlabell?ed", re.IGNORECASE)
 _TABLE = re.compile(
     r".*\.(csv|tsv|parquet|jsonl|xlsx?|ods|np[yz]|mat)(\.gz)?"
@@ -41,16 +40,12 @@ class SplitFolder(NamedTuple):
     """None if the source has no folders for splits."""
 
 
-def is_by_system(name: str) -> bool:
-    return is_clutter(name) or name.lower() in _BY_SYSTEMS
-
-
 class Finder:
     """Remembers what it passes over, for the summary."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._strangers: list[str] = []
+        self._other_files: list[str] = []
         self.exports: dict[str, Notes] = {}
         """The notes of each folder that has any."""
 
@@ -60,7 +55,7 @@ class Finder:
         folders = []
         with os.scandir(folder) as entries:
             for entry in entries:
-                if is_by_system(entry.name):
+                if is_clutter(entry.name):
                     continue
                 if entry.is_dir():
                     folders.append(entry.name)
@@ -71,7 +66,7 @@ class Finder:
                 elif not os.path.exists(entry):
                     raise not_found(entry.path)
                 else:
-                    self._strangers.append(entry.path)
+                    self._other_files.append(entry.path)
         return keys, sorted(folders, key=sort_key)
 
     def _all_under(self, folder: str, prefix: str, way: tuple[str, ...]) -> list[bytes]:
@@ -109,7 +104,7 @@ class Finder:
             raise DatasetError._about(groups[0].folder, cause)
 
     def _refuse_table_of_labels(self, top: str) -> None:
-        for path in sorted(filter(_TABLE.fullmatch, self._strangers)):
+        for path in sorted(filter(_TABLE.fullmatch, self._other_files)):
             option = with_labels(top, path)
             cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
             raise DatasetError._about(path, f"{cause}. If not, move it away.")
@@ -120,8 +115,8 @@ class Finder:
         only_classes = top in self.exports
         if not groups:
             cause = "holds no picture that Pillow can read."
-            if self._strangers:
-                files = listed(sorted(self._strangers))
+            if self._other_files:
+                files = listed(sorted(self._other_files))
                 cause += f" Import each table or array by its own path; it has {files}."
             raise DatasetError._about(top, cause)
         named = {} if only_classes else _splits_among(groups)
@@ -145,7 +140,7 @@ class Finder:
             for own in found.values():
                 self._require_classes(own)
             _refuse_wrappers(list(found.values()))
-        self._job.leave_out("files that are no pictures", sorted(set(self._strangers)))
+        self._job.leave_out("files that are no pictures", sorted(set(self._other_files)))
         return found
 
 

@@ -34,6 +34,18 @@ cdef inline void reverse_sixteen(uint8_t *target, const uint8_t *source) noexcep
     reverse_eight(target + 8, source)
 
 
+cdef inline void reverse_row(
+    uint8_t *target, const uint8_t *source, Py_ssize_t size
+) noexcept nogil:
+    """For 16 bytes or more. The last piece may overlap the one before."""
+    cdef Py_ssize_t at = 16
+    reverse_sixteen(target, source + size - 16)
+    while at < size - 16:
+        reverse_sixteen(target + at, source + size - 16 - at)
+        at += 16
+    reverse_sixteen(target + size - 16, source)
+
+
 cdef inline void copy_spaced(
     uint8_t *target,
     Py_ssize_t target_step,
@@ -100,17 +112,9 @@ cdef void mirror(
         if vertical:
             for row in range(height):
                 copy_row(target + row * size, source + (height - 1 - row) * size, size)
-        elif item == 1 and 16 < width <= 32:  # As in MNIST. The pieces may overlap.
+        elif item == 1 and width >= 16:
             for row in range(height):
-                at = row * size
-                reverse_sixteen(target + at, source + at + size - 16)
-                reverse_sixteen(target + at + size - 16, source + at)
-        elif item == 1 and width >= 8:
-            # Column by column, so that the inner loop is the long one. The last may overlap.
-            for at in range((width + 7) // 8):
-                at = min(at * 8, width - 8)
-                for row in range(height):
-                    reverse_eight(target + row * size + at, source + (row + 1) * size - 8 - at)
+                reverse_row(target + row * size, source + row * size, size)
         else:
             for row in range(height):
                 at = row * size

@@ -29,8 +29,8 @@ from idxmap._open.catalog.local_files import (
     get_split,
     splits_present,
 )
-from idxmap._open.catalog.mislaid import check_not_mislaid, owner_of
 from idxmap._open.catalog.published import CATALOG, Published, look_up
+from idxmap._open.catalog.recognition import check_not_another_datasets, owner_of
 from idxmap._open.discover import Folder, Pair, pick_files
 
 
@@ -129,7 +129,7 @@ def _open_published(
 ) -> Samples:
     files = get_split(published, split)
     paths = find_or_download(published, files, root, download)
-    check_not_mislaid(published, paths)
+    check_not_another_datasets(published, paths)
     samples = _open_files(paths, published, how).take(files.rows)
     # QMNIST's test10k and test50k are parts of its test split.
     name = next(name for name, other in published.splits.items() if other.images == files.images)

@@ -17,7 +17,7 @@ from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Lookup
 from idxmap._torch.exact import exact_step
 from idxmap._torch.forms import as_array, as_pillow
-from idxmap._torch.matching import MATCHES, Match, interpolates
+from idxmap._torch.fused import MATCHES, Match, interpolates
 from idxmap._torch.on_tensors import FLOAT, mixing_steps, normalize_step
 from idxmap._torch.transforms import (
     Kind,

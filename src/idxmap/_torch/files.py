@@ -22,10 +22,10 @@ from idxmap._open.catalog.local_files import (
     find_or_download,
     get_split,
 )
-from idxmap._open.catalog.mislaid import check_not_mislaid
 from idxmap._open.catalog.published import Published, Split
+from idxmap._open.catalog.recognition import check_not_another_datasets
 from idxmap._torch.base import Base
-from idxmap._torch.sources import STAND_IN, Mapped, fetch_extra, origins, unpack
+from idxmap._torch.resources import STAND_IN, Mapped, fetch_extra, origins, unpack
 
 
 class Files(Base):
@@ -120,7 +120,7 @@ class Files(Base):
         paths = self._paths()
         if not self._is_subclass():
             try:
-                check_not_mislaid(self._catalog_entry, paths)
+                check_not_another_datasets(self._catalog_entry, paths)
             except DatasetError as error:
                 if paths[0].parent != Path(self.raw_folder):
                     raise

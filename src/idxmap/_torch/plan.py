@@ -1,7 +1,7 @@
 """A plan makes a transform's results with a native head and a Python tail.
 
 The head is as long as it can be with torchvision's bits and draws. A step that cannot join it
-raises Unfusable, whose text becomes the plan's `blame`.
+raises Unfusable, whose text becomes the plan's `reason`.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ from idxmap._core.types import Array
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import Segment
 from idxmap._torch.forms import TensorForm
+from idxmap._torch.fused import is_random
 from idxmap._torch.handover import Batch, Sample, each_target
 from idxmap._torch.head import Head
 from idxmap._torch.layout import Layout
-from idxmap._torch.matching import is_random
 from idxmap._torch.snapshot import Snapshot
 from idxmap._torch.tail import tail_of
 from idxmap._torch.transforms import Unfusable, kind_of, leaves, name_of
@@ -38,39 +38,39 @@ _ANY_TENSOR = torch.from_numpy(np.empty(0))
 def _longest_head(samples: Samples, steps: list[Any], own_draws: bool) -> tuple[Head | None, str]:
     """Return the head, and why the step after it is not in it."""
     known = list(takewhile(kind_of, steps))
-    blame = ""
+    reason = ""
     if len(known) < len(steps):
-        blame = f"{name_of(steps[len(known)])} is not a known step"
+        reason = f"{name_of(steps[len(known)])} is not a known step"
     for length in range(len(known), -1, -1):
         last = name_of(known[length - 1]) if length else "making an image"
         try:
-            return Head(samples, known[:length], own_draws), blame
-        except Unfusable as reason:
-            blame = f"{last} {reason}"
+            return Head(samples, known[:length], own_draws), reason
+        except Unfusable as refusal:
+            reason = f"{last} {refusal}"
         except Exception as error:  # In the tail, the program gets it as torchvision raises it.
-            blame = f"{last} fails ({error})"
-    return None, blame
+            reason = f"{last} fails ({error})"
+    return None, reason
 
 
 class Plan:
-    """Without a head, the dataset makes its samples as torchvision does, and `blame` says why."""
+    """Without a head, the dataset makes its samples as torchvision does, and `reason` says why."""
 
-    def __init__(self, head: Head | None, rest: list[Any], blame: str) -> None:
+    def __init__(self, head: Head | None, rest: list[Any], reason: str) -> None:
         self.head = head
         self.tail = tail_of(rest)
-        self.blame = blame
+        self.reason = reason
         self._rest = rest
 
     @classmethod
     def make(cls, samples: Samples, steps: list[Any], own_draws: bool = False) -> Plan:
-        head, blame = _longest_head(samples, steps, own_draws)
+        head, reason = _longest_head(samples, steps, own_draws)
         if head is None:
-            return cls.without_head(blame)
-        return cls(head, steps[len(head.transforms) :], blame)
+            return cls.without_head(reason)
+        return cls(head, steps[len(head.transforms) :], reason)
 
     @classmethod
-    def without_head(cls, blame: str) -> Plan:
-        return cls(None, [], blame)
+    def without_head(cls, reason: str) -> Plan:
+        return cls(None, [], reason)
 
     @cached_property
     def fused(self) -> Plan:
@@ -81,7 +81,7 @@ class Plan:
         if not (self.tail or head.mixes_tensors or any(map(is_random, head.transforms))):
             return self
         own = Plan.make(head.samples, head.transforms + self._rest, own_draws=True)
-        return self if own.blame and not (self.blame or head.mixes_tensors) else own
+        return self if own.reason and not (self.reason or head.mixes_tensors) else own
 
     def sample(self, position: int) -> Any:
         """Return the transformed image at a position that exists."""
@@ -128,29 +128,29 @@ class Plan:
             return "torchvision"
         return "batch" if in_batch else "single"
 
-    def _full_blame(self, target_transform: Transform) -> str:
-        if self.blame or self.makes_batches(target_transform):
-            return self.blame
+    def _full_reason(self, target_transform: Transform) -> str:
+        if self.reason or self.makes_batches(target_transform):
+            return self.reason
         return "target_transform may draw between the random steps"
 
     def count(
         self, usage: Usage | None, samples: int, in_batch: bool, target_transform: Transform
     ) -> None:
         if usage:
-            usage.count(self._way(in_batch), samples, self._full_blame(target_transform))
+            usage.count(self._way(in_batch), samples, self._full_reason(target_transform))
 
     def describe(self, target_transform: Transform) -> str:
         """Say how a DataLoader that asks this dataset for batches gets them."""
         way = self._way(self.makes_batches(target_transform))
-        blame = self._full_blame(target_transform)
+        reason = self._full_reason(target_transform)
         if self.head is None or way == "torchvision":
-            return f"image by image, since {blame}"
-        if not blame:
+            return f"image by image, since {reason}"
+        if not reason:
             return "native, unless a wrapper asks for single samples"
         text = "partly native" if way == "batch" else "image by image, native"
         if self.tail:
             text += f" up to {name_of(self.head.transforms[-1])}"
-        return f"{text}, since {blame}"
+        return f"{text}, since {reason}"
 
 
 _NOT_PLAIN = Plan.without_head("data is not of its usual class, or a torch function mode is on")

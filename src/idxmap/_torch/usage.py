@@ -33,11 +33,11 @@ class Usage:
     folder: str
     title: str
 
-    def count(self, way: Way, samples: int, blame: str = "") -> None:
-        """Note that samples were served. `blame` says what kept them from a faster way."""
-        if way == "single" and not blame:
-            blame = _ASKED_SINGLY
-        _counter(self.folder, self.title, way, blame)[0] += samples
+    def count(self, way: Way, samples: int, reason: str = "") -> None:
+        """Note that samples were served. `reason` says what kept them from a faster way."""
+        if way == "single" and not reason:
+            reason = _ASKED_SINGLY
+        _counter(self.folder, self.title, way, reason)[0] += samples
 
 
 def usage_of(dataset: object) -> Usage | None:
@@ -64,10 +64,10 @@ def _title(dataset: object) -> str:
 
 
 @cache
-def _counter(folder: str, title: str, way: Way, blame: str) -> memoryview:
+def _counter(folder: str, title: str, way: Way, reason: str) -> memoryview:
     """One integer. Each process has its own, so none needs a lock."""
     _forget_counters_at_fork()
-    subject = json.dumps([title, way, blame]).encode()
+    subject = json.dumps([title, way, reason]).encode()
     try:
         descriptor, _ = tempfile.mkstemp(dir=folder)
         with open(descriptor, "r+b") as file:
@@ -94,22 +94,22 @@ def closing_lines(folder: str) -> list[str]:
 
 def _summarize(folder: str) -> list[str]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    blames: dict[str, set[str]] = defaultdict(set)
+    reasons: dict[str, set[str]] = defaultdict(set)
     for path in Path(folder).iterdir():
         content = path.read_bytes()
         try:
-            title, way, blame = json.loads(content[_COUNT_BYTES:])
+            title, way, reason = json.loads(content[_COUNT_BYTES:])
         except ValueError:  # Its process ended while it made the file.
             continue
         counts[title][way] += int.from_bytes(content[:_COUNT_BYTES], sys.byteorder)
-        if blame:
-            blames[title].add(blame)
-    return [_line(title, counts[title], blames[title]) for title in sorted(counts)]
+        if reason:
+            reasons[title].add(reason)
+    return [_line(title, counts[title], reasons[title]) for title in sorted(counts)]
 
 
-def _line(title: str, counts: Counter[str], blames: set[str]) -> str:
+def _line(title: str, counts: Counter[str], reasons: set[str]) -> str:
     ways = ", ".join(f"{counts[way]:,} {words}" for way, words in _WORDS.items())
     line = f"{title}: {counts.total():,} samples, {ways}"
-    if blames:
-        line += f" ({'; '.join(sorted(blames))})"
+    if reasons:
+        line += f" ({'; '.join(sorted(reasons))})"
     return line

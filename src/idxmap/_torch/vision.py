@@ -26,8 +26,8 @@ from idxmap._torch.files import Files
 from idxmap._torch.handover import Batch, GetItems, Sample
 from idxmap._torch.layout import Layout
 from idxmap._torch.plan import Plan, Transform
+from idxmap._torch.resources import Mapped, published_resources, qmnist_resources
 from idxmap._torch.serving import Server
-from idxmap._torch.sources import Mapped, published_resources, qmnist_resources
 
 _NUMBERS = "zero one two three four five six seven eight nine"
 _NEVER_STORED = "_mapped", "_watch", "_server"
@@ -142,7 +142,7 @@ class MNIST(Files):
         plan = self._batch_plan()
         if plan.tail:
             raise ValueError(
-                f"fuse=True, but {plan.blame}. Change the transform, or leave out fuse."
+                f"fuse=True, but {plan.reason}. Change the transform, or leave out fuse."
             )
 
     def download(self) -> None:
@@ -204,7 +204,7 @@ class MNIST(Files):
     def _describe_batches(self) -> str:
         plan = self._batch_plan()
         if plan.tail and self._fuse:
-            return f"an error with fuse=True, since {plan.blame}"
+            return f"an error with fuse=True, since {plan.reason}"
         text = plan.describe(self.target_transform)
         if plan.tail and not plan.fused.tail:
             text += ". With fuse=True all steps are native, but results differ from torchvision's"

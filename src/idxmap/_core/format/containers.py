@@ -1,14 +1,19 @@
 """Reads through gzip, xz, bzip2 and zip, which are recognised by their first bytes."""
 
 import io
-import os
 import re
-import time
 from contextlib import ExitStack
 from typing import Any
 
-from idxmap._core.errors import CorruptError, FormatError, IdxError, LimitError, TruncatedError
-from idxmap._core.io.files import fast_zlib
+from idxmap._core.errors import (
+    COPY_AGAIN,
+    CorruptError,
+    FormatError,
+    IdxError,
+    LimitError,
+    TruncatedError,
+)
+from idxmap._core.io.files import bytes_left, fast_zlib, read_fully, read_some
 from idxmap._core.io.imports import import_lock
 from idxmap._core.types import Readable
 
@@ -20,9 +25,7 @@ _MAGIC = {
     # A member, an empty zip, and the two marks of a zip that was meant to be split.
     "zip": (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08", b"PK00"),
 }
-SUFFIXES = [".gz", ".xz", ".bz2", ".zip"]
 SUFFIX_WORDS = "gz|xz|bz2|zip|gzip"
-COPY_AGAIN = "Download or copy it again."
 
 _MAX_RATIO = {"gzip": 1032, "xz": 8000, "bzip2": 5_000_000}  # What one byte can unpack to.
 _MAX_NESTING = 4
@@ -54,23 +57,6 @@ def damaged(name: str, container: str, reason: object) -> IdxError:
         f"({ascii(str(reason))[1:-1]}). Download it again, or copy it in binary mode."
     )
     return CorruptError._about(name, cause)
-
-
-def _read_some(file: Readable, size: int) -> bytes:
-    while (data := file.read(size)) is None:  # A non-blocking pipe has nothing yet.
-        time.sleep(0.001)
-    return bytes(data)
-
-
-def read_fully(file: Readable, size: int) -> bytes:
-    """Read `size` bytes, or all that are left. A pipe or a container may give fewer at a time."""
-    data = b""
-    while len(data) < size:
-        piece = _read_some(file, size - len(data))
-        if not piece:
-            break
-        data += piece
-    return data
 
 
 def _new_decoder(kind: str) -> Any:
@@ -114,7 +100,7 @@ class _Decompressor:
                 self._idle_bytes = 0
                 return output
             if not self._decoder.eof:
-                self._input = _read_some(self._file, _INPUT_BYTES)
+                self._input = read_some(self._file, _INPUT_BYTES)
                 if not self._input:
                     raise EOFError
         return b""
@@ -122,7 +108,7 @@ class _Decompressor:
     def _start_next_member(self) -> bool:
         while not self._input.strip(b"\0"):
             self._pass_over(len(self._input))
-            self._input = _read_some(self._file, _INPUT_BYTES)
+            self._input = read_some(self._file, _INPUT_BYTES)
             if not self._input:
                 return False
         self._input = self._input.lstrip(b"\0")
@@ -142,17 +128,6 @@ class _Decompressor:
                 "Unpack it and compress it again."
             )
             raise FormatError._about(self._name, cause)
-
-
-def bytes_left(file: Any) -> int | None:
-    """How much an open file still holds, if it is on a disk or in memory."""
-    is_on_disk = type(getattr(file, "raw", file)) is io.FileIO and os.path.isfile(file.fileno())
-    if not is_on_disk and type(file) is not io.BytesIO:
-        return None
-    position = file.tell()
-    end: int = file.seek(0, os.SEEK_END)
-    file.seek(position)
-    return end - int(position)
 
 
 class Unpacked(io.RawIOBase):
@@ -229,7 +204,7 @@ class Unpacked(io.RawIOBase):
             data, self._start = self._start[:size], self._start[size:]
             return data
         try:
-            return _read_some(self._file, size)
+            return read_some(self._file, size)
         except Exception as error:
             raise self._explained(error) from error.__cause__
 

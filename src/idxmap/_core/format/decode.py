@@ -9,12 +9,12 @@ import numpy as np
 from idxmap._core.errors import IdxError, LimitError
 from idxmap._core.format.read import CHUNK, IdxReader
 from idxmap._core.format.target import Target
+from idxmap._core.io.files import keep_freed_memory
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.types import Array, DType
 from idxmap._native.convert import Converter, supports
 
 _PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
-STRAIGHT_BYTES = 1 << 26  # Read at once where nothing is converted.
 _QUEUED_CHUNKS = 8
 
 
@@ -73,9 +73,7 @@ def _consume_on_a_thread(chunks: Iterator[bytes], consume: Callable[[bytes], obj
         if error is not None:
             raise error
 
-    # Freeing one large block makes glibc reuse memory for the chunks. Otherwise it maps fresh
-    # pages for each, and faulting those in slows a first load by a third.
-    bytes(_QUEUED_CHUNKS * CHUNK)
+    keep_freed_memory()
     try:
         start_new_thread(work, ())
     except RuntimeError:  # Under a limit, or as the interpreter ends.
@@ -114,14 +112,6 @@ def read_through(reader: IdxReader, consume: Callable[[bytes], object]) -> None:
             consume(chunk)
 
 
-def _read_straight(reader: IdxReader, target: memoryview) -> None:
-    with progress_bar(reader.name, reader.options.progress) as report:
-        for start in range(0, len(target), STRAIGHT_BYTES):
-            piece = target[start : start + STRAIGHT_BYTES]
-            reader.read_into(piece)
-            report(start + len(piece), len(target))
-
-
 def decode_to_array(reader: IdxReader, target: Target) -> Array:
     """Decode a whole file into a new array."""
     stored = reader.header.dtype
@@ -136,7 +126,7 @@ def decode_to_array(reader: IdxReader, target: Target) -> Array:
         raise LimitError._about(reader.name, cause) from None
     unfilled = array.reshape(-1)
     if reader.is_plain and target.dtype == stored:
-        _read_straight(reader, unfilled.view(np.uint8).data)
+        reader.read_into(unfilled.view(np.uint8).data)
         return array
     convert = converter(reader.name, stored, target)
 

@@ -5,8 +5,14 @@ import re
 import struct
 from collections.abc import Callable
 
-from idxmap._core.errors import FormatError, IdxError, LimitError, TruncatedError, printable
-from idxmap._core.format.containers import COPY_AGAIN
+from idxmap._core.errors import (
+    COPY_AGAIN,
+    FormatError,
+    IdxError,
+    LimitError,
+    TruncatedError,
+    printable,
+)
 from idxmap._core.format.header import DTYPES, MAX_RANK, Header, describe_array, parse_header
 from idxmap._native.header import HeaderFault
 

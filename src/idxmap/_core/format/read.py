@@ -8,17 +8,19 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from idxmap._core.advice import caller
-from idxmap._core.errors import FormatError, IdxError, LimitError, TruncatedError, warn
+from idxmap._core.errors import COPY_AGAIN, FormatError, IdxError, LimitError, TruncatedError, warn
 from idxmap._core.format import diagnose
-from idxmap._core.format.containers import COPY_AGAIN, Unpacked, bytes_left, damaged, read_fully
+from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.format.header import Header, describe_array, parse_header
-from idxmap._core.io.files import EXHAUSTED
+from idxmap._core.io.files import EXHAUSTED, bytes_left, read_fully
+from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
 from idxmap._core.options import DEFAULTS, ReadOptions, size_setting
 from idxmap._core.types import Readable, StrPath
 from idxmap._native.header import HeaderFault
 
 CHUNK = 1 << 19
+_BYTES_BETWEEN_REPORTS = 1 << 26
 _DEFAULT_MAX_BYTES = 64 << 30
 _MEASURED_BYTES = 64 << 20  # How far a bad file is read on to learn its length.
 
@@ -158,13 +160,16 @@ class IdxReader:
         self._check_the_end()
 
     def read_into(self, target: memoryview) -> None:
-        """Have the system fill `target` with the next data of a plain file, without a copy."""
-        while target:
-            count = self._file.readinto(target)
-            self._position += count
-            if count == 0:
-                raise self._too_short(self._position)
-            target = target[count:]
+        """Have the system fill `target` with all data of a plain file, without a copy."""
+        done = 0
+        with progress_bar(self.name, self.options.progress) as report:
+            while done < len(target):
+                count = self._file.readinto(target[done : done + _BYTES_BETWEEN_REPORTS])
+                self._position += count
+                if count == 0:
+                    raise self._too_short(self._position)
+                done += count
+                report(done, len(target))
 
     def warn_of_surplus(self) -> None:
         """Call this once the data has been put to use."""
@@ -234,10 +239,11 @@ class IdxReader:
         return TruncatedError._about(self.name, cause)
 
     def _found_extra_bytes(self, length: int | None) -> None:
-        sizes = diagnose.expected_and_found(self.header, length)
         if length is None:
-            cause = f"runs on far past its declared size: {sizes}. Check its header."
-            raise FormatError._about(self.name, cause)
+            declared = self.header.nbytes
+            cause = f"holds far more than the {declared:,} bytes that its header declares."
+            raise FormatError._about(self.name, f"{cause} Check its header.")
+        sizes = diagnose.expected_and_found(self.header, length)
         layout = self._other_layout(length)
         if layout:
             raise FormatError._about(self.name, f"{sizes}: {layout}")

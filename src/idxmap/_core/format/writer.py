@@ -14,7 +14,6 @@ from typing import IO, TYPE_CHECKING, Self
 import numpy as np
 
 from idxmap._core.errors import IdxError, printable, warn
-from idxmap._core.format.containers import SUFFIXES
 from idxmap._core.format.decode import cast
 from idxmap._core.format.gzip_writer import GzipWriter
 from idxmap._core.format.header import encode_header
@@ -26,6 +25,7 @@ from idxmap._core.format.write import (
     suffix_of,
     write_values,
 )
+from idxmap._core.io.files import SUFFIXES
 from idxmap._core.io.output import is_stream, replacing
 from idxmap._core.types import Array, DType, StrPath
 

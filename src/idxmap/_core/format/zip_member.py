@@ -6,22 +6,21 @@ import zipfile
 from contextlib import ExitStack
 from typing import Any
 
-from idxmap._core.errors import FormatError, LimitError, TruncatedError, printable
-from idxmap._core.format.containers import COPY_AGAIN, bytes_left, read_fully
+from idxmap._core.errors import COPY_AGAIN, FormatError, LimitError, TruncatedError, printable
+from idxmap._core.io.clutter import is_by_system
+from idxmap._core.io.files import bytes_left, read_fully
 from idxmap._core.types import Readable
 
-_CLUTTER = {".ds_store", "thumbs.db", "desktop.ini"}
 _MAX_COPIED_BYTES = 1 << 30
 _MAX_LISTED = 10
 
 
 def _is_real(member: zipfile.ZipInfo) -> bool:
-    path = member.filename.replace("\\", "/").lower()
+    path = member.filename.replace("\\", "/")
     if member.file_size:  # The last byte of a name in Shift JIS can look like a folder's slash.
         path = path.rstrip("/")
-    *folders, name = path.split("/")
-    is_clutter = name in _CLUTTER or name.startswith("._") or "__macosx" in folders
-    return bool(name) and not is_clutter
+    steps = path.split("/")
+    return bool(steps[-1]) and not any(map(is_by_system, steps))
 
 
 def _seekable_copy(file: Readable, start: bytes, name: str, cleanup: ExitStack) -> Any:

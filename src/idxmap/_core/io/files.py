@@ -1,17 +1,20 @@
 """File operations that differ between systems: reading, mapping, syncing, removing."""
 
 import errno
+import io
 import mmap
 import os
 import stat
 import sys
+import time
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from idxmap._core.errors import ChangedError, printable
-from idxmap._core.types import Array, DType
+from idxmap._core.types import Array, DType, Readable
 
 try:
     from zlib_ng import zlib_ng as zlib
@@ -20,9 +23,11 @@ except ImportError:  # setup.py asks for zlib-ng only where it has wheels.
 
 fast_zlib: Any = zlib
 
+SUFFIXES = [".gz", ".xz", ".bz2", ".zip"]
+"""Those of the containers that a load reads through."""
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-"""The process or the system has run out of something. No file is to blame."""
+"""The process or the system has run out of something. No file is to reason."""
 
 if sys.platform == "win32":
     import shutil
@@ -48,6 +53,43 @@ else:
         if disk.f_blocks == 0:  # Some network file systems report no size at all.
             return sys.maxsize
         return disk.f_bavail * disk.f_frsize
+
+
+def read_some(file: Readable, size: int) -> bytes:
+    while (data := file.read(size)) is None:  # A non-blocking pipe has nothing yet.
+        time.sleep(0.001)
+    return bytes(data)
+
+
+def read_fully(file: Readable, size: int) -> bytes:
+    """Read `size` bytes, or all that are left. A pipe or a container may give fewer at a time."""
+    data = b""
+    while len(data) < size:
+        piece = read_some(file, size - len(data))
+        if not piece:
+            break
+        data += piece
+    return data
+
+
+def bytes_left(file: Any) -> int | None:
+    """How much an open file still holds, if it is on a disk or in memory."""
+    is_on_disk = type(getattr(file, "raw", file)) is io.FileIO and os.path.isfile(file.fileno())
+    if not is_on_disk and type(file) is not io.BytesIO:
+        return None
+    position = file.tell()
+    end: int = file.seek(0, os.SEEK_END)
+    file.seek(position)
+    return end - int(position)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Until it has freed a block this large, glibc hands such memory back to the system.
+
+    Faulting it in again adds a third to a first load, and a tenth to an epoch of MNIST.
+    """
+    bytes(4 << 20)
 
 
 def map_array(
@@ -100,6 +142,8 @@ def not_found(path: str, cause: str = os.strerror(errno.ENOENT)) -> FileNotFound
     """Return the error for a path that leads nowhere. A link does show in a listing."""
     if os.path.islink(path):
         cause = f"Is a link to {printable(os.readlink(path))}, which does not exist"
+    for packed in filter(os.path.isfile, [path + suffix for suffix in SUFFIXES]):
+        cause += f" ({printable(os.path.basename(packed))} lies beside it, and loads as it is)"
     return FileNotFoundError(errno.ENOENT, cause, path)
 
 

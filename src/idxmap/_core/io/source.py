@@ -9,12 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
-import numpy as np
-
 from idxmap._core.advice import either, in_python
-from idxmap._core.errors import ChangedError, FormatError, IdxError, TruncatedError
+from idxmap._core.errors import ChangedError, FormatError, IdxError
 from idxmap._core.io.files import READ_ONLY, fast_zlib, not_found, read_at
-from idxmap._core.types import Array, DType, StrPath
+from idxmap._core.types import StrPath
 from idxmap._native.header import fingerprint
 
 if sys.platform == "linux":
@@ -88,17 +86,6 @@ class Source:
             except OSError:
                 pass
         return os.path.realpath(self.name)
-
-    def read_array(self, dtype: DType, shape: tuple[int, ...], offset: int) -> Array:
-        """Read values that the file's size has shown to be there."""
-        array = np.empty(shape, dtype)
-        with open(self.fd, "rb", closefd=False) as file:
-            file.seek(offset)
-            count = file.readinto(array.data)
-        self._check_unchanged()
-        if count != array.nbytes:
-            raise TruncatedError._about(self.name, "holds fewer bytes than its size says.")
-        return array
 
     def has_frozen_times(self) -> bool:
         """Whether both times are one whole second, as for every version of a file on squashfs."""

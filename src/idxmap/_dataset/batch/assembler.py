@@ -10,10 +10,10 @@ import numpy as np
 
 from idxmap._core.format.header import describe_array
 from idxmap._core.types import Array
-from idxmap._dataset.batch.batchable import Batchable
 from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
 from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.batch.steps import Step, operations_for
+from idxmap._dataset.samples import Samples
 from idxmap._native.convert import Converter, supports
 from idxmap._native.gather import Gather
 from idxmap._native.operation import Operation
@@ -33,7 +33,7 @@ class _Layout(NamedTuple):
     channel_axis: int | None
 
 
-def _choose_layout(dataset: Batchable, spec: BatchSpec) -> _Layout:
+def _choose_layout(dataset: Samples, spec: BatchSpec) -> _Layout:
     arrays = dataset.arrays
     stored_shape = arrays[0].shape[1:]
     if spec.augment and len(stored_shape) not in (2, 3):
@@ -71,7 +71,7 @@ def _choose_layout(dataset: Batchable, spec: BatchSpec) -> _Layout:
 class Assembler:
     """Checks a spec against a dataset, and then makes each batch in one native call."""
 
-    def __init__(self, dataset: Batchable, spec: BatchSpec) -> None:
+    def __init__(self, dataset: Samples, spec: BatchSpec) -> None:
         self.dataset = dataset
         self.spec = spec
         layout = _choose_layout(dataset, spec)
@@ -184,7 +184,7 @@ class Assembler:
 
 
 def images_to_draw(
-    dataset: Batchable, steps: tuple[Step, ...], order: Array, bounds: tuple[int, int], draws: Draws
+    dataset: Samples, steps: tuple[Step, ...], order: Array, bounds: tuple[int, int], draws: Draws
 ) -> list[tuple[Array, int]]:
     """Return the augmented images of one batch, with channels last, each with its label."""
     assembler = Assembler(dataset, BatchSpec(dtype="native", augment=steps))

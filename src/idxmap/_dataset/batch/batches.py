@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
+from idxmap._core.io.files import keep_freed_memory
 from idxmap._dataset.batch.epochs import Epochs
 
 
@@ -27,9 +26,7 @@ class Batches:
 
     def __init__(self, epochs: Epochs) -> None:
         self._epochs = epochs
-        # Until it has freed a block this large, glibc hands the batches' memory back to the system
-        # after each epoch. Faulting it in again adds a tenth to an epoch of MNIST.
-        np.empty(3 << 20, np.uint8)
+        keep_freed_memory()
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""

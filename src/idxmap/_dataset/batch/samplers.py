@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from idxmap._core.types import Array
-from idxmap._dataset.batch.batchable import Batchable, in_file_order, row_array
+from idxmap._core.types import Array, Rows
 from idxmap._dataset.batch.seeds import (
     EPOCH,
     permutation,
@@ -15,6 +14,7 @@ from idxmap._dataset.batch.seeds import (
     raw_numbers,
     shuffle_in_place,
 )
+from idxmap._dataset.samples import Samples, row_array
 from idxmap._native.order import draw_weighted, make_guide
 
 if TYPE_CHECKING:
@@ -53,14 +53,22 @@ class Shuffled(NamedTuple):
         return "shuffled"
 
 
+def _in_file_order(rows: Rows) -> Rows:
+    """Return the positions, sorted by their rows."""
+    if isinstance(rows, range):
+        positions = range(len(rows))
+        return positions if rows.step > 0 else positions[::-1]
+    return np.argsort(rows, kind="stable").astype(np.int64, copy=False)
+
+
 class Blocks(NamedTuple):
     """Shuffles blocks of neighbouring rows, then the rows within each window of blocks."""
 
-    dataset: Batchable
+    dataset: Samples
 
     def order(self, seed: int, epoch: int) -> Array:
         stream = random_stream(seed, EPOCH, epoch)
-        positions = in_file_order(self.dataset.rows)
+        positions = _in_file_order(self.dataset.rows)
         starts = np.arange(0, len(positions), _BLOCK_ROWS, dtype=np.int64)
         shuffle_in_place(starts, stream)
         order = np.empty(len(positions), np.int64)
@@ -135,7 +143,7 @@ def _checked_weights(weights: ArrayLike, labels: Array) -> Array:
 
 
 def choose_sampler(
-    dataset: Batchable, shuffle: Shuffle, seed: int | None, weights: ArrayLike | None
+    dataset: Samples, shuffle: Shuffle, seed: int | None, weights: ArrayLike | None
 ) -> Sampler:
     if shuffle is None:
         shuffle = seed is not None or weights is not None or dataset.is_for_training

@@ -7,15 +7,15 @@ from typing import Any
 
 from idxmap._core.types import Array
 from idxmap._dataset.batch.assembler import Assembler
-from idxmap._dataset.batch.batchable import Batchable
 from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
 from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.samples import Samples
 
 
 class Views:
     """Like an Assembler, but a batch's images are a tuple, with one array for each view."""
 
-    def __init__(self, dataset: Batchable, spec: BatchSpec) -> None:
+    def __init__(self, dataset: Samples, spec: BatchSpec) -> None:
         self.dataset = dataset
         self.spec = spec
         self._assemblers = []
@@ -39,7 +39,7 @@ class Views:
         return " and ".join(assembler.describe(batch_size) for assembler in self._assemblers)
 
 
-def make_assembler(dataset: Batchable, spec: BatchSpec) -> Assembler | Views:
+def make_assembler(dataset: Samples, spec: BatchSpec) -> Assembler | Views:
     if spec.views:
         return Views(dataset, spec)
     return Assembler(dataset, spec)

@@ -122,12 +122,12 @@ def parse_name(name: str, camel_case: bool = True) -> Name:
     )
 
 
-def unheard_words(prefix: str) -> list[str]:
+def ignored_words(prefix: str) -> list[str]:
     """Return the words at the start of a file's name that would not tell its pair from others."""
     name = parse_name(f"{prefix}-images")
     words = _WORD.findall(prefix.casefold())
-    unheard = [word for word in words if _FILLER.fullmatch(word) or word in _ROLES]
-    return [word for word in unheard if word not in name.prefix]
+    ignored = [word for word in words if _FILLER.fullmatch(word) or word in _ROLES]
+    return [word for word in ignored if word not in name.prefix]
 
 
 def split_in(name: str) -> str | None:

@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from idxmap._core.io.clutter import is_clutter
+
 MAX_DEPTH = 3
 
 Found = Iterator[tuple[tuple[str, ...], os.DirEntry[str]]]
-
-
-def is_clutter(name: str) -> bool:
-    """Whether a file or folder is hidden, or was added by macOS."""
-    return name.startswith(".") or name == "__MACOSX"
 
 
 def walk(top: Path, depth: int = MAX_DEPTH) -> Found:

@@ -15,8 +15,8 @@ from idxmap._core.types import StrPath
 from idxmap._dataset.naming.names import parse_name
 from idxmap._open.catalog.addresses import mirror_urls
 from idxmap._open.catalog.archive import extract
-from idxmap._open.catalog.mislaid import is_published_by
 from idxmap._open.catalog.published import Published, Split
+from idxmap._open.catalog.recognition import is_published_by
 from idxmap._open.discover import File, Pair, note_on_archives, pair_named, pick_files
 
 Origins = Mapping[str, tuple[list[str], str | None]]  # Each file's addresses and checksum.

@@ -28,34 +28,38 @@ class Folder:
 
     def distinct_pairs(self) -> list[Pair]:
         """Return all that look like a dataset. Links give one pair several names."""
-        return list({_real_paths(pair): pair for pair in filter(_is_meant, self.pairs)}.values())
+        return list(
+            {_real_paths(pair): pair for pair in filter(_looks_like_dataset, self.pairs)}.values()
+        )
 
     def choose(self, split: str | None) -> Pair:
         """Return the pair that `split` names. None means the training pair, or the only one."""
         if split is None:
-            return self._only_best(ranks(self.pairs, (), frozenset()), "train")
+            return self._single_best_fit(ranks(self.pairs, (), frozenset()), "train")
         split = split or "train"
         wanted = self._parse_split(split)
-        return self._only_best(ranks(self.pairs, wanted.prefix, wanted.splits), split)
+        return self._single_best_fit(ranks(self.pairs, wanted.prefix, wanted.splits), split)
 
     def test_pair(self, train: Pair) -> Pair:
         """Return the test pair of the same dataset as `train`."""
         candidates = _held_out(self.pairs, train, "test")
         groups = _of_same_dataset(candidates, train)
-        if "test" in train.implied_splits or not any(map(_is_meant, chain.from_iterable(groups))):
+        if "test" in train.implied_splits or not any(
+            map(_looks_like_dataset, chain.from_iterable(groups))
+        ):
             cause = f"the pair {train.name!r} has no test pair of its own."
             others = [pair.name for pair in candidates if pair.is_whole]
             if others:
                 cause += f" {others[0]!r} is another's: use open_dataset for each."
             raise self._error(cause + note_on_archives(self.path))
-        return self._only_best(groups, "-".join([*train.prefix, "test"]))
+        return self._single_best_fit(groups, "-".join([*train.prefix, "test"]))
 
     def validation_pair(self, train: Pair) -> Pair | None:
         """Return the validation pair of the same dataset as `train`, if it has one."""
         groups = _of_same_dataset(_held_out(self.pairs, train, "val"), train)
-        if not any(map(_is_meant, chain.from_iterable(groups))):
+        if not any(map(_looks_like_dataset, chain.from_iterable(groups))):
             return None
-        return self._only_best(groups, "-".join([*train.prefix, "val"]))
+        return self._single_best_fit(groups, "-".join([*train.prefix, "val"]))
 
     def _parse_split(self, split: str) -> Name:
         as_saved = parse_name(f"{split}-images")  # Here "x" is a word like any other.
@@ -70,18 +74,18 @@ class Folder:
             return name
         return name._replace(prefix=(split.casefold(),))  # A word like "data" must not fit all.
 
-    def _only_best(self, groups: Iterable[list[Pair]], split: str) -> Pair:
+    def _single_best_fit(self, groups: Iterable[list[Pair]], split: str) -> Pair:
         """Return the only pair in the first group that has any, if nothing casts doubt on it."""
-        strays: list[Pair] = []
+        lone_arrays: list[Pair] = []
         for group in groups:
-            if any(map(_is_meant, group)):
+            if any(map(_looks_like_dataset, group)):
                 break
-            strays += group
+            lone_arrays += group
         else:
             raise self._not_found(split, [])
 
         whole = [pair for pair in group if pair.is_whole]
-        lacking = [pair for pair in group if _is_meant(pair) and not pair.is_whole]
+        lacking = [pair for pair in group if _looks_like_dataset(pair) and not pair.is_whole]
         if not whole:
             raise self._not_found(split, lacking)
         if len({_real_paths(pair) for pair in whole}) > 1:  # Links give one pair several names.
@@ -91,7 +95,7 @@ class Folder:
         if any(_is_variant(chosen, of=pair) for pair in lacking):
             raise self._not_found(split, lacking)
 
-        rivals = [pair for pair in dict.fromkeys(lacking + strays) if _is_rival(pair, chosen)]
+        rivals = [pair for pair in dict.fromkeys(lacking + lone_arrays) if _is_rival(pair, chosen)]
         if rivals:
             remedies = ["put the missing file beside its partner", "move the lone file away"]
             if chosen.prefix and chosen.name != split:
@@ -116,7 +120,7 @@ class Folder:
         return DatasetError._about(str(self.path), cause)
 
 
-def _is_meant(pair: Pair) -> bool:
+def _looks_like_dataset(pair: Pair) -> bool:
     """Whether the files are meant as a pair. A lone array without a role may be anything."""
     return bool(pair.images and pair.labels) or any(file.name.role for file in pair.files)
 
@@ -130,7 +134,7 @@ def _is_rival(lone: Pair, chosen: Pair) -> bool:
     """Whether a file without a partner could be what the caller wants, in place of `chosen`."""
     if _is_variant(lone, of=chosen):
         return False
-    if lone.prefix and not _is_meant(lone):  # Such as Morpho-MNIST's "train-pert".
+    if lone.prefix and not _looks_like_dataset(lone):  # Such as Morpho-MNIST's "train-pert".
         return False
     return any(file.header for file in lone.files)
 

@@ -83,7 +83,7 @@ def _pick(pair: Pair, copies: list[File], partners: list[File], trusted: Collect
         if file.path.name in trusted and is_unpacked_and_whole(file):
             return file
     first = copies[0]
-    doubtful = [other for other in copies[1:] if not _is_settled(first, other)]
+    doubtful = [other for other in copies[1:] if not _is_known_copy(first, other)]
     if not doubtful:
         return first
     picked = next((file for file in [first, *doubtful] if file.checksum), None)
@@ -93,7 +93,7 @@ def _pick(pair: Pair, copies: list[File], partners: list[File], trusted: Collect
         if other is picked or _is_of_another_pair(other, picked, partners):
             continue
         if other.checksum is None:
-            if not _can_stand_in(picked, other):
+            if not _can_replace(picked, other):
                 raise _broken_copy(picked, other, copies)
         # Checksums also differ if the same labels are stored in another type or shape.
         elif other.checksum != picked.checksum and agreement(picked, other) != "agree":
@@ -101,10 +101,10 @@ def _pick(pair: Pair, copies: list[File], partners: list[File], trusted: Collect
     return picked
 
 
-def _is_settled(first: File, other: File) -> bool:
+def _is_known_copy(first: File, other: File) -> bool:
     """Whether `other` can be passed over without unpacking anything, as in the usual cases."""
     if not other.header:
-        return _can_stand_in(first, other)
+        return _can_replace(first, other)
     if are_identical(first, other):
         return True
     trailer = gzip_trailer(other)
@@ -119,7 +119,7 @@ def _is_of_another_pair(other: File, picked: File, partners: list[File]) -> bool
     return () in partner_marks and other.mark_words in partner_marks
 
 
-def _can_stand_in(sound: File, broken: File) -> bool:
+def _can_replace(sound: File, broken: File) -> bool:
     """Whether a broken file is of no account, or is known to have held the same data."""
     if not sound.mark:
         if broken.mark:

@@ -70,7 +70,7 @@ def _parts_by_place(files: list[File]) -> dict[Words, set[Words | None]]:
     return parts
 
 
-def _in_role(files: list[File], role: Role) -> list[File]:
+def _files_of_role(files: list[File], role: Role) -> list[File]:
     """Return the files that are named for a role or, failing that, whose headers fit it."""
     named = [file for file in files if file.name.role == role]
     return named or [file for file in files if file.role == role]
@@ -82,7 +82,13 @@ def _group(files: list[File], by_mark: bool) -> list[Pair]:
         mark = file.mark_words if by_mark else ()
         groups[file.name.prefix, file.name.splits, mark].append(file)
     pairs = [
-        Pair(prefix + mark, splits, _in_role(group, "images"), _in_role(group, "labels"), mark)
+        Pair(
+            prefix + mark,
+            splits,
+            _files_of_role(group, "images"),
+            _files_of_role(group, "labels"),
+            mark,
+        )
         for (prefix, splits, mark), group in groups.items()
     ]
     return _join_lone_arrays(pairs)
@@ -158,4 +164,9 @@ def pair_named(folder: Path, file_name: str, skip: Iterable[Path] = ()) -> Pair:
             continue
         if not (file.folders and any(path.samefile(folder / file.folders[0]) for path in skipped)):
             files.append(file)
-    return Pair(wanted.prefix, wanted.splits, _in_role(files, "images"), _in_role(files, "labels"))
+    return Pair(
+        wanted.prefix,
+        wanted.splits,
+        _files_of_role(files, "images"),
+        _files_of_role(files, "labels"),
+    )

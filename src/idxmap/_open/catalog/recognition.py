@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from idxmap._core.errors import DatasetError, IdxError
-from idxmap._core.format.containers import Unpacked, read_fully
+from idxmap._core.format.containers import Unpacked
+from idxmap._core.io.files import read_fully
 from idxmap._open.catalog.published import CATALOG, Published
 
 _LABELS_BEGINNING_BYTES = 24
@@ -72,7 +73,7 @@ def owner_of(path: Path, other_than: Published | None = None) -> Published | Non
     return None
 
 
-def check_not_mislaid(published: Published, paths: Iterable[Path]) -> None:
+def check_not_another_datasets(published: Published, paths: Iterable[Path]) -> None:
     for path in paths:
         owner = owner_of(path, other_than=published)
         if owner:

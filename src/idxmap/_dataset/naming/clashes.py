@@ -8,16 +8,16 @@ from idxmap._core.errors import DatasetError
 from idxmap._core.format.read import peek_header
 from idxmap._dataset.naming.names import (
     Name,
+    ignored_words,
     mentions_idx,
     parse_name,
     parse_path,
     split_off_mark,
-    unheard_words,
 )
 from idxmap._dataset.naming.walk import walk
 
 
-def _answer_to_one_name(first: Name, second: Name) -> bool:
+def _open_under_one_name(first: Name, second: Name) -> bool:
     """A prefix without a split stands for its training pair too."""
     if first.prefix != second.prefix:
         return False
@@ -29,10 +29,10 @@ def check_will_open(folder: str, prefix: str, replaced: Collection[str]) -> None
 
     `replaced` names the files in the folder that are to go.
     """
-    unheard = unheard_words(prefix)
-    if unheard:
+    ignored = ignored_words(prefix)
+    if ignored:
         raise ValueError(
-            f"the split {prefix!r} would not open under that name, since {unheard[0]!r} does not "
+            f"the split {prefix!r} would not open under that name, since {ignored[0]!r} does not "
             "tell IDX files apart. Choose another word."
         )
     wanted = parse_name(f"{prefix}-images")
@@ -45,7 +45,7 @@ def check_will_open(folder: str, prefix: str, replaced: Collection[str]) -> None
             continue  # The second test only saves time.
         original, _ = split_off_mark(entry.name)
         name = parse_path(folders, original)
-        if not name.role or not _answer_to_one_name(name, wanted):
+        if not name.role or not _open_under_one_name(name, wanted):
             continue
         if mentions_idx(original) or peek_header(entry.path):
             cause = "is named like the split to be saved, which would then not open. Move it away."
