@@ -33,6 +33,14 @@ def row_array(rows: Rows) -> Array:
     return rows
 
 
+def in_file_order(rows: Rows) -> Rows:
+    """Return the positions, sorted by their rows."""
+    if isinstance(rows, range):
+        positions = range(len(rows))
+        return positions if rows.step > 0 else positions[::-1]
+    return np.argsort(rows, kind="stable").astype(np.int64, copy=False)
+
+
 def _read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array

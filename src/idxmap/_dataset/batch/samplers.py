@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from idxmap._core.types import Array, Rows
+from idxmap._core.types import Array
 from idxmap._dataset.batch.seeds import (
     EPOCH,
     permutation,
@@ -14,7 +14,7 @@ from idxmap._dataset.batch.seeds import (
     raw_numbers,
     shuffle_in_place,
 )
-from idxmap._dataset.samples import Samples, row_array
+from idxmap._dataset.samples import Samples, in_file_order, row_array
 from idxmap._native.order import draw_weighted, make_guide
 
 if TYPE_CHECKING:
@@ -53,14 +53,6 @@ class Shuffled(NamedTuple):
         return "shuffled"
 
 
-def _in_file_order(rows: Rows) -> Rows:
-    """Return the positions, sorted by their rows."""
-    if isinstance(rows, range):
-        positions = range(len(rows))
-        return positions if rows.step > 0 else positions[::-1]
-    return np.argsort(rows, kind="stable").astype(np.int64, copy=False)
-
-
 class Blocks(NamedTuple):
     """Shuffles blocks of neighbouring rows, then the rows within each window of blocks."""
 
@@ -68,7 +60,7 @@ class Blocks(NamedTuple):
 
     def order(self, seed: int, epoch: int) -> Array:
         stream = random_stream(seed, EPOCH, epoch)
-        positions = _in_file_order(self.dataset.rows)
+        positions = in_file_order(self.dataset.rows)
         starts = np.arange(0, len(positions), _BLOCK_ROWS, dtype=np.int64)
         shuffle_in_place(starts, stream)
         order = np.empty(len(positions), np.int64)
