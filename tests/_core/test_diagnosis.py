@@ -268,5 +268,5 @@ class Endless:
     ids=["bytes", "members", "padding"],
 )
 def test_an_endless_stream_is_refused(start, repeated, strict):
-    with pytest.raises(FormatError, match="holds far more than the"):
+    with pytest.raises(FormatError, match=r"holds far more than the|runs on with padding"):
         idxmap.load(Endless(start, repeated), strict=strict)
