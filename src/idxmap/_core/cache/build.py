@@ -16,12 +16,11 @@ from idxmap._core.format.npy import npy_header
 from idxmap._core.format.read import IdxReader, open_idx
 from idxmap._core.format.target import Request, Target
 from idxmap._core.io.atomic import atomic_write
-from idxmap._core.io.files import EXHAUSTED, fast_zlib, free_bytes
+from idxmap._core.io.files import EXHAUSTED, NO_ROOM, fast_zlib, free_bytes
 from idxmap._core.io.lock import run_locked
 from idxmap._core.io.source import Source
 from idxmap._core.options import ReadOptions
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MAX_FALLBACK_BYTES = 1 << 30  # What is too large for the disk goes to memory only up to this.
 _warned_folders: set[str] = set()
 
@@ -48,7 +47,7 @@ def find_or_build(
     except OSError as error:
         if error.errno in EXHAUSTED:
             raise
-        too_large = error.errno in _NO_ROOM and size > _MAX_FALLBACK_BYTES
+        too_large = error.errno in NO_ROOM and size > _MAX_FALLBACK_BYTES
         _report_refusal(source.name, slot.folder, error, fatal=cache is not True or too_large)
         return None
 
@@ -90,7 +89,7 @@ def _reserve(file: BinaryIO, folder: str, size: int) -> None:
         try:
             os.posix_fallocate(file.fileno(), 0, size)
         except OSError as error:
-            if error.errno in _NO_ROOM:
+            if error.errno in NO_ROOM:
                 raise
 
 
@@ -112,7 +111,7 @@ def _write_entry(file: BinaryIO, slot: Slot, reader: IdxReader, target: Target) 
 def _report_refusal(name: str, folder: str, error: OSError, fatal: bool) -> None:
     """Raise CacheError, or warn once for each folder."""
     problem = f"cannot write or map its cache entry in {printable(folder)} ({error.strerror})"
-    make_room = "make room" if error.errno in _NO_ROOM else ""
+    make_room = "make room" if error.errno in NO_ROOM else ""
     if fatal:
         elsewhere = passing(caller().cache_folder) or "set IDXMAP_CACHE_DIR"
         advice = either(make_room, f"{elsewhere} to use another folder", passing(caller().no_cache))

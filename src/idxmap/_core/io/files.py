@@ -26,6 +26,7 @@ fast_zlib: Any = zlib
 SUFFIXES = [".gz", ".xz", ".bz2", ".zip"]
 """Those of the containers that a load reads through."""
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 """The process or the system has run out of something. No file is to reason."""
 

@@ -1,6 +1,5 @@
 """Several files that appear in a folder together, and replace others only when all are whole."""
 
-import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,10 +8,8 @@ from contextlib import contextmanager, suppress
 from idxmap._core.advice import spelled
 from idxmap._core.errors import IdxError
 from idxmap._core.io.atomic import check_replaceable, copy_access, partial_name, rename
-from idxmap._core.io.files import remove
+from idxmap._core.io.files import NO_ROOM, remove
 from idxmap._core.types import StrPath
-
-_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def overwrite_advice() -> str:
@@ -152,7 +149,7 @@ def staged(target: StrPath, force: bool) -> Iterator[Stage]:
         stage.commit()
     except OSError as error:
         is_hidden = str(error.filename).startswith(new)  # Not a name to show.
-        if error.errno and (is_hidden or (error.errno in _NO_ROOM and not error.filename)):
+        if error.errno and (is_hidden or (error.errno in NO_ROOM and not error.filename)):
             raise OSError(error.errno, error.strerror, folder) from error
         raise
     finally:
