@@ -188,7 +188,7 @@ def test_a_failure_of_tls(fetch, refusal, mirror, second):
     fetch(url=f"{address} {mirror.url('good')}")
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+@pytest.mark.skipif(os.name != "posix" or not shutil.which("openssl"), reason="needs openssl")
 def test_a_certificate_of_ones_own(fetch, refusal, second, tmp_path_factory, monkeypatch):
     both = tmp_path_factory.mktemp("certificate") / "both.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own"
