@@ -18,7 +18,7 @@ from idxmap._dataset.batch.epochs import Epoch
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 
 
-def _is_predicting() -> bool:
+def _is_called_by_predict() -> bool:
     """Whether `Model.predict` is the caller. Keras has no way to tell a dataset that."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         module = frame.f_globals.get("__name__", "")
@@ -172,7 +172,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
             >>> ds = idxmap.Dataset(np.zeros((6, 28, 28), np.uint8), range(6))
             >>> KerasDataset(ds, 4, seed=0).on_epoch_begin()
         """
-        self._is_predicting = _is_predicting()
+        self._is_predicting = _is_called_by_predict()
         self._upcoming = None
 
     def on_epoch_end(self) -> None:

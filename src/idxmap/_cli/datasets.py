@@ -17,7 +17,7 @@ from idxmap._dataset.display.text import can_print
 from idxmap._dataset.stats import Stats
 from idxmap._open.catalog.local_files import Download, find_or_download, get_split
 from idxmap._open.catalog.published import CATALOG, look_up
-from idxmap._open.catalog.recognition import check_not_another_datasets
+from idxmap._open.catalog.recognition import refuse_files_of_other_datasets
 
 _BAR_WIDTH = 40
 _MAX_EMPTY_IN_TABLE = 100
@@ -100,7 +100,7 @@ def download(options: Namespace) -> None:
     splits = [options.split] if options.split else ["train", "test"]
     for split in splits:
         paths = find_or_download(published, get_split(published, split), options.root, wanted)
-        check_not_another_datasets(published, paths)
+        refuse_files_of_other_datasets(published, paths)
         for path in paths:
             try:
                 check_file(str(path), DEFAULTS)  # One that was already there has had no checksum.

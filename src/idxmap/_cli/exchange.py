@@ -39,7 +39,7 @@ def import_(options: Namespace) -> None:
     print("\n".join(summary))
 
 
-def _keyed(splits: dict[str, Samples]) -> dict[str, Samples]:
+def _by_short_name(splits: dict[str, Samples]) -> dict[str, Samples]:
     """Call a split "test" rather than "mnist-test", unless there is another such."""
     counts = Counter(samples.split_name for samples in splits.values())
     return {
@@ -57,7 +57,7 @@ def export(options: Namespace) -> None:
         splits = splits_of(options.source, options.root)
     whole = [name for name, is_whole in splits.items() if is_whole]
     if is_npz(options.target) and whole:
-        keyed = _keyed({name: open_split(options, name)._samples for name in whole})
+        keyed = _by_short_name({name: open_split(options, name)._samples for name in whole})
         export_npz(keyed, options.target, options.force)
         print_written(options.target, f"{sum(map(len, keyed.values()))} images")
         written = whole

@@ -13,7 +13,7 @@ from idxmap._core.format.decode import read_through
 from idxmap._core.format.header import Header, describe_array, encode_header
 from idxmap._core.format.read import open_idx
 from idxmap._core.options import ReadOptions
-from idxmap._open.discover import idx_files, nothing_in
+from idxmap._open.discover import idx_files, no_idx_files_error
 
 Facts = dict[str, Any]
 
@@ -23,7 +23,7 @@ def _paths_in(source: str) -> list[str]:
         return [source]
     paths = idx_files(Path(source))
     if not paths:
-        raise nothing_in(Path(source))
+        raise no_idx_files_error(Path(source))
     return [str(path) for path in paths]
 
 

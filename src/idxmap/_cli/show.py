@@ -16,7 +16,7 @@ from idxmap._dataset.batch.steps import Step
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.display.png import save_sheet
 from idxmap._dataset.display.text import text_picture
-from idxmap._dataset.preview import drawable, picture_and_label, sample_as_text
+from idxmap._dataset.preview import ascii_caption, picture_and_label, sample_as_text
 from idxmap._dataset.samples import Samples
 
 _SHEET_IMAGES = 32
@@ -67,7 +67,7 @@ def _tiles(
         image, label = picture_and_label(samples, position)
         caption = f"#{position}"
         if labelled:
-            caption += f"\nlabel {drawable(samples.describe(label), label)}"
+            caption += f"\nlabel {ascii_caption(samples.describe(label), label)}"
         tiles.append((image, caption))
         if steps:
             for epoch in range(_AUGMENTED_EPOCHS):

@@ -17,7 +17,7 @@ from idxmap._core.types import Array
 from idxmap._dataset.dataset import Dataset
 from idxmap._open.catalog.published import look_up
 from idxmap._open.discover import labels_beside
-from idxmap._open.open_dataset import Reading, open_dataset, open_pair
+from idxmap._open.open_dataset import OpenArguments, open_dataset, open_pair
 
 
 def is_file(source: str) -> bool:
@@ -28,7 +28,7 @@ def is_file(source: str) -> bool:
 
 def _with_labels(options: Namespace, required: bool) -> Dataset | None:
     images = Path(absolute(options.source))
-    how = Reading(options.as_stored, None, ReadOptions(True, options.cache, options.strict))
+    how = OpenArguments(options.as_stored, None, ReadOptions(True, options.cache, options.strict))
     try:
         labels = labels_beside(images)
         if labels:

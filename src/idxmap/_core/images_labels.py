@@ -14,7 +14,7 @@ from idxmap._core.format.read import name_of
 from idxmap._core.format.target import FLOAT32, keep_type, request_for
 from idxmap._core.load import fetch
 from idxmap._core.options import ReadOptions
-from idxmap._core.pixel_scale import Scale, is_binary, is_divided, scale_of
+from idxmap._core.pixel_scale import Scale, is_binary, scale_of, should_divide
 from idxmap._core.types import Array, DType, MapMode, Readable, StrPath
 
 if TYPE_CHECKING:
@@ -59,8 +59,8 @@ def _require_images(name: str, found: Header) -> None:
         raise DatasetError._about(name, cause)
 
 
-def _are_yes_or_no(table: Array, low: float, high: float) -> bool:
-    """Whether a table only says no or yes, in one of the usual ways."""
+def _is_indicator_table(table: Array, low: float, high: float) -> bool:
+    """Whether a table holds only 0 and 1, -1 and 1, or 0 and 255."""
     if (low, high) in ((-1, 1), (0, 255)):
         return bool(np.isin(table, (low, high)).all())
     return (low, high) == (0, 1)
@@ -71,7 +71,7 @@ def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Arr
     table = np.asarray(table)
     if table.ndim == 2:
         low, high = table.min(initial=0), table.max(initial=0)
-        if table.shape[1] > 1 and _are_yes_or_no(table, low, high):
+        if table.shape[1] > 1 and _is_indicator_table(table, low, high):
             cause = (
                 f"these labels are several columns of {low:g} and {high:g}, so column 0 is not the "
                 "class. If they are one-hot, use argmax(axis=1); otherwise give one column."
@@ -84,7 +84,7 @@ def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Arr
 
 
 def _scale_of_floats(images: Array) -> Scale:
-    """Those that were uint8 have been divided by 255 already."""
+    """Values that were uint8 have been divided by 255 already."""
     entry = getattr(images, "filename", "")
     if entry in _scales_of_entries:
         return _scales_of_entries[entry]
@@ -139,7 +139,7 @@ def load_images(
         return fetch(path, request_for(wanted, bool(normalize), _require_images), options)
     images = fetch(path, scaling_bytes, options)
     scale = _scale_of_floats(images)
-    if is_divided(name_of(path), scale, normalize) and scale == "wide":
+    if should_divide(name_of(path), scale, normalize) and scale == "wide":
         divided: Array = (np.asarray(images) / images.dtype.type(255)).astype(images.dtype)
         return divided
     return images

@@ -16,7 +16,7 @@ from idxmap._core.options import ReadOptions
 from idxmap._core.types import Array, StrPath
 
 _MAX_SUMMED_BYTES = 1 << 30  # Opening a larger file must not wait until all of it has been read.
-_MOST_BYTES_WRITTEN_A_SECOND = 5e9
+_MAX_WRITE_BYTES_PER_SECOND = 5e9
 
 
 class Identity(NamedTuple):
@@ -108,4 +108,4 @@ class RewriteWatch:
         now = time.perf_counter()
         if now >= self._due:
             self.check()
-            self._due = now + self._seen.st_size / _MOST_BYTES_WRITTEN_A_SECOND
+            self._due = now + self._seen.st_size / _MAX_WRITE_BYTES_PER_SECOND

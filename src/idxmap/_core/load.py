@@ -134,7 +134,7 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
             report_surplus(source.name, entry.surplus, strict)
         return array if mmap else np.array(array, array.dtype.newbyteorder("="))
 
-    with source.watched():
+    with source.raising_if_changed():
         return _decode(source, request, options)
 
 

@@ -12,7 +12,7 @@ Scale: TypeAlias = Literal["bytes", "binary", "wide", "unit", "small", "large"]
 reach its upper half. The rest are "unit" up to 1, "small" up to 127, and "large" above that."""
 
 _SAMPLED_VALUES = 1 << 18
-_DOUBTS = {
+_AMBIGUOUS_SCALES = {
     "binary": "its uint8 values are only 0 and 1, which dividing by 255 would make all but black",
     "wide": "its values look like pixels in 0..255, but only uint8 is divided by 255 unasked",
 }
@@ -43,11 +43,11 @@ def scale_of(images: Array) -> Scale:
     return "wide" if are_pixels else "large"
 
 
-def is_divided(name: str, scale: Scale, normalize: bool | None) -> bool:
+def should_divide(name: str, scale: Scale, normalize: bool | None) -> bool:
     """Return what `normalize`, which is None or true, means for values that become floats."""
-    if normalize is None and scale in _DOUBTS:
+    if normalize is None and scale in _AMBIGUOUS_SCALES:
         advice = "Pass normalize=True to divide them by 255, or normalize=False to keep them."
-        raise DatasetError._about(name, f"{_DOUBTS[scale]}. {advice}")
+        raise DatasetError._about(name, f"{_AMBIGUOUS_SCALES[scale]}. {advice}")
     if normalize and scale in ("small", "large"):
         cause = (
             "normalize=True divides pixels in 0..255, and these do not look like it. Leave it out, "

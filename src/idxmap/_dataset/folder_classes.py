@@ -15,10 +15,10 @@ from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import Notes
 from idxmap._dataset.segment import UNLABELLED
 
-_SIGNS = Classes(2, ("-1", "1"))
+_PLUS_AND_MINUS_ONE = Classes(2, ("-1", "1"))
 
 
-class Numbered(NamedTuple):
+class NumberedLabels(NamedTuple):
     """A number for each image."""
 
     values: Array
@@ -33,9 +33,9 @@ def as_number(text: str) -> float | None:
         return None
 
 
-def bare_classes(values: Array) -> Classes:
+def classes_of_numbers(values: Array) -> Classes:
     if np.unique(values).tolist() == [-1, 1]:  # Two classes, and not one that is half labelled.
-        return _SIGNS
+        return _PLUS_AND_MINUS_ONE
     return Classes.of(values, None, "labels")
 
 
@@ -56,7 +56,7 @@ def labels_of_other_splits(folder: str, own: Collection[str]) -> list[str]:
     return paths
 
 
-def noted_classes(others: Sequence[Notes]) -> tuple[Classes | None, str]:
+def classes_in_notes(others: Sequence[Notes]) -> tuple[Classes | None, str]:
     """Return the classes in the notes of the other splits, and advice on adding one."""
     noted = {notes.source: notes.classes for notes in others if notes.classes.number}
     if not noted:
@@ -66,7 +66,7 @@ def noted_classes(others: Sequence[Notes]) -> tuple[Classes | None, str]:
     return classes, f"use another folder, or {change} in {printable(', '.join(noted))}"
 
 
-def relabelled(name: str, labels: Numbered, classes: Classes, advice: str) -> Array:
+def relabelled(name: str, labels: NumberedLabels, classes: Classes, advice: str) -> Array:
     """Return the labels as places in `classes`. `advice` says how to get a class that it lacks."""
     own = labels.classes
     if own == classes:
@@ -74,7 +74,7 @@ def relabelled(name: str, labels: Numbered, classes: Classes, advice: str) -> Ar
     by_name = {each: label for label, each in enumerate(classes.names or ())}
     by_number = {as_number(each): label for each, label in by_name.items()}
     by_number.pop(None, None)
-    has_signs = own is None and bare_classes(labels.values) == _SIGNS
+    has_signs = own is None and classes_of_numbers(labels.values) == _PLUS_AND_MINUS_ONE
     used, codes = np.unique(labels.values, return_inverse=True)
     new = []
     for label in used.tolist():

@@ -73,7 +73,7 @@ def _concatenate_rows(pieces: list[Rows]) -> Rows:
     return range(start, stop)
 
 
-def _if_all_agree(names: Iterable[str | None]) -> str | None:
+def _common_value(names: Iterable[str | None]) -> str | None:
     first, *others = set(names)
     return None if others else first
 
@@ -92,6 +92,6 @@ def join(parts: Sequence[Samples]) -> Samples:
     labels = None
     if any(part.own_labels is not None for part in parts):
         labels = np.concatenate([part.labels for part in parts])
-    name = _if_all_agree(part.split_name for part in parts)
-    origin = _if_all_agree(part.origin for part in parts)
+    name = _common_value(part.split_name for part in parts)
+    origin = _common_value(part.origin for part in parts)
     return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels, name, origin)

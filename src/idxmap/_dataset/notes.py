@@ -56,7 +56,7 @@ class Rendering(NamedTuple):
     background: str | None = None
 
 
-PLAIN = Rendering()
+NO_RENDERING = Rendering()
 
 
 class Notes(NamedTuple):
@@ -72,7 +72,7 @@ class Notes(NamedTuple):
     """The file that they were read from."""
     split: str | None = None
     pictures: dict[str, int] | None = None
-    rendering: Rendering = PLAIN
+    rendering: Rendering = NO_RENDERING
 
     @classmethod
     def of(cls, samples: Samples) -> Notes:

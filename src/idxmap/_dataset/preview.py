@@ -16,7 +16,7 @@ from idxmap._dataset.display.text import can_print, text_picture
 from idxmap._dataset.samples import Samples
 
 _GALLERY_IMAGES = 8
-_MOST_ON_A_SHEET = 4096
+_MAX_SHEET_IMAGES = 4096
 
 
 def picture_and_label(
@@ -50,13 +50,13 @@ def first_samples_as_html(samples: Samples) -> str:
     return html_gallery(samples.summary(), items)
 
 
-def drawable(name: str, label: int) -> str:
+def ascii_caption(name: str, label: int) -> str:
     """Return a class's name for a sheet, or its number: Pillow's font has no kana."""
     return name if name.isascii() else str(label)
 
 
 def _class_name(samples: Samples, label: int) -> str:
-    return "" if label < 0 else drawable(samples.classes.name(label), label)
+    return "" if label < 0 else ascii_caption(samples.classes.name(label), label)
 
 
 def save_samples_as_sheet(
@@ -65,10 +65,10 @@ def save_samples_as_sheet(
     count = len(samples)
     if count == 0:
         raise ValueError("there are no images to draw")
-    if count > _MOST_ON_A_SHEET:
+    if count > _MAX_SHEET_IMAGES:
         raise LimitError(
-            f"a sheet holds at most {_MOST_ON_A_SHEET:,} images, not {count:,}. Choose some, as in "
-            "ds[:40].sheet(path)."
+            f"a sheet holds at most {_MAX_SHEET_IMAGES:,} images, not {count:,}. Choose some, "
+            "as in ds[:40].sheet(path)."
         )
     samples.check_files()
     pictures = images_to_draw(samples, (), np.arange(count, dtype=np.int64), (0, count), NO_DRAWS)

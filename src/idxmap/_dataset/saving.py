@@ -18,14 +18,14 @@ from idxmap._core.io.staging import Stage
 from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import (
-    Numbered,
+    NumberedLabels,
+    classes_in_notes,
     labels_of_other_splits,
-    noted_classes,
     relabelled,
 )
 from idxmap._dataset.naming.clashes import check_will_open
 from idxmap._dataset.notes import (
-    PLAIN,
+    NO_RENDERING,
     SPLIT_NAME,
     Notes,
     Rendering,
@@ -107,7 +107,11 @@ class SplitFiles:
                     writer.append(piece)
 
     def write_labels(
-        self, labels: Array, classes: Classes, channels_first: bool, rendering: Rendering = PLAIN
+        self,
+        labels: Array,
+        classes: Classes,
+        channels_first: bool,
+        rendering: Rendering = NO_RENDERING,
     ) -> None:
         """Write the labels and the notes. The images must have been written."""
         for path in self._labels:
@@ -129,9 +133,9 @@ class SplitFiles:
     def write(self, samples: Samples) -> None:
         name = str(self.paths[0])
         others = labels_of_other_splits(str(self.paths[0].parent), [self.labels_name])
-        older, advice = noted_classes(notes_beside(others))
-        classes = older or samples.classes
-        labels = relabelled(name, Numbered(samples.labels, samples.classes), classes, advice)
+        existing, advice = classes_in_notes(notes_beside(others))
+        classes = existing or samples.classes
+        labels = relabelled(name, NumberedLabels(samples.labels, samples.classes), classes, advice)
         dtype = idx_type(name, samples.dtype, image_pieces(samples, name))
         self.write_images(piece.astype(dtype, copy=False) for piece in image_pieces(samples, name))
         self.write_labels(labels, classes, samples.channels_first)

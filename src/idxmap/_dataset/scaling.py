@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from idxmap._core.errors import DatasetError, printable
-from idxmap._core.pixel_scale import is_divided
+from idxmap._core.pixel_scale import should_divide
 from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
@@ -27,7 +27,7 @@ def _gives_floats(spec: BatchSpec) -> bool:
     return np.dtype(spec.dtype).kind == "f"
 
 
-def _has_moments_above_1(spec: BatchSpec) -> bool:
+def _has_mean_or_std_above_1(spec: BatchSpec) -> bool:
     given = [moment for moment in (spec.mean, spec.std) if moment is not None]
     return any(np.max(np.abs(moment), initial=0) > 1 for moment in given)
 
@@ -38,7 +38,7 @@ def divides_by_255(samples: Samples, spec: BatchSpec, normalize: bool | None) ->
         return False
     if len(samples.segments) > 1:
         require_one_scale(samples.segments, "pass normalize=False to keep them as they are")
-    if _has_moments_above_1(spec):
+    if _has_mean_or_std_above_1(spec):
         is_bytes = samples.dtype == np.uint8
         reason = "a mean or std above 1 suits pixels in 0..255, but"
         if is_bytes and normalize is None:
@@ -49,5 +49,5 @@ def divides_by_255(samples: Samples, spec: BatchSpec, normalize: bool | None) ->
         if normalize and not is_bytes:
             raise DatasetError(f"{reason} normalize=True would divide them first. Leave it out.")
         return is_bytes
-    answers = [is_divided(segment.name, segment.scale, normalize) for segment in samples.segments]
+    answers = [should_divide(each.name, each.scale, normalize) for each in samples.segments]
     return all(answers)

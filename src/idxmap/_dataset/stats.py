@@ -15,7 +15,7 @@ from idxmap._dataset.samples import Samples, in_file_order, row_array
 from idxmap._native.tally import tally
 
 _VALUES_AT_ONCE = 1 << 17
-_UNCOPIED_AT_ONCE = 1 << 26  # Ctrl-C is noticed only between two calls.
+_VALUES_AT_ONCE_WITHOUT_COPY = 1 << 26  # Ctrl-C is noticed only between two calls.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def _pieces(samples: Samples, dtype: str, channels: int) -> Iterator[Array]:
     if dtype == "native" and (channels == 1 or samples.channels_first):
         parts = _contiguous_parts(samples)
     if parts is not None:
-        step = max(_UNCOPIED_AT_ONCE // size, 1)
+        step = max(_VALUES_AT_ONCE_WITHOUT_COPY // size, 1)
         for part in parts:
             for start in range(0, len(part), step):
                 yield part[start : start + step].reshape(piece_shape)

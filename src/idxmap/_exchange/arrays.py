@@ -19,26 +19,28 @@ from idxmap._dataset.saving import rows_at_once
 from idxmap._exchange.columns import Columns
 from idxmap._exchange.export_notes import NOTES_MEMBER
 from idxmap._exchange.options import is_square
-from idxmap._exchange.records import Job, Labels, Part, Stored, listed
+from idxmap._exchange.records import Job, Labels, LazyArray, Part, listed
 from idxmap._exchange.table import Table
 
 
-def stored(name: str, array: Array) -> Stored:
+def lazy_array(name: str, array: Array) -> LazyArray:
     def pieces() -> Iterator[Array]:
         rows = np.atleast_1d(array)
         step = rows_at_once(rows.shape[1:], rows.dtype)
         return (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
 
-    return Stored(name, array.dtype, array.shape, pieces)
+    return LazyArray(name, array.dtype, array.shape, pieces)
 
 
-def array_labels(array: Stored) -> Labels:
+def array_labels(array: LazyArray) -> Labels:
     if len(array.shape) not in (1, 2):
         raise DatasetError._about(array.name, f"expected labels, found {array}.")
     return Labels(array.name, array.name, array.whole())
 
 
-def array_part(job: Job, split: str | None, images: Stored, labels: Stored | None = None) -> Part:
+def array_part(
+    job: Job, split: str | None, images: LazyArray, labels: LazyArray | None = None
+) -> Part:
     """Return the images and labels. Without labels, rows that are too long may hold them."""
     if images.dtype.hasobject:
         cause = f"expected images, found {images}. Python objects are never unpickled or converted."
@@ -77,7 +79,7 @@ def _read_form(file: IO[bytes]) -> tuple[tuple[int, ...], bool, DType]:
     return npy_format.read_array_header_2_0(file)
 
 
-def _member(archive: zipfile.ZipFile, key: str) -> Stored:
+def _member(archive: zipfile.ZipFile, key: str) -> LazyArray:
     name = f"{archive.filename}, array {key}"
     with _reading(name), archive.open(f"{key}.npy") as file:
         shape, is_fortran, dtype = _read_form(file)
@@ -104,10 +106,10 @@ def _member(archive: zipfile.ZipFile, key: str) -> Stored:
             if file.read(1):
                 raise FormatError._about(name, "holds more than its shape says. Save it again.")
 
-    return Stored(name, dtype, shape, pieces)
+    return LazyArray(name, dtype, shape, pieces)
 
 
-def open_npz(job: Job, path: str) -> dict[str, Stored]:
+def open_npz(job: Job, path: str) -> dict[str, LazyArray]:
     """Return the arrays of an .npz file, and none for a file of another kind."""
     if not (path.lower().endswith(".npz") or zipfile.is_zipfile(path)):
         return {}
@@ -120,12 +122,12 @@ def open_npz(job: Job, path: str) -> dict[str, Stored]:
     return {key: _member(archive, key) for key in keys}
 
 
-def _rank(array: Stored) -> int:
+def _rank(array: LazyArray) -> int:
     """A single column counts as one dimension."""
     return 1 if array.shape[1:] == (1,) else len(array.shape)
 
 
-def _exported_parts(job: Job, members: dict[str, Stored]) -> list[Part]:
+def _exported_parts(job: Job, members: dict[str, LazyArray]) -> list[Part]:
     """Return the splits of an export that has several, each with notes of its own."""
     parts = []
     for key, noted in members.items():
@@ -136,10 +138,10 @@ def _exported_parts(job: Job, members: dict[str, Stored]) -> list[Part]:
     return parts
 
 
-def _by_split(name: str, members: dict[str, Stored]) -> dict[str | None, dict[str, Stored]]:
+def _by_split(name: str, members: dict[str, LazyArray]) -> dict[str | None, dict[str, LazyArray]]:
     """Sort the arrays by the splits and the roles in their keys."""
-    found: dict[str | None, dict[str, Stored]] = {}
-    others: dict[str | None, dict[str, Stored]] = {}  # Such as "x_extra", or "x_mean".
+    found: dict[str | None, dict[str, LazyArray]] = {}
+    others: dict[str | None, dict[str, LazyArray]] = {}  # Such as "x_extra", or "x_mean".
     for key, member in members.items():
         parsed = parse_name(key)
         is_plain = not parsed.other_words if parsed.split else not (parsed.splits or parsed.prefix)
@@ -155,7 +157,7 @@ def _by_split(name: str, members: dict[str, Stored]) -> dict[str | None, dict[st
     return {split: roles for split, roles in found.items() if roles}
 
 
-def npz_parts(job: Job, name: str, members: dict[str, Stored]) -> list[Part]:
+def npz_parts(job: Job, name: str, members: dict[str, LazyArray]) -> list[Part]:
     """Pair the arrays by their names; or one or two whose names say nothing, by their ranks."""
     noted = members.pop(NOTES_MEMBER, None)
     exported = _exported_parts(job, members)

@@ -15,7 +15,7 @@ from idxmap._dataset.classes import Classes
 from idxmap._dataset.naming.names import split_in
 from idxmap._exchange.labels import distinct, is_one_hot
 from idxmap._exchange.name_order import sort_key
-from idxmap._exchange.options import is_square, shape_example, with_labels
+from idxmap._exchange.options import is_square, shape_example, spelled_with_labels
 from idxmap._exchange.records import Job, Labels, Part, listed
 from idxmap._exchange.table import (
     INDEX_NAME,
@@ -44,21 +44,21 @@ class Columns:
         self._splits: Array | None = None
         self._text = table.text_columns()
         self._ids = table.named(INDEX_NAME)
-        self._gapless = columns_where(table.empty_cells == 0)
-        self._filled = columns_where(table.empty_cells < max(table.count, 1))
-        self.others = self._filled | table.named(_ANY_NAME)
+        self._never_empty = columns_where(table.empty_cells == 0)
+        self._not_all_empty = columns_where(table.empty_cells < max(table.count, 1))
+        self.others = self._not_all_empty | table.named(_ANY_NAME)
 
-    def _seeks_label(self) -> bool:
+    def _label_is_unknown(self) -> bool:
         return self._wanted is None and not self._label
 
     def _titles(self, columns: set[int]) -> list[str]:
         return list(map(self._table.title, sorted(columns)))
 
-    def _unclear(self, finding: str, choices: Sequence[int | str]) -> IdxError:
+    def _ambiguity_error(self, finding: str, choices: Sequence[int | str]) -> IdxError:
         options = " or ".join(spelled("label_column", choice) for choice in choices[:6])
         return DatasetError._about(self._table.name, f"{finding} Say which with {options}.")
 
-    def _choice(self, column: int) -> int | str:
+    def _option_value(self, column: int) -> int | str:
         """Return the value of `label_column` that stands for this column."""
         name = self._table.heading(column)
         return name if name.isidentifier() and self._table.header.count(name) == 1 else column
@@ -77,7 +77,7 @@ class Columns:
         values = self._table.numbers([column])[:, 0]
         return len(values) > 1 and bool((np.diff(values) == 1).all())
 
-    def _surplus(self, count: int) -> int:
+    def _extra_columns(self, count: int) -> int:
         shape = self._job.options.shape
         return count - (math.prod(shape) if shape else math.isqrt(count) ** 2)
 
@@ -87,8 +87,8 @@ class Columns:
         if wanted is None:
             found = sorted(self.others & table.named(LABEL_NAME) or table.classes)
             if len(found) > 1:
-                choices = list(map(self._choice, found))
-                raise self._unclear("several columns are named like labels.", choices)
+                choices = list(map(self._option_value, found))
+                raise self._ambiguity_error("several columns are named like labels.", choices)
             return found
         if isinstance(wanted, int):
             if -len(self.others) <= wanted < table.width:
@@ -98,8 +98,8 @@ class Columns:
         elif wanted == "none":
             return []
         elif wanted in ("first", "last"):
-            ends = sorted((self.others - self._ids) & self._gapless or self.others)
-            has_index = self._surplus(len(ends)) > 1 and not table.heading(ends[0])
+            ends = sorted((self.others - self._ids) & self._never_empty or self.others)
+            has_index = self._extra_columns(len(ends)) > 1 and not table.heading(ends[0])
             if has_index and self._is_index(ends[0]) and ends[-1] not in self._text:
                 del ends[0]
             return [ends[0] if wanted == "first" else ends[-1]]
@@ -113,17 +113,17 @@ class Columns:
         self._pixels = sorted(set(self._pixels) - set(columns))
         self.others -= set(columns)
 
-    def _marks(self, columns: list[int]) -> Array:
+    def _as_indicators(self, columns: list[int]) -> Array:
         """Return these columns as numbers, with 1 for True, as pd.get_dummies writes it."""
-        marks = self._table.numbers(columns)
+        indicators = self._table.numbers(columns)
         for at, column in enumerate(columns):
             if column in self._text:
                 cells = np.char.lower(self._table.cells(column).astype(str))
-                marks[:, at] = np.select([cells == "true", cells == "false"], [1, 0], np.nan)
-        return marks
+                indicators[:, at] = np.select([cells == "true", cells == "false"], [1, 0], np.nan)
+        return indicators
 
     def _take_one_hot(self, columns: list[int]) -> None:
-        if not self._label and len(columns) > 1 and is_one_hot(self._marks(columns)):
+        if not self._label and len(columns) > 1 and is_one_hot(self._as_indicators(columns)):
             self._take_label(columns)
 
     def _label_at_an_end(self) -> int:
@@ -132,51 +132,53 @@ class Columns:
         ends = [*self._pixels[:2], *self._pixels[-2:]]
         values = table.numbers(ends).T
         finding = f"one of its {len(self._pixels)} columns is no pixel, and the values do not show"
-        choices = [self._choice(ends[0]), self._choice(ends[-1])]
+        choices = [self._option_value(ends[0]), self._option_value(ends[-1])]
         if not self.others:
             choices = ["first", "last"]
         if self._never_repeats(ends[0]):
-            raise self._unclear(f"{finding} if it is a label or an index.", [*choices, "none"])
-        like = list(map(_looks_like_labels, values))
+            finding += " if it is a label or an index."
+            raise self._ambiguity_error(finding, [*choices, "none"])
+        is_label_like = list(map(_looks_like_labels, values))
+        # Places in `ends`: first for a label in the first column, then for one in the last.
         for end, beside, other, beside_other in (0, 1, 3, 2), (3, 2, 0, 1):
             if table.word_cells[ends[end]] > 1:
                 return ends[end]
             # A column of one value, unlike the pixel beside it, may be the label of a single class.
             is_one_class = not np.ptp(values[other]) and values[other, 0] != 0
             is_one_class = is_one_class and (values[other] != values[beside_other]).any()
-            if like[end] and not (like[beside] or like[other] or is_one_class):
+            is_in_doubt = is_label_like[beside] or is_label_like[other] or is_one_class
+            if is_label_like[end] and not is_in_doubt:
                 return ends[end]
-        raise self._unclear(f"{finding} which.", choices)
+        raise self._ambiguity_error(f"{finding} which.", choices)
 
     def _trim_pixels(self) -> None:
         """Take an index and the labels off the ends, if there are more columns than pixels."""
         table = self._table
-        has_words = self.others & self._text & self._gapless
-        is_open = self._seeks_label()
-        surplus = self._surplus(len(self._pixels))
-        needs_label = is_open and not has_words
+        has_words = self.others & self._text & self._never_empty
+        label_is_unknown = self._label_is_unknown()
+        extra = self._extra_columns(len(self._pixels))
+        needs_label = label_is_unknown and not has_words
         least = 2 if needs_label else 1
-        if least <= surplus <= 2 and self._never_repeats(self._pixels[0]):
+        if least <= extra <= 2 and self._never_repeats(self._pixels[0]):
             self._job.leave_out("an index", [f"the column {table.title(self._pixels.pop(0))}"])
-            surplus -= 1
-        if needs_label and not (surplus or table.header) and table.empty_cells[-1] == table.count:
+            extra -= 1
+        if needs_label and not (extra or table.header) and table.empty_cells[-1] == table.count:
             finding = "its last column is empty, so it may lack either a pixel or the labels."
-            raise self._unclear(finding, ["none"])
-        if surplus == 1 and is_open:
+            raise self._ambiguity_error(finding, ["none"])
+        if extra == 1 and label_is_unknown:
             self._take_label([self._label_at_an_end()])
-        elif 1 < surplus < len(self._pixels) and is_open:
-            self._take_one_hot(self._pixels[-surplus:])
-            self._take_one_hot(self._pixels[:surplus])
+        elif 1 < extra < len(self._pixels) and label_is_unknown:
+            self._take_one_hot(self._pixels[-extra:])
+            self._take_one_hot(self._pixels[:extra])
         count = len(self._pixels)
         if not count or (count == 1 and not self._job.options.shape):
-            advice = (
-                f"import the pictures' folder with it, as in {with_labels('FOLDER', table.name)}"
-            )
+            example = spelled_with_labels("FOLDER", table.name)
+            advice = f"import the pictures' folder with it, as in {example}"
             raise DatasetError._about(table.name, f"has no pixels. If it holds labels, {advice}.")
-        if self._surplus(count):
+        if self._extra_columns(count):
             cause = f"its {count} columns of pixels are no image of the shape given, or no square."
             cause += f" Say what they are, as in {shape_example(count)}."
-            if self._seeks_label() and count > 2:
+            if self._label_is_unknown() and count > 2:
                 cause += f" If one is the label, give {shape_example(count - 1)}."
             raise DatasetError._about(table.name, cause)
 
@@ -201,27 +203,29 @@ class Columns:
         full = self._mostly_filled()
         unnamed = sorted(full - self._ids)
         if unnamed:
-            is_bit = np.isin(self._marks(unnamed), (0, 1)).all(axis=0)
+            is_bit = np.isin(self._as_indicators(unnamed), (0, 1)).all(axis=0)
             self._take_one_hot(np.array(unnamed)[is_bit].tolist())
         if self._label:
             return
         doubtful = set(itertools.filterfalse(self._is_index, full))
         if not doubtful:
-            sparse = (self.others & self._filled) - full - self._text
+            sparse = (self.others & self._not_all_empty) - full - self._text
             doubtful = set(unnamed[-1:]) if takes_lone_column else sparse
         if len(doubtful) == 1 and takes_lone_column:
             self._take_label(list(doubtful))
         elif doubtful:
             titles = listed(self._titles(doubtful))
             finding = f"no column is named as the label, but these may hold it: {titles}."
-            raise self._unclear(finding, [*map(self._choice, sorted(doubtful)[:5]), "none"])
+            choices = map(self._option_value, sorted(doubtful)[:5])
+            raise self._ambiguity_error(finding, [*choices, "none"])
 
     def _refuse_other_numbers(self) -> None:
         for at in sorted(self._mostly_filled() - self._ids - self._text):
             if not self._is_index(at):
                 title = self._table.title(at)
                 finding = f"the column {title} is no pixel, and may hold the labels."
-                raise self._unclear(finding, [self._choice(self._label[0]), self._choice(at)])
+                choices = [self._option_value(self._label[0]), self._option_value(at)]
+                raise self._ambiguity_error(finding, choices)
 
     def _labels(self, rows: Array) -> Labels:
         table = self._table
@@ -234,7 +238,7 @@ class Columns:
             return Labels(table.name, origin, cells, table.classes.get(column), lines)
         names = tuple(_ONE_HOT_PREFIX.sub("", table.heading(at)) for at in self._label)
         table.require_decoded(names)
-        places = self._marks(self._label).argmax(axis=1)[rows]
+        places = self._as_indicators(self._label).argmax(axis=1)[rows]
         origin = f"{len(names)} one-hot columns"
         if len(set(names)) < len(names):  # There is no header.
             return Labels(table.name, origin, places, Classes(len(names)))
@@ -255,7 +259,7 @@ class Columns:
         self._take_label(self._named_label())
         if len(self.others) + len(self._label) > 1:
             self._take_splits()
-        if self._seeks_label():
+        if self._label_is_unknown():
             self._find_unnamed_label(takes_lone_column=True)
 
     def part(self, split: str | None) -> Part:
@@ -264,11 +268,11 @@ class Columns:
         self._take_label(self._named_label())
         self._take_splits()
         if table.packed is None:
-            pixels = _largest_families(table.header) or self.others - self._text - self._ids
+            pixels = _pixel_columns_by_name(table.header) or self.others - self._text - self._ids
             self._pixels = sorted(self.others & pixels)
             self.others -= pixels
             self._trim_pixels()
-        if self._seeks_label():
+        if self._label_is_unknown():
             self._find_unnamed_label(takes_lone_column=not table.header)
         elif self._wanted is None and len(self._label) == 1:
             self._refuse_other_numbers()
@@ -287,7 +291,7 @@ class Columns:
         return part
 
 
-def _largest_families(header: list[str]) -> set[int]:
+def _pixel_columns_by_name(header: list[str]) -> set[int]:
     """Return the columns named like pixels, apart from a shorter run such as c0 to c9."""
     patterns = {at: pattern_of(header[at]) for at in named_like_pixels(header)}
     counts = Counter(patterns.values())

@@ -19,7 +19,7 @@ _MAX_BY_COLUMNS = 2048  # In wider blocks, pyarrow spends more on the columns th
 _ROW_END = "\x1e"  # ASCII's record separator. Some builds of pyarrow misread a NUL.
 _NUMERAL = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _QUOTED_AFTER_SPACES = re.compile(r'(?<! ) *("[^"]*")')
-_SWAP_MARKS = str.maketrans(",.", ".,")
+_SWAP_COMMA_AND_POINT = str.maketrans(",.", ".,")
 
 
 class Line(NamedTuple):
@@ -56,7 +56,10 @@ def _plain(cells: list[str], decimal: str) -> list[str]:
     texts = [cell.strip() for cell in cells]
     if decimal == ".":
         return texts
-    return [text.translate(_SWAP_MARKS) if _NUMERAL.fullmatch(text) else text for text in texts]
+    return [
+        text.translate(_SWAP_COMMA_AND_POINT) if _NUMERAL.fullmatch(text) else text
+        for text in texts
+    ]
 
 
 def _read(text: str, separator: str, width: int, as_text: Collection[int], decimal: str) -> Any:

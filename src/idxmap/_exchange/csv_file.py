@@ -12,13 +12,13 @@ from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
 from idxmap._exchange.csv_cells import Line
-from idxmap._exchange.formats import Request, checked_start
+from idxmap._exchange.formats import ReadRequest, checked_start
 from idxmap._exchange.layout import read_table
 from idxmap._exchange.table import Table
 
 _MAX_LINE = 1 << 24
 _READ_CHARS = 1 << 18  # Each read hands the GIL to a parsing thread, so reads must be few.
-_BY_MARK = {
+_ENCODING_BY_BOM = {
     codecs.BOM_UTF8[:2]: "UTF-8",
     codecs.BOM_UTF16_LE: "UTF-16",
     codecs.BOM_UTF16_BE: "UTF-16",
@@ -67,13 +67,17 @@ def _rows(path: str, lines: Iterator[str]) -> Iterator[Line]:
         raise FormatError._about(path, f"a quote is never closed in {row[:40]!r}. Mend it.")
 
 
-def read_csv(request: Request) -> dict[None, Table]:
+def read_csv(request: ReadRequest) -> dict[None, Table]:
     job = request.job
     path = request.name
-    encoding = _BY_MARK.get(checked_start(path)[:2], job.options.encoding or "UTF-8")
+    encoding = _ENCODING_BY_BOM.get(checked_start(path)[:2], job.options.encoding or "UTF-8")
     job.options = job.options._replace(has_text=True)
     try:
-        with Source(path) as source, source.watched(), closing(_lines(source, encoding)) as lines:
+        with (
+            Source(path) as source,
+            source.raising_if_changed(),
+            closing(_lines(source, encoding)) as lines,
+        ):
             table = read_table(job, path, _rows(path, lines))
     except UnicodeError as error:  # "utf-16" refuses a file without a byte order mark.
         advice = f"Name another encoding, as in {spelled('encoding', 'utf-16-le')}."

@@ -18,15 +18,15 @@ from idxmap._core.format.write import checked_array
 from idxmap._core.io.clutter import is_clutter
 from idxmap._core.io.files import not_found, read_fully
 from idxmap._core.load import load
-from idxmap._exchange.arrays import open_npz, stored
-from idxmap._exchange.records import Job, Part, Stored
+from idxmap._exchange.arrays import lazy_array, open_npz
+from idxmap._exchange.records import Job, LazyArray, Part
 
 # OpenDocument and newer Excel files are zips, which their first member tells from others.
 _WORKBOOK = rb"PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0"
 _PICTURE_ENDINGS = (".png", ".jpg", ".jpeg")
 
 
-class Request(NamedTuple):
+class ReadRequest(NamedTuple):
     """What every reader is given. It returns a dict, which is empty for another kind of source."""
 
     job: Job
@@ -66,7 +66,7 @@ def shards_in(top: str) -> list[str]:
     return shards if len(shards) >= pictures else []
 
 
-def read_pictures(request: Request) -> dict[str | None, Part]:
+def read_pictures(request: ReadRequest) -> dict[str | None, Part]:
     job, path, role = request
     if role == "labels":
         cause = "expected labels, found a folder. Give the table or array by its own path."
@@ -78,17 +78,17 @@ def read_pictures(request: Request) -> dict[str | None, Part]:
     return {part.split: part for part in read_folder(job, path)}
 
 
-def read_idx(request: Request) -> dict[str, Stored]:
+def read_idx(request: ReadRequest) -> dict[str, LazyArray]:
     if not request.job.has_second_file:
         advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
         raise FormatError._about(request.name, f"is an IDX file already. {advice}")
-    return {"": stored(request.name, load(request.name, cache=False))}
+    return {"": lazy_array(request.name, load(request.name, cache=False))}
 
 
-def read_numpy(request: Request) -> dict[str, Stored]:
+def read_numpy(request: ReadRequest) -> dict[str, LazyArray]:
     job, path, _ = request
     array = map_npy(path)
-    return open_npz(job, path) if array is None else {"": stored(path, array)}
+    return open_npz(job, path) if array is None else {"": lazy_array(path, array)}
 
 
 # What a source holds, how to know it, and its reader. The first that finds something is taken.
@@ -103,11 +103,11 @@ _FORMATS: list[tuple[str, Callable[[str], object], str]] = [
 ]
 
 
-def read(request: Request) -> tuple[str, dict[Any, Any]]:
-    """Return what a source holds, and a Stored for each key or a Table or Part for each split."""
+def read(request: ReadRequest) -> tuple[str, dict[Any, Any]]:
+    """Return the kind of content, and a LazyArray by key, or a Table or a Part by split."""
     name = request.name
     if not isinstance(request.source, str):
-        return "arrays", {"": stored(name, checked_array(name, request.source))}
+        return "arrays", {"": lazy_array(name, checked_array(name, request.source))}
     if not os.path.exists(name):
         raise not_found(name)
     if os.path.isfile(name) or os.path.isdir(name):

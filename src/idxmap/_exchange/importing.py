@@ -22,9 +22,9 @@ from idxmap._core.options import ReadOptions
 from idxmap._core.types import Array, StrPath
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import (
-    Numbered,
+    NumberedLabels,
+    classes_in_notes,
     labels_of_other_splits,
-    noted_classes,
     relabelled,
 )
 from idxmap._dataset.naming.names import split_in, split_of_paths
@@ -32,12 +32,12 @@ from idxmap._dataset.notes import Notes, Rendering, labels_checksum, notes_besid
 from idxmap._dataset.samples import has_channels_first
 from idxmap._dataset.saving import SplitFiles, idx_type
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._exchange.arrays import stored
-from idxmap._exchange.labels import joint_classes, numbered, refuse_other_case
+from idxmap._exchange.arrays import lazy_array
+from idxmap._exchange.labels import joint_classes, numbered, refuse_case_variants
 from idxmap._exchange.options import ImportOptions, shape_example
-from idxmap._exchange.records import Job, Labels, Part, Stored, listed
+from idxmap._exchange.records import Job, Labels, LazyArray, Part, listed
 from idxmap._exchange.sources import add_labels, read_images
-from idxmap._open.open_dataset import Reading, open_pair
+from idxmap._open.open_dataset import OpenArguments, open_pair
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -47,12 +47,12 @@ if TYPE_CHECKING:
 
 class _Split(NamedTuple):
     name: str | None
-    images: Stored
-    labels: Numbered
+    images: LazyArray
+    labels: NumberedLabels
     channels_first: bool
 
 
-def _shaped(images: Stored, shape: tuple[int, ...] | None) -> Stored:
+def _shaped(images: LazyArray, shape: tuple[int, ...] | None) -> LazyArray:
     if shape is None:
         return images
     count = math.prod(images.shape[1:])
@@ -67,11 +67,11 @@ def _shaped(images: Stored, shape: tuple[int, ...] | None) -> Stored:
     return images._replace(shape=(images.shape[0], *shape))
 
 
-def _labels_of(job: Job, part: Part) -> Numbered:
+def _labels_of(job: Job, part: Part) -> NumberedLabels:
     count = part.images.shape[0]
     labels = part.labels
     if labels is None:
-        return Numbered(np.full(count, UNLABELLED), Classes(0))
+        return NumberedLabels(np.full(count, UNLABELLED), Classes(0))
     if len(labels.values) != count:
         cause = f"expected a label for each of {count} images, found {len(labels.values)}."
         raise DatasetError._about(labels.name, cause)
@@ -169,10 +169,10 @@ def _idx_rank(source: object) -> int:
 def _read(job: Job, images: object, labels: object) -> list[Part]:
     if _idx_rank(images) > 1 and _idx_rank(labels) == 1:
         job.options.allow_only(str(images), "an array", "shape")
-        how = Reading(as_stored=False, classes=None, options=ReadOptions(cache=False))
+        how = OpenArguments(as_stored=False, classes=None, options=ReadOptions(cache=False))
         samples = open_pair((Path(str(images)), Path(str(labels))), how)
         own = Labels(str(labels), str(labels), samples.labels)
-        return [Part(None, stored(str(images), samples.images), own, Notes.of(samples))]
+        return [Part(None, lazy_array(str(images), samples.images), own, Notes.of(samples))]
     parts = read_images(job, images)
     if labels is not None:
         add_labels(job, parts, labels)
@@ -181,7 +181,7 @@ def _read(job: Job, images: object, labels: object) -> list[Part]:
 
 def _classes_of(labels_files: list[str]) -> tuple[Classes | None, str]:
     """Return the classes of a folder's other splits, and advice on adding one."""
-    classes, advice = noted_classes(notes_beside(labels_files))
+    classes, advice = classes_in_notes(notes_beside(labels_files))
     if classes:
         return classes, advice
     each = [load_labels(path, cache=False).max(initial=-1) for path in labels_files]
@@ -214,18 +214,18 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
 
     own = [split.labels for split in splits]
     if notes is None:
-        refuse_other_case(name, own)
+        refuse_case_variants(name, own)
     others = labels_of_other_splits(stage.folder, [out.labels_name for out in outputs.values()])
     _require_same_rendering(name, job.rendering, notes_beside(others))
-    older, advice = _classes_of(others)
-    classes = older or joint_classes(name, own)
+    existing, advice = _classes_of(others)
+    classes = existing or joint_classes(name, own)
     summary = []
     for key, split in chosen.items():
         numbers = relabelled(name, split.labels, classes, advice)
         summary.append(f"{key}: {_write(job, split, numbers, classes, outputs[key])}")
     if classes.number:
         summary.append(
-            f"classes, as the folder has them: {classes}" if older else f"classes: {classes}"
+            f"classes, as the folder has them: {classes}" if existing else f"classes: {classes}"
         )
     return paths, [*summary, *dict.fromkeys(job.remarks)]
 

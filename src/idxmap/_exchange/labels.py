@@ -10,7 +10,7 @@ import numpy as np
 from idxmap._core.errors import DatasetError, IdxError
 from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.folder_classes import Numbered, as_number, bare_classes
+from idxmap._dataset.folder_classes import NumberedLabels, as_number, classes_of_numbers
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.records import Labels, place_of
@@ -38,7 +38,7 @@ def _bad_label(labels: Labels, is_bad: Array, fault: str) -> IdxError:
     return DatasetError._about(labels.name, cause)
 
 
-def _from_numbers(labels: Labels, numbers: Array) -> Numbered:
+def _from_numbers(labels: Labels, numbers: Array) -> NumberedLabels:
     is_bad = ~((numbers >= UNLABELLED) & (numbers < 2**31) & (numbers == np.floor(numbers)))
     if is_bad.any():
         fault = "but must be a whole number from 0 up, or -1 for none. Check the labels."
@@ -46,10 +46,10 @@ def _from_numbers(labels: Labels, numbers: Array) -> Numbered:
     numbers = numbers.astype(np.int64)
     if labels.classes is not None:
         Classes.of(numbers, labels.classes.names, labels.name)
-    return Numbered(numbers, labels.classes)
+    return NumberedLabels(numbers, labels.classes)
 
 
-def _from_texts(labels: Labels, cells: list[str]) -> Numbered:
+def _from_texts(labels: Labels, cells: list[str]) -> NumberedLabels:
     texts, codes = distinct([unicodedata.normalize("NFC", cell.strip()) for cell in cells])
     numbers = [as_number(text) for text in texts]
     is_word = np.array([number is None for number in numbers], bool)
@@ -72,17 +72,17 @@ def _from_texts(labels: Labels, cells: list[str]) -> Numbered:
     names = sorted(texts, key=sort_key)
     places = {name: label for label, name in enumerate(names)}
     values = np.array([places[text] for text in texts])[codes]
-    return Numbered(values, Classes(len(names), tuple(names)))
+    return NumberedLabels(values, Classes(len(names), tuple(names)))
 
 
-def numbered(labels: Labels) -> Numbered:
+def numbered(labels: Labels) -> NumberedLabels:
     """Return one number for each label, and the classes that the numbers stand for."""
     values = labels.values
     if values.ndim == 2 and values.shape[1] != 1:
         if not is_one_hot(values):
             cause = f"expected one label or a one-hot row for each image, found {values.shape}."
             raise DatasetError._about(labels.name, cause)
-        return Numbered(values.argmax(axis=1), Classes(values.shape[1]))
+        return NumberedLabels(values.argmax(axis=1), Classes(values.shape[1]))
     values = values.reshape(-1)
     if values.dtype.kind in "biuf":
         return _from_numbers(labels, values.astype(np.float64))
@@ -100,12 +100,12 @@ def numbered(labels: Labels) -> Numbered:
     return _from_texts(labels, [str(cell) for cell in cells])
 
 
-def joint_classes(name: str, parts: list[Numbered]) -> Classes:
+def joint_classes(name: str, parts: list[NumberedLabels]) -> Classes:
     """Return one list of classes for all parts of a source."""
     lists = {part.classes for part in parts if part.classes and part.classes.number}
     bare = [part.values for part in parts if part.classes is None]
     if any(values.max(initial=-1) >= 0 for values in bare):
-        lists.add(bare_classes(np.concatenate(bare)))
+        lists.add(classes_of_numbers(np.concatenate(bare)))
     if len(lists) == 1:
         return lists.pop()
     if all(classes.names is None for classes in lists):
@@ -116,7 +116,7 @@ def joint_classes(name: str, parts: list[Numbered]) -> Classes:
     return Classes(len(names), tuple(sorted(names, key=sort_key)))
 
 
-def refuse_other_case(name: str, parts: list[Numbered]) -> None:
+def refuse_case_variants(name: str, parts: list[NumberedLabels]) -> None:
     """Refuse "Cat" or "cat." beside "cat", unless one split uses both as two classes."""
     tallies = []
     for labels, classes in parts:

@@ -19,10 +19,10 @@ from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
 
 _MAX_STEPS = 3  # Of a path, as in "train/cat/1.png".
 _COUNTER_NAME = re.compile(r"|unnamed: 0.*|index|idx|row|#|.*level_0_*", re.IGNORECASE)
-_OWN_NAMES = "Give each picture one row and a name of its own, or import each split by itself."
+_NAMES_ADVICE = "Give each picture one row and a name of its own, or import each split by itself."
 
 
-def _tails(path: str) -> list[str]:
+def _path_endings(path: str) -> list[str]:
     """Return "a/b/1.png", "b/1.png" and "1.png"."""
     steps = path.replace("\\", "/").split("/")[-_MAX_STEPS:]
     return ["/".join(steps[start:]) for start in range(len(steps))]
@@ -39,15 +39,15 @@ class _Pictures:
         self._exact = defaultdict(list)
         self._folded = defaultdict(list)
         for at, path in enumerate(files):
-            for form in {*_tails(path), *_tails(os.path.splitext(path)[0])}:
+            for form in {*_path_endings(path), *_path_endings(os.path.splitext(path)[0])}:
                 self._exact[form].append(at)
                 self._folded[_folded(form)].append(at)
         self._folders = set(map(posixpath.dirname, self._folded))
 
     def named(self, cell: object) -> list[int]:
         # The table may come from another place. But "train/1.png" never means "test/1.png".
-        tails = _tails(str(cell))
-        name = next(tail for tail in tails if posixpath.dirname(_folded(tail)) in self._folders)
+        endings = _path_endings(str(cell))
+        name = next(end for end in endings if posixpath.dirname(_folded(end)) in self._folders)
         return self._exact.get(name) or self._folded.get(_folded(name), [])
 
 
@@ -73,10 +73,10 @@ def _row_of_each(table: Table, names: list[str], pictures: _Pictures, files: lis
         found = pictures.named(name)
         if len(found) > 1:
             cause = f"{name!r} may mean {files[found[0]]!r} or {files[found[1]]!r}."
-            raise DatasetError._about(table.name, f"{cause} {_OWN_NAMES}")
+            raise DatasetError._about(table.name, f"{cause} {_NAMES_ADVICE}")
         if (rows[found] >= 0).any():
             cause = f"has several rows for {files[found[0]]!r}."
-            raise DatasetError._about(table.name, f"{cause} {_OWN_NAMES}")
+            raise DatasetError._about(table.name, f"{cause} {_NAMES_ADVICE}")
         rows[found] = row
     return rows
 
@@ -100,20 +100,20 @@ def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
     column = _column_of_names(table, pictures)
     names = list(map(str, table.cells(column).tolist()))
     rows = _row_of_each(table, names, pictures, files)
-    spare_names = list(compress(names, ~np.isin(np.arange(table.count), rows)))
-    table.require_decoded(spare_names)
-    if len(spare_names) == table.count:
+    unmatched_names = list(compress(names, ~np.isin(np.arange(table.count), rows)))
+    table.require_decoded(unmatched_names)
+    if len(unmatched_names) == table.count:
         cause = f"has no column that names pictures such as {files[0]!r}."
-        raise DatasetError._about(table.name, f"{cause} {_OWN_NAMES}")
+        raise DatasetError._about(table.name, f"{cause} {_NAMES_ADVICE}")
     columns = Columns(job, table, job.options.label_column)
     columns.others.discard(column)
     columns.find_labels()
-    spare_files: list[str] = []
+    unmatched_files: list[str] = []
     for part in parts:
         own, rows = np.split(rows, [len(part.files)])
         has_row = own >= 0
         if has_row.any():
-            spare_files += compress(part.files, ~has_row)
+            unmatched_files += compress(part.files, ~has_row)
             part.files = list(compress(part.files, has_row))
             part.images = part.images.rows(has_row)
             columns.label(part, own[has_row])
@@ -122,4 +122,4 @@ def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
             raise DatasetError._about(table.name, f"{cause} Import each split by itself.")
         else:  # A split that the table does not speak of stays whole.
             part.labels = None
-    _leave_out(job, table, spare_names, spare_files)
+    _leave_out(job, table, unmatched_names, unmatched_files)

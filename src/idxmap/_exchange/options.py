@@ -77,7 +77,7 @@ class ImportOptions(NamedTuple):
             raise DatasetError._about(name, f"{cause} Leave it out.")
 
 
-def with_labels(source: str, labels: str) -> str:
+def spelled_with_labels(source: str, labels: str) -> str:
     """How the caller gives a second file."""
     return spelled("labels", labels) if caller().is_command else repr((source, labels))
 

@@ -15,10 +15,10 @@ from idxmap._core.format.containers import damaged
 from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.naming.names import split_in
-from idxmap._exchange.formats import Request, checked_start, shards_in
+from idxmap._exchange.formats import ReadRequest, checked_start, shards_in
 from idxmap._exchange.name_order import sort_key
-from idxmap._exchange.options import with_labels
-from idxmap._exchange.records import Job, Stored, listed
+from idxmap._exchange.options import spelled_with_labels
+from idxmap._exchange.records import Job, LazyArray, listed
 from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
 
 with require_extra("tables"):
@@ -92,7 +92,8 @@ def _pictures(paths: list[str], column: str) -> Iterator[tuple[str | IO[bytes], 
                 yield file, file
             else:
                 cause = f"index {row}: the picture is neither in the file nor at {file!r}."
-                advice = f"Import the pictures' folder, as in {with_labels('FOLDER', path)}."
+                example = spelled_with_labels("FOLDER", path)
+                advice = f"Import the pictures' folder, as in {example}."
                 raise FormatError._about(path, f"{cause} {advice}")
             row += 1
 
@@ -119,7 +120,7 @@ def _unnested(path: str, name: str, cells: Any) -> Array:
     return values.reshape(shape)
 
 
-def _lists(paths: list[str], column: str, count: int) -> Stored:
+def _lists(paths: list[str], column: str, count: int) -> LazyArray:
     def pieces() -> Iterator[Array]:
         shapes = set()
         for path, batch in _batches(paths, [column]):
@@ -132,7 +133,7 @@ def _lists(paths: list[str], column: str, count: int) -> Stored:
                 yield piece
 
     first = next(pieces())
-    return Stored(paths[0], first.dtype, (count, *first.shape[1:]), pieces)
+    return LazyArray(paths[0], first.dtype, (count, *first.shape[1:]), pieces)
 
 
 def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, str | None]:
@@ -202,7 +203,7 @@ def _by_split(job: Job, paths: list[str]) -> dict[str | None, list[str]]:
     return groups
 
 
-def read_parquet(request: Request) -> dict[str | None, Table]:
+def read_parquet(request: ReadRequest) -> dict[str | None, Table]:
     """Return a table for each split of a folder of shards, or for one file."""
     job = request.job
     paths = shards_in(request.name) or [request.name]

@@ -39,7 +39,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _DEPTHS = (8, 10, 12, 14, 16)
-_FADED = 1 / 4  # Of the contrast, or of the range of values.
+_FADED_SHARE = 1 / 4  # Of the contrast, or of the range of values.
 _SCALE_ADVICE = "Scale the pictures yourself, and import them as an array."
 
 
@@ -92,10 +92,10 @@ def _upright(image: Image.Image) -> Image.Image:
     return image.transpose(turn)
 
 
-def _load_over(mark: int, image: Image.Image) -> bool:
-    """Load the picture over a mark in its last pixel, and return whether that pixel changed."""
+def _load_over_marker(marker: int, image: Image.Image) -> bool:
+    """Load the picture over a marker in its last pixel, and return whether that pixel changed."""
     canvas = Image.new(image.mode, image.size, None).im
-    canvas.putpixel((-1, -1), mark)
+    canvas.putpixel((-1, -1), marker)
     before = canvas.getpixel((-1, -1))
     image.im = canvas
     image.load()
@@ -104,8 +104,10 @@ def _load_over(mark: int, image: Image.Image) -> bool:
 
 def _load_whole(image: Image.Image, file: IO[bytes]) -> bool:
     """Return False if the data ends before the picture does, which Pillow would pad."""
-    if image.format == "PNG":  # The last pixel may equal one mark, but not both.
-        return _load_over(77, image) or _load_over(78, Image.open(file, formats=["PNG"]))
+    if image.format == "PNG":  # The last pixel may equal one marker, but not both.
+        if _load_over_marker(77, image):
+            return True
+        return _load_over_marker(78, Image.open(file, formats=["PNG"]))
     if image.format == "JPEG":
         blocks = image.width * image.height // 64
         if file.seek(0, os.SEEK_END) * 8 < blocks:  # Each takes a bit at least.
@@ -131,7 +133,7 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
             if math.prod(image.size) > _MAX_PIXELS:
                 raise Image.DecompressionBombError
             # A phone's JPEG may carry a preview or a depth map as a second frame.
-            is_film = getattr(image, "is_animated", False) and image.format not in ("MPO", "PSD")
+            has_frames = getattr(image, "is_animated", False) and image.format not in ("MPO", "PSD")
             white_is_zero = getattr(image, "tag_v2", {}).get(_PHOTOMETRIC_TAG) == 0
             is_rgb = image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF")
             lost_low_bytes = is_rgb and ";16" in str(image.tile[0][3])
@@ -150,24 +152,24 @@ def _decode(source: PictureFile, name: str) -> _Decoded:
         reason = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
         cause = f"cannot be read as a picture ({printable(str(reason))}). Replace or remove it."
         raise CorruptError._about(name, cause) from error
-    if is_film:
+    if has_frames:
         cause = "has several frames or pages. Save those that you want as pictures of their own."
         raise DatasetError._about(name, cause)
     return _Decoded(upright, white_is_zero, lost_low_bytes)
 
 
-def _is_see_through(image: Image.Image) -> bool:
+def _has_transparent_pixels(image: Image.Image) -> bool:
     if not image.has_transparency_data:
         return False
     return bool(np.asarray(image.convert("RGBA").getchannel("A")).min() < 255)
 
 
-def _laid_on(background: str | None, image: Image.Image) -> Image.Image:
+def _on_background(background: str | None, image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, background), image.convert("RGBA"))
 
 
 def _contrast_on(background: str, image: Image.Image) -> int:
-    return int(np.ptp(np.asarray(_laid_on(background, image).convert("L"))))
+    return int(np.ptp(np.asarray(_on_background(background, image).convert("L"))))
 
 
 def decide_rendering(pictures: Iterable[tuple[PictureFile, str]]) -> Rendering:
@@ -184,13 +186,13 @@ def decide_rendering(pictures: Iterable[tuple[PictureFile, str]]) -> Rendering:
         if image.mode.startswith("I"):
             highest = max(highest, int(np.asarray(image).max()))
             bits = next((depth for depth in _DEPTHS if highest < 2**depth), _DEPTHS[-1])
-        elif _is_see_through(image):
+        elif _has_transparent_pixels(image):
             is_transparent = True
             contrast = {color: _contrast_on(color, image) for color in ("white", "black")}
             for color in contrast:
-                if contrast[color] < _FADED * max(contrast.values()):
+                if contrast[color] < _FADED_SHARE * max(contrast.values()):
                     fades_on.setdefault(color, name)
-    if high_bytes and max(high_bytes) < _FADED * 255:
+    if high_bytes and max(high_bytes) < _FADED_SHARE * 255:
         cause = "has several channels of 16 bits, uses only the lower ones, and would turn dark."
         raise DatasetError._about(high_bytes[max(high_bytes)], f"{cause} {_SCALE_ADVICE}")
     if len(fades_on) == 2:
@@ -255,8 +257,8 @@ def read_picture(
         image = image.convert("RGB")
     elif image.has_transparency_data and not mode.endswith("A"):
         image = image.convert("RGBA")
-        if _is_see_through(image):
-            image = _laid_on(rendering().background, image)
+        if _has_transparent_pixels(image):
+            image = _on_background(rendering().background, image)
     if image.mode != mode:
         image = image.convert(mode)
     if size and size != original_size:

@@ -12,7 +12,7 @@ from idxmap._dataset.naming.names import parse_name, split_in
 from idxmap._dataset.notes import Notes
 from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
 from idxmap._exchange.name_order import name_in, sort_key
-from idxmap._exchange.options import with_labels
+from idxmap._exchange.options import spelled_with_labels
 from idxmap._exchange.picture import is_picture
 from idxmap._exchange.records import Job, listed
 
@@ -41,7 +41,7 @@ class SplitFolder(NamedTuple):
 
 
 class Finder:
-    """Remembers what it passes over, for the summary."""
+    """Remembers what it skips, for the summary."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -69,23 +69,24 @@ class Finder:
                     self._other_files.append(entry.path)
         return keys, sorted(folders, key=sort_key)
 
-    def _all_under(self, folder: str, prefix: str, way: tuple[str, ...]) -> list[bytes]:
+    def _all_under(self, folder: str, prefix: str, ancestors: tuple[str, ...]) -> list[bytes]:
         real = os.path.realpath(folder)
-        if real in way:
+        if real in ancestors:
             raise DatasetError._about(folder, "is a link to a folder that holds it. Remove it.")
         keys, folders = self._listing(folder, prefix)
         for name in folders:
-            keys += self._all_under(os.path.join(folder, name), f"{prefix}{name}/", (*way, real))
+            inner = os.path.join(folder, name)
+            keys += self._all_under(inner, f"{prefix}{name}/", (*ancestors, real))
         return sorted(keys)
 
     def _groups(self, folder: str) -> list[Group]:
         """Return the folder's own pictures, and those of each folder in it that has any."""
         loose, names = self._listing(folder)
         groups = [Group(None, folder, sorted(loose))]
-        way = (os.path.realpath(folder),)
+        ancestors = (os.path.realpath(folder),)
         for name in names:
             path = os.path.join(folder, name)
-            keys = self._all_under(path, "", way)
+            keys = self._all_under(path, "", ancestors)
             groups.append(Group(unicodedata.normalize("NFC", name), path, keys))
         self._job.leave_out(
             "folders without pictures", [g.folder for g in groups[1:] if not g.keys]
@@ -105,7 +106,7 @@ class Finder:
 
     def _refuse_table_of_labels(self, top: str) -> None:
         for path in sorted(filter(_TABLE.fullmatch, self._other_files)):
-            option = with_labels(top, path)
+            option = spelled_with_labels(top, path)
             cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
             raise DatasetError._about(path, f"{cause}. If not, move it away.")
 

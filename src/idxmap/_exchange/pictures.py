@@ -20,13 +20,13 @@ from idxmap._dataset.segment import UNLABELLED
 from idxmap._exchange.name_order import name_in, sort_key
 from idxmap._exchange.picture import PictureFile, decide_rendering, read_picture
 from idxmap._exchange.picture_folders import Finder, Group
-from idxmap._exchange.records import Job, Labels, Part, Stored
+from idxmap._exchange.records import Job, Labels, LazyArray, Part
 
 _Files: TypeAlias = tuple[str, int, Callable[[], Iterable[tuple[PictureFile, str]]]]
 """A name, a count, and a function that gives each picture with its own name."""
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # By the number of channels.
-_MUCH_STRETCHED = 1.25
+_MAX_QUIET_STRETCH = 1.25
 
 
 def _pictures(job: Job, groups: Sequence[_Files], mode: str | None) -> Iterator[Array]:
@@ -50,13 +50,13 @@ def _pictures(job: Job, groups: Sequence[_Files], mode: str | None) -> Iterator[
                 name, f"is {height} high and {width} wide, but {other}. {advice}"
             )
         change = (height / width) / (pixels.shape[0] / pixels.shape[1])
-        stretched += max(change, 1 / change) > _MUCH_STRETCHED
+        stretched += max(change, 1 / change) > _MAX_QUIET_STRETCH
         yield np.atleast_3d(pixels)
     if stretched:
         job.remarks.append(f"resizing changed the proportions of {stretched} pictures by over 25%")
 
 
-def decode(job: Job, groups: Sequence[_Files], notes: Notes | None = None) -> list[Stored]:
+def decode(job: Job, groups: Sequence[_Files], notes: Notes | None = None) -> list[LazyArray]:
     """Return the images of each group. If one picture has colour, all get it."""
     job.options.allow_only(groups[0][0], "made of pictures", "size", "color", "label_column")
     mode = {None: None, True: "RGB", False: "L"}[job.options.color]
@@ -76,23 +76,23 @@ def decode(job: Job, groups: Sequence[_Files], notes: Notes | None = None) -> li
                 step = min(rows_at_once(rows[0].shape, rows[0].dtype), count - done)
                 rows += itertools.islice(pictures, step - 1)
                 piece = np.stack(np.broadcast_arrays(*rows))
-                places[-1].append(job.keep(piece))
+                places[-1].append(job.spool_array(piece))
                 item = max(item, piece.shape[1:])
                 done += len(rows)
                 report(done, count)
-    next(pictures, None)  # It has a last remark.
+    next(pictures, None)  # Run the generator to its end, where it adds a remark.
     channels_first = notes is not None and notes.channels_first
     shape = item if notes or item[2] > 1 else item[:2]
     if channels_first:
         shape = (item[2], *item[:2])
 
     def pieces(own: list[int]) -> Iterator[Array]:
-        for piece in job.kept(own):
+        for piece in job.read_spooled(own):
             piece = np.broadcast_to(piece, (len(piece), *item))
             yield np.moveaxis(piece, 3, 1) if channels_first else piece
 
     return [
-        Stored(name, np.dtype("u1"), (count, *shape), partial(pieces, own))
+        LazyArray(name, np.dtype("u1"), (count, *shape), partial(pieces, own))
         for (name, count, _), own in zip(groups, places, strict=True)
     ]
 
@@ -112,9 +112,8 @@ def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[st
 def read_folder(job: Job, top: str) -> list[Part]:
     finder = Finder(job)
     splits = finder.splits(top)
-    any_notes = next(
-        iter(finder.exports.values()), None
-    )  # A split without notes goes by another's.
+    # A split without notes goes by another's.
+    any_notes = next(iter(finder.exports.values()), None)
     every_group = list(itertools.chain(*splits.values()))
     files = []
     labels = []

@@ -12,13 +12,13 @@ from idxmap._core.errors import printable
 from idxmap._core.format.header import describe_array
 from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.notes import PLAIN, Notes, Rendering
+from idxmap._dataset.notes import NO_RENDERING, Notes, Rendering
 from idxmap._exchange.options import ImportOptions
 
 _MAX_LISTED = 8
 
 
-class Stored(NamedTuple):
+class LazyArray(NamedTuple):
     """An array that can be read in pieces, as often as need be."""
 
     name: str
@@ -29,7 +29,7 @@ class Stored(NamedTuple):
     def whole(self) -> Array:
         return np.concatenate(list(self.pieces())).reshape(self.shape)
 
-    def rows(self, wanted: Array) -> "Stored":
+    def rows(self, wanted: Array) -> "LazyArray":
         """Return the rows for which `wanted` is true."""
 
         def pieces() -> Iterator[Array]:
@@ -38,7 +38,7 @@ class Stored(NamedTuple):
                 yield piece[wanted[start : start + len(piece)]]
                 start += len(piece)
 
-        return Stored(self.name, self.dtype, (int(wanted.sum()), *self.shape[1:]), pieces)
+        return LazyArray(self.name, self.dtype, (int(wanted.sum()), *self.shape[1:]), pieces)
 
     def __str__(self) -> str:
         return describe_array(self.dtype, self.shape)
@@ -62,7 +62,7 @@ class Part:
     """The images that a source keeps together."""
 
     split: str | None
-    images: Stored
+    images: LazyArray
     labels: Labels | None = None
     notes: Notes | None = None
     files: list[str] = field(default_factory=list)
@@ -83,15 +83,15 @@ class Job:
     has_second_file: bool
     remarks: list[str] = field(default_factory=list)
     """What was decided or left out, for the summary."""
-    rendering: Rendering = PLAIN
+    rendering: Rendering = NO_RENDERING
 
-    def keep(self, array: Array) -> int:
+    def spool_array(self, array: Array) -> int:
         """Put an array aside, and return its place."""
         place = self.spool.seek(0, 2)
         pickle.dump(array, self.spool, protocol=5)  # np.save would not say that a disk is full.
         return place
 
-    def kept(self, places: Iterable[int]) -> Iterator[Array]:
+    def read_spooled(self, places: Iterable[int]) -> Iterator[Array]:
         for place in places:
             self.spool.seek(place)
             yield pickle.load(self.spool)

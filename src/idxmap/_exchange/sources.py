@@ -13,9 +13,9 @@ from idxmap._dataset.notes import notes_name, read_notes
 from idxmap._exchange.arrays import array_labels, array_part, npz_parts
 from idxmap._exchange.columns import Columns
 from idxmap._exchange.export_notes import table_notes
-from idxmap._exchange.formats import Request, read
+from idxmap._exchange.formats import ReadRequest, read
 from idxmap._exchange.matching import join_by_name
-from idxmap._exchange.records import Job, Labels, Part, Stored
+from idxmap._exchange.records import Job, Labels, LazyArray, Part
 from idxmap._exchange.table import Table
 
 
@@ -37,7 +37,7 @@ def _table_part(job: Job, name: str, split: str | None, table: Table) -> Part:
 
 
 def read_images(job: Job, source: object) -> list[Part]:
-    request = Request(job, source, "images")
+    request = ReadRequest(job, source, "images")
     name = request.name
     holds, contents = read(request)
     if not job.has_second_file:
@@ -72,7 +72,7 @@ def _join_by_position(job: Job, part: Part, table: Table) -> None:
     columns.label(part, np.arange(count))
 
 
-def _labels_in(request: Request, array: Stored) -> Labels:
+def _labels_in(request: ReadRequest, array: LazyArray) -> Labels:
     """Return an array as labels. Those of an IDX file may have names in its notes."""
     labels = array_labels(array)
     is_idx = request.name is request.source and peek_header(request.name)
@@ -82,7 +82,7 @@ def _labels_in(request: Request, array: Stored) -> Labels:
 
 def add_labels(job: Job, parts: list[Part], source: object) -> None:
     """Match a table with pictures by their file names, and anything else by position."""
-    request = Request(job, source, "labels")
+    request = ReadRequest(job, source, "labels")
     name = request.name
     for part in parts:
         if part.labels and not part.files:

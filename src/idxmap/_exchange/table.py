@@ -12,7 +12,7 @@ from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.folder_classes import as_number
 from idxmap._exchange.labels import distinct
-from idxmap._exchange.records import Job, Stored, place_of
+from idxmap._exchange.records import Job, LazyArray, place_of
 
 LABEL_NAME = re.compile(r"labels?|class|target|y|digit|category", re.IGNORECASE)
 INDEX_NAME = re.compile(
@@ -20,7 +20,7 @@ INDEX_NAME = re.compile(
     re.IGNORECASE,
 )
 _TYPES = [np.dtype(name) for name in ("u1", "i2", "i4", "f4", "f8")]
-_MIN_FAMILY = 4
+_MIN_NUMBERED_COLUMNS = 4
 
 
 def pattern_of(name: str) -> str:
@@ -31,7 +31,11 @@ def named_like_pixels(header: Sequence[str]) -> set[int]:
     """Return the columns whose names differ from several others only in their numbers."""
     patterns = list(map(pattern_of, header))
     counts = Counter(patterns)
-    return {at for at, each in enumerate(patterns) if "0" in each and counts[each] >= _MIN_FAMILY}
+    return {
+        at
+        for at, each in enumerate(patterns)
+        if "0" in each and counts[each] >= _MIN_NUMBERED_COLUMNS
+    }
 
 
 def columns_where(is_wanted: Array | np.generic) -> set[int]:
@@ -74,7 +78,7 @@ class Table:
         """The type of the pixels, if the source declares one."""
         self.classes: dict[int, Classes] = {}
         """For each column whose classes the source lists."""
-        self.packed: Stored | None = None
+        self.packed: LazyArray | None = None
         """The images, if each is in one cell. That column counts as empty and has no name."""
         self.has_pictures = False
         self.encoding: str | None = None
@@ -105,7 +109,7 @@ class Table:
         for column in columns_where(~np.isfinite(numbers).all(axis=0)):
             row = int(np.isfinite(numbers[:, column]).argmin())
             self._first_nans.setdefault(column, (self.count + row, str(numbers[row, column])))
-        self._places.append(self._job.keep(numbers))
+        self._places.append(self._job.spool_array(numbers))
         if lines:
             self._lines.append(np.array(lines))
         self.count += len(numbers)
@@ -153,7 +157,7 @@ class Table:
     def _pieces(self, columns: list[int]) -> Iterator[Array]:
         is_run = columns == list(range(columns[0], columns[-1] + 1))
         wanted = slice(columns[0], columns[-1] + 1) if is_run else columns
-        return (block[:, wanted] for block in self._job.kept(self._places))
+        return (block[:, wanted] for block in self._job.read_spooled(self._places))
 
     def _refuse(self, cells: dict[int, tuple[int, str]], columns: list[int]) -> None:
         faults = [(cells[at], at) for at in columns if at in cells]
@@ -169,7 +173,7 @@ class Table:
             return np.allclose(_cast(piece, np.dtype("f4")), piece, 5.1e-9, 0, equal_nan=True)
         return self.dtype is not None and _holds(self.dtype, piece)
 
-    def images(self, columns: list[int]) -> Stored:
+    def images(self, columns: list[int]) -> LazyArray:
         """Return these columns in the declared type, or else in the first that holds them."""
         self._refuse(self._first_words, columns)
         if self.dtype is None:
@@ -187,4 +191,4 @@ class Table:
         def pieces() -> Iterator[Array]:
             return (_cast(piece, dtype) for piece in self._pieces(columns))
 
-        return Stored(self.name, dtype, (self.count, len(columns)), pieces)
+        return LazyArray(self.name, dtype, (self.count, len(columns)), pieces)

@@ -2,7 +2,7 @@
 
 from idxmap._core.errors import FormatError, printable, require_extra
 from idxmap._exchange.csv_cells import Line
-from idxmap._exchange.formats import Request
+from idxmap._exchange.formats import ReadRequest
 from idxmap._exchange.layout import read_table
 from idxmap._exchange.records import listed
 from idxmap._exchange.table import Table
@@ -32,7 +32,7 @@ def _only_sheet(path: str) -> CalamineSheet:
     return filled.popitem()[1]
 
 
-def read_workbook(request: Request) -> dict[None, Table]:
+def read_workbook(request: ReadRequest) -> dict[None, Table]:
     """Read the rows as lines of CSV, so that titles and headers are found in the same way."""
     rows = enumerate(_only_sheet(request.name).iter_rows(), 1)
     lines = (Line(number, ",".join(map(_as_csv, row))) for number, row in rows)

@@ -9,7 +9,7 @@ class Recolour(Operation):
 class Flip(Operation):
     def __init__(self, shape: Shape, dtype: DType, chance: float, vertical: bool) -> None: ...
 
-class Frame(Operation):
+class PaddedWindow(Operation):
     def __init__(
         self,
         shape: Shape,
@@ -26,7 +26,7 @@ class Resize(Operation):
         self, shape: Shape, dtype: DType, size: tuple[int, int], either_order: bool
     ) -> None: ...
 
-class ShortResize(Resize): ...
+class TorchByteResize(Resize): ...
 
 class ResizedCrop(Resize):
     def __init__(
@@ -61,7 +61,7 @@ class Affine(Operation):
         centre: tuple[float, float],
         fill: bytes,
         ranges: tuple[tuple[float, float] | None, ...],
-        second_version: bool,
+        is_v2: bool,
     ) -> None: ...
 
 class TensorRotation(Operation):
@@ -73,6 +73,6 @@ class TensorRotation(Operation):
         centre: tuple[float, float],
         fill: bytes,
         ranges: tuple[tuple[float, float] | None, ...],
-        second_version: bool,
+        is_v2: bool,
         plain_turn: int,
     ) -> None: ...

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from idxmap._native cimport convert
-from idxmap._native.operation cimport Draw, Operation, copy_row, fill_with, pick, whole_lines
+from idxmap._native.operation cimport Draw, Operation, copy_row, fill_with, pick, aligned_size
 from idxmap._native.rearrange cimport mirror
 from idxmap._native.words cimport Words
 
@@ -65,19 +65,19 @@ cdef class OnBytes(Operation):
 cdef class Recolour(OnBytes):
     """Makes the image grey, in `channels` equal planes. Without `grey`, colours stay."""
 
-    cdef bint idle
+    cdef bint changes_nothing
 
     def __cinit__(self, shape, dtype, channels, bint grey):
         if shape[0] not in (1, 3):
             raise ValueError(f"expected 1 or 3 channels, found {shape[0]}")
         self.declare(shape, dtype, (channels, shape[1], shape[2]))
-        self.idle = channels == shape[0] and (channels == 1 or not grey)
+        self.changes_nothing = channels == shape[0] and (channels == 1 or not grey)
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
         cdef Py_ssize_t channel, area = self.given.height * self.given.width
-        if self.idle:
+        if self.changes_nothing:
             return False
         if self.given.channels == 3:
             idx_luma(convert.vector, source, target, area)
@@ -96,7 +96,7 @@ cdef class Flip(Operation):
         self.declare(shape, dtype)
         self.chance = chance
         self.vertical = vertical
-        self.least_words = self.choice_count = 1
+        self.min_words = self.choice_count = 1
 
     cdef int choose(self, Words words, double *choices) except -1:
         choices[0] = words.uniform(0, 1) < self.chance
@@ -112,7 +112,7 @@ cdef class Flip(Operation):
 
 
 @cython.final
-cdef class Frame(Operation):
+cdef class PaddedWindow(Operation):
     """A window of `size` on a padded image.
 
     `rows` and `columns` say which of the image's each of the padded image's shows, or -1 for the
@@ -134,8 +134,8 @@ cdef class Frame(Operation):
         self.rows = np.array(rows, np.int32)
         self.columns = np.array(columns, np.int32)
         self.draws_top, self.draws_left = drawn
-        self.least_words = self.draws_top + self.draws_left
-        if self.least_words:
+        self.min_words = self.draws_top + self.draws_left
+        if self.min_words:
             self.choice_count = 2
         self.find_run()
         self.fills = -1 in rows or -1 in columns
@@ -210,8 +210,8 @@ cdef class Frame(Operation):
 
 cdef inline Py_ssize_t kernel_bytes(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
     """Enough for a kernel from `given` values, or from fewer."""
-    cdef Py_ssize_t most_taps = 2 * (given // made) + 3
-    return whole_lines(sizeof(int32_t) * made * (1 + most_taps))
+    cdef Py_ssize_t max_taps = 2 * (given // made) + 3
+    return aligned_size(sizeof(int32_t) * made * (1 + max_taps))
 
 
 cdef inline double triangle(Py_ssize_t at, double centre, double narrowing) noexcept nogil:
@@ -275,12 +275,12 @@ cdef class Resize(OnBytes):
         self.kernel_memory = np.empty(down_bytes + across_bytes, np.uint8)
         self.down = make_kernel(height, self.made.height, &self.kernel_memory[0])
         self.across = make_kernel(width, self.made.width, &self.kernel_memory[down_bytes])
-        self.between_at = whole_lines(height * width + OVERREAD)
-        self.sums_at = self.between_at + whole_lines(between + OVERREAD)
-        self.down_at = self.sums_at + whole_lines(sizeof(uint32_t) * max(width, self.made.width))
+        self.between_at = aligned_size(height * width + OVERREAD)
+        self.sums_at = self.between_at + aligned_size(between + OVERREAD)
+        self.down_at = self.sums_at + aligned_size(sizeof(uint32_t) * max(width, self.made.width))
         self.across_at = self.down_at + down_bytes
         self.scratch_bytes = self.across_at + across_bytes
-        self.nanoseconds_a_value = 0.7
+        self.nanoseconds_per_value = 0.7
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -320,7 +320,7 @@ cdef class Resize(OnBytes):
             target += down.made * across.made
 
 
-cdef Kernel shortened(Py_ssize_t given, Kernel kernel) noexcept:
+cdef Kernel with_int16_weights(Py_ssize_t given, Kernel kernel) noexcept:
     """Round a kernel anew in its place, to as many bits as let every weight fit an int16."""
     cdef Py_ssize_t at
     cdef int point = IDX_POINT
@@ -331,12 +331,12 @@ cdef Kernel shortened(Py_ssize_t given, Kernel kernel) noexcept:
     return kernel
 
 
-cdef class ShortResize(Resize):
+cdef class TorchByteResize(Resize):
     """torch's bilinear resizing of bytes, which is Pillow's with shorter weights."""
 
     def __cinit__(self, *arguments):
-        self.down = shortened(self.given.height, self.down)
-        self.across = shortened(self.given.width, self.across)
+        self.down = with_int16_weights(self.given.height, self.down)
+        self.across = with_int16_weights(self.given.width, self.across)
 
 
 cdef inline bint near_tie(double side) noexcept:
@@ -363,8 +363,8 @@ cdef class ResizedCrop(Resize):
         self.log_ratios = log_ratios
         self.fallback = fallback
         self.torch_exp = torch_exp
-        self.least_words = self.choice_count = 4
-        self.nanoseconds_a_value = 1.5
+        self.min_words = self.choice_count = 4
+        self.nanoseconds_per_value = 1.5
 
     cdef int choose(self, Words words, double *choices) except -1:
         cdef double area, log_ratio, ratio, height, width
@@ -419,9 +419,9 @@ cdef class Warp(OnBytes):
         self.ys, self.xs = np.indices(shape[1:], np.int32).reshape(2, -1)
         self.choice_count = 6
         # A plane with a border, and then either its pairs, or its cells and one more row.
-        self.plane_room = whole_lines((self.given.height + 2) * (self.given.width + 2))
+        self.plane_room = aligned_size((self.given.height + 2) * (self.given.width + 2))
         self.scratch_bytes = self.plane_room * (1 + sizeof(uint32_t))
-        self.nanoseconds_a_value = 1 if nearest else 3
+        self.nanoseconds_per_value = 1 if nearest else 3
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -554,7 +554,7 @@ cdef class Rotation(Warp):
 
     def __cinit__(self, shape, dtype, nearest, centre, fill, degrees):
         self.degrees = degrees
-        self.least_words = 1
+        self.min_words = 1
 
     cdef int choose(self, Words words, double *m) except -1:
         cdef double angle = fmod(words.uniform(self.degrees[0], self.degrees[1]), 360)
@@ -572,20 +572,20 @@ cdef class Rotation(Warp):
 cdef class Affine(Warp):
     """`ranges` are for the angle, the shifts in x and y, the scale, and the shears in x and y.
 
-    None stands for one that is not drawn. torchvision's second version rounds differently.
+    None stands for one that is not drawn. torchvision's v2 rounds differently.
     """
 
     cdef bint[6] drawn
     cdef float[6] lows, highs
-    cdef bint second_version
+    cdef bint is_v2
 
-    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, bint second_version, *more):
-        self.second_version = second_version
+    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, bint is_v2, *more):
+        self.is_v2 = is_v2
         for at in range(6):
             if ranges[at] is not None:
                 self.drawn[at] = True
                 self.lows[at], self.highs[at] = ranges[at]
-                self.least_words += 1
+                self.min_words += 1
 
     cdef double amount(self, Words words, int which, double otherwise) except? -1:
         if self.drawn[which]:
@@ -605,7 +605,7 @@ cdef class Affine(Warp):
         cdef double stretch = cos(shear_y), cosine = cos(angle), sine = sin(angle)
         m[3] = -(aside / stretch) / scale
         m[4] = along / stretch / scale
-        if self.second_version:
+        if self.is_v2:
             m[0] = (cosine - aside / stretch * slant) / scale
             m[1] = (along / stretch * slant + sine) / scale
             m[2] = self.centre_x - m[0] * moved_x - m[1] * moved_y
@@ -626,12 +626,12 @@ cdef class TensorRotation(Affine):
 
     cdef double plain_turn
 
-    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, second_version, plain_turn):
+    def __cinit__(self, shape, dtype, nearest, centre, fill, ranges, is_v2, plain_turn):
         self.plain_turn = plain_turn
 
     cdef int choose(self, Words words, double *m) except -1:
         cdef double angle = self.amount(words, 0, 0)
-        if self.second_version:
+        if self.is_v2:
             angle = fmod(angle, 360)
             if angle < 0:
                 angle += 360

@@ -24,7 +24,7 @@ IDX_LOOP(idx_locate, (xs, ys, row, side, fused_grid, fused, places, area),
 
 /* Gives each point's cell in a plane with a border of two pixels. All beyond it, even NaN, lands
  * in the first cell. Unless `nearest`, each coordinate becomes its distance from the cell. */
-IDX_LOOP(idx_settle, (xs, ys, height, width, nearest, cells, area), float *__restrict xs,
+IDX_LOOP(idx_split_into_cells, (xs, ys, height, width, nearest, cells, area), float *__restrict xs,
          float *__restrict ys, int32_t height, int32_t width, int nearest,
          uint32_t *__restrict cells, ptrdiff_t area) {
     const int floors = !nearest;
@@ -56,10 +56,10 @@ IDX_LOOP(idx_sample, (plane, stride, cells, rights, downs, fused, target, area),
 }
 
 /* `shares` says how much of each value came from the image. */
-IDX_LOOP(idx_mix_fill, (values, shares, fill, second_version, area), float *__restrict values,
-         const float *__restrict shares, float fill, int second_version, ptrdiff_t area) {
+IDX_LOOP(idx_mix_fill, (values, shares, fill, is_v2, area), float *__restrict values,
+         const float *__restrict shares, float fill, int is_v2, ptrdiff_t area) {
     for (ptrdiff_t at = 0; at < area; at++) {
-        if (second_version) values[at] = (values[at] - fill) * shares[at] + fill;
+        if (is_v2) values[at] = (values[at] - fill) * shares[at] + fill;
         else values[at] = values[at] * shares[at] + (1 - shares[at]) * fill;
     }
 }

@@ -20,6 +20,6 @@ class Warp(Operation):
         chooser: Operation,
         nearest: bool,
         fill: bytes,
-        second_version: bool,
+        is_v2: bool,
         fusing: tuple[bool, bool],
     ) -> None: ...

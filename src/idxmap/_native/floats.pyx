@@ -15,7 +15,7 @@ cdef extern from "floats.h" nogil:
         bint vector, const float *xs, const float *ys, const double *row, int32_t side,
         bint fused_grid, bint fused, float *places, Py_ssize_t area
     )
-    void idx_settle(
+    void idx_split_into_cells(
         bint vector, float *xs, float *ys, int32_t height, int32_t width, bint nearest,
         uint32_t *cells, Py_ssize_t area
     )
@@ -24,7 +24,7 @@ cdef extern from "floats.h" nogil:
         const float *downs, bint fused, float *target, Py_ssize_t area
     )
     void idx_mix_fill(
-        bint vector, float *values, const float *shares, float fill, bint second_version,
+        bint vector, float *values, const float *shares, float fill, bint is_v2,
         Py_ssize_t area
     )
     void idx_sum_lines(
@@ -92,7 +92,7 @@ cdef class ColumnsToRows(OnFloats):
         if min(firsts) < 0 or min(taps) < 1 or np.add(firsts, taps).max() > shape[2]:
             raise ValueError("a filter that does not fit the image")
         self.scratch_bytes = sizeof(float) * self.given.height * self.given.width
-        self.nanoseconds_a_value = 1
+        self.nanoseconds_per_value = 1
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -123,28 +123,28 @@ cdef class Warp(OnFloats):
     """
 
     cdef Operation chooser
-    cdef bint nearest, blends_fill, second_version, fused_grid, fused
+    cdef bint nearest, blends_fill, is_v2, fused_grid, fused
     cdef const float[::1] xs, ys  # Of each pixel, from the middle.
     cdef const float[::1] inside  # A plane of ones, with a border of zeros.
 
     def __cinit__(
-        self, shape, dtype, Operation chooser not None, nearest, bytes fill, second_version, fusing
+        self, shape, dtype, Operation chooser not None, nearest, bytes fill, is_v2, fusing
     ):
         self.declare(shape, dtype)
         self.set_fill(fill or bytes(sizeof(float) * shape[0]))
         self.chooser = chooser
         self.nearest = nearest
         self.blends_fill = len(fill) > 0
-        self.second_version = second_version
+        self.is_v2 = is_v2
         self.fused_grid, self.fused = fusing
         rows, columns = np.indices(shape[1:], dtype).reshape(2, -1)
         self.xs = columns - (shape[2] - 1) / 2
         self.ys = rows - (shape[1] - 1) / 2
         self.inside = np.pad(np.ones(shape[1:], dtype), 2).ravel()
-        self.least_words = chooser.least_words
+        self.min_words = chooser.min_words
         self.choice_count = 7
         self.scratch_bytes = sizeof(float) * (4 * self.xs.shape[0] + self.inside.shape[0])
-        self.nanoseconds_a_value = 1.5 if nearest else 4
+        self.nanoseconds_per_value = 1.5 if nearest else 4
 
     cdef int choose(self, Words words, double *choices) except -1:
         choices[6] = 0
@@ -167,7 +167,7 @@ cdef class Warp(OnFloats):
         cdef uint32_t *cells = <uint32_t *>(plane + bordered)
         self.locate(draw.choices, width, xs)
         self.locate(draw.choices + 3, height, ys)
-        idx_settle(vector, xs, ys, height, width, nearest, cells, area)
+        idx_split_into_cells(vector, xs, ys, height, width, nearest, cells, area)
         if not nearest:
             memset(plane, 0, sizeof(float) * bordered)
             idx_sample(vector, &self.inside[0], stride, cells, xs, ys, self.fused, shares, area)
@@ -181,7 +181,7 @@ cdef class Warp(OnFloats):
             else:
                 idx_sample(vector, plane, stride, cells, xs, ys, self.fused, made, area)
                 if self.blends_fill:
-                    idx_mix_fill(vector, made, shares, fill[channel], self.second_version, area)
+                    idx_mix_fill(vector, made, shares, fill[channel], self.is_v2, area)
             given += area
             made += area
         return True

@@ -8,7 +8,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from idxmap._native.convert cimport Converter, swap_bytes
-from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, whole_lines
+from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, aligned_size
 from idxmap._native.threads cimport Pace, run_paced, threads_for
 from idxmap._native.words cimport Words
 
@@ -19,10 +19,10 @@ cdef extern from "vector.h" nogil:
 
 cdef enum:
     LINE_BYTES = 64
-    AHEAD = 16  # Rows looked ahead, and lines of each: further in, the processor has caught on.
-    RING = 32  # Twice that.
+    AHEAD = 16  # Rows to prefetch, and cache lines of each. The processor fetches the rest itself.
+    RING = 32  # Twice AHEAD.
 
-cdef double NANOSECONDS_A_BYTE = 0.04  # To read, convert and write.
+cdef double NANOSECONDS_PER_BYTE = 0.04  # To read, convert and write.
 
 
 cdef struct Segment:
@@ -42,7 +42,7 @@ cdef struct Row:
 cdef struct Job:
     void *gather
     const int64_t *order
-    Py_ssize_t ordered, start, stop
+    Py_ssize_t order_length, start, stop
     uint64_t key, first_place, place_step
     const double *choices
     uint8_t *pixels
@@ -131,10 +131,15 @@ cdef class Gather:
         if not segments or len(rows) != labels.shape[0]:
             raise ValueError("there must be a segment, and one label for each row")
         if isinstance(rows, range):
-            self.first_row, self.row_step = rows[0] if rows else 0, rows.step if rows[1:] else 0
+            self.first_row = rows[0] if rows else 0
+            self.row_step = rows.step if rows[1:] else 0
             rows = memoryview(b"").cast("q")
-        self.listed_rows, self.labels, self.operations = rows, labels, operations
-        self.converter, self.mean, self.std = converter, mean, std
+        self.listed_rows = rows
+        self.labels = labels
+        self.operations = operations
+        self.converter = converter
+        self.mean = mean
+        self.std = std
         self.segments = <Segment *>calloc(len(segments), sizeof(Segment))
         self.chain = <void **>calloc(len(operations) + 1, sizeof(void *))
         if self.segments == NULL or self.chain == NULL:
@@ -178,7 +183,7 @@ cdef class Gather:
             len(self.operations) > 0 and not images.flags.aligned
         )
         if segment.staged:
-            self.image_room = whole_lines(self.given_bytes)
+            self.image_room = aligned_size(self.given_bytes)
         segment.first_row = self.row_count
         self.row_count += view.shape[0]
         return 0
@@ -191,9 +196,9 @@ cdef class Gather:
             if operation is None or not 0 < size == bytes_of(operation.given):
                 raise ValueError("an operation is for images of another size")
             size, item = bytes_of(operation.made), operation.made.item
-            self.image_room = max(self.image_room, whole_lines(size))
+            self.image_room = max(self.image_room, aligned_size(size))
             scratch_bytes = max(scratch_bytes, operation.scratch_bytes)
-            self.nanoseconds += operation.nanoseconds_a_value * (size // item)
+            self.nanoseconds += operation.nanoseconds_per_value * (size // item)
             self.choice_count += operation.choice_count
             self.chain[self.chain_length] = <void *>operation
             self.chain_length += 1
@@ -201,8 +206,8 @@ cdef class Gather:
             raise ValueError("the converter is for another type")
         self.made_values = size // item
         self.writes_directly = self.converter.same_type and not self.converter.scale
-        self.nanoseconds += NANOSECONDS_A_BYTE * self.made_values * self.converter.target_size
-        self.thread_room = 2 * self.image_room + whole_lines(scratch_bytes)
+        self.nanoseconds += NANOSECONDS_PER_BYTE * self.made_values * self.converter.target_size
+        self.thread_room = 2 * self.image_room + aligned_size(scratch_bytes)
         return 0
 
     def choose(self, Words words not None, double[:, ::1] choices not None):
@@ -213,7 +218,7 @@ cdef class Gather:
         if not 0 < choices.shape[1] == self.choice_count:
             raise ValueError(f"a sample has {self.choice_count} choices")
         for operation in self.operations:
-            words.expect(choices.shape[0] * operation.least_words)
+            words.expect(choices.shape[0] * operation.min_words)
         for sample in range(choices.shape[0]):
             target = &choices[sample, 0]
             for operation in self.operations:
@@ -246,21 +251,23 @@ cdef class Gather:
         memset(views, 0, sizeof(views))  # Releasing such a view does nothing.
         try:
             acquire(order, &views[0], 0, -1, sizeof(int64_t))
-            job.order, job.ordered = <const int64_t *>views[0].buf, views[0].len // 8
-            if not 0 <= start <= stop <= job.ordered:
-                raise IndexError(f"{start}:{stop} is outside the {job.ordered} positions")
+            job.order = <const int64_t *>views[0].buf
+            job.order_length = views[0].len // 8
+            if not 0 <= start <= stop <= job.order_length:
+                raise IndexError(f"{start}:{stop} is outside the {job.order_length} positions")
             acquire(labels, &views[1], PyBUF_WRITABLE, count, sizeof(int64_t))
             count *= self.made_values
             acquire(pixels, &views[2], PyBUF_WRITABLE, count, self.converter.target_size)
             if self.choice_count:
-                acquire(choices, &views[3], 0, job.ordered * self.choice_count, sizeof(double))
+                acquire(choices, &views[3], 0, job.order_length * self.choice_count, sizeof(double))
             job.choices = <const double *>views[3].buf
             if self.image_room:
                 memory = <uint8_t *>malloc(threads * self.thread_room + LINE_BYTES)
                 if memory == NULL:
                     raise MemoryError
             job.scratch = <uint8_t *>((<uintptr_t>memory + LINE_BYTES - 1) & -LINE_BYTES)
-            job.labels, job.pixels = <int64_t *>views[1].buf, <uint8_t *>views[2].buf
+            job.labels = <int64_t *>views[1].buf
+            job.pixels = <uint8_t *>views[2].buf
             job.start, job.stop = start, stop
             job.key, job.first_place, job.place_step = key, first_place, place_step
             job.gather = <void *>self
@@ -291,7 +298,7 @@ cdef class Gather:
             at = job.start + done
             if done % AHEAD == 0:
                 self.look_ahead(job, at + AHEAD, &ring[(done + AHEAD) % RING])
-            if at + AHEAD <= job.ordered:
+            if at + AHEAD <= job.order_length:
                 # One line of each coming row is a fifth faster than all lines of one row.
                 for line in range(1, lines):
                     image = ring[(done + AHEAD - line) % RING].address
@@ -315,12 +322,12 @@ cdef class Gather:
         # group together doubles the speed on a file of gigabytes.
         cdef Py_ssize_t step
         cdef uintptr_t listed
-        if self.listed_rows.shape[0] and at + 2 * AHEAD <= job.ordered:
+        if self.listed_rows.shape[0] and at + 2 * AHEAD <= job.order_length:
             listed = <uintptr_t>&self.listed_rows[0]
             for step in range(at + AHEAD, at + 2 * AHEAD):  # The group after this one.
                 idx_prefetch(<void *>(listed + <uintptr_t>job.order[step] * 8))
         for step in range(AHEAD):
-            rows[step] = self.locate(job.order[at + step] if at + step < job.ordered else -1)
+            rows[step] = self.locate(job.order[at + step] if at + step < job.order_length else -1)
             if rows[step].address != NULL:
                 idx_prefetch(rows[step].address)
                 idx_prefetch(<void *>(<uintptr_t>rows[step].address + self.given_bytes - 1))

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from idxmap._native cimport convert
 from idxmap._native.convert cimport Converter
 from idxmap._native.operation cimport (
-    Draw, Operation, Planes, below, between, branch, copy_row, fill_with, pick, whole_lines
+    Draw, Operation, Planes, below, between, branch, copy_row, fill_with, pick, aligned_size
 )
 
 import numpy as np
@@ -109,7 +109,7 @@ cdef class Filter:
     """Bands with any weights, out of `given` rows."""
 
     cdef Bands bands
-    cdef tuple kept
+    cdef tuple kept  # The memory that `bands` points into.
 
     def __cinit__(self, Py_ssize_t given, spans, weights):
         firsts, counts = spans.T
@@ -129,13 +129,13 @@ cdef class Filter:
         self.bands.doubles = <double *><char *>self.kept[2]
 
 
-cdef inline Py_ssize_t most_weights(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
+cdef inline Py_ssize_t max_weights(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
     return 2 * given + 3 * made
 
 
 cdef inline Py_ssize_t triangle_bytes(Py_ssize_t given, Py_ssize_t made) noexcept nogil:
-    cdef Py_ssize_t weight_bytes = most_weights(given, made) * (sizeof(double) + sizeof(float))
-    return whole_lines(weight_bytes + 2 * made * sizeof(int32_t))
+    cdef Py_ssize_t weight_bytes = max_weights(given, made) * (sizeof(double) + sizeof(float))
+    return aligned_size(weight_bytes + 2 * made * sizeof(int32_t))
 
 
 cdef Bands triangle(
@@ -143,8 +143,8 @@ cdef Bands triangle(
 ) noexcept nogil:
     """Linear interpolation of `length` rows from `start`, widened if it shrinks, so all count."""
     cdef double *doubles = <double *>memory
-    cdef float *singles = <float *>(doubles + most_weights(given, made))
-    cdef int32_t *spans = <int32_t *>(singles + most_weights(given, made))
+    cdef float *singles = <float *>(doubles + max_weights(given, made))
+    cdef int32_t *spans = <int32_t *>(singles + max_weights(given, made))
     cdef Bands bands = Bands(given, made, spans, singles, doubles)
     cdef double ratio = <double>length / made
     cdef double reach = max(ratio, 1)
@@ -240,9 +240,9 @@ cdef class Resample(Operation):
         self.across = triangle(width, 0, width, self.made.width, &self.band_memory[self.down_bytes])
         self.widen = Converter(dtype, np.dtype("f4" if is_bytes(self.given) else "f8"), False)
         most = max(height * width, self.made.height * max(width, self.made.width))
-        self.room = whole_lines(most * self.widen.target_size)
+        self.room = aligned_size(most * self.widen.target_size)
         self.scratch_bytes = 2 * self.room
-        self.nanoseconds_a_value = max(1, <double>most / (self.made.height * self.made.width))
+        self.nanoseconds_per_value = max(1, <double>most / (self.made.height * self.made.width))
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -292,7 +292,7 @@ cdef class ResamplePart(Resample):
         self.log_ratios = [log(ratios[0]), log(ratios[1])]
         self.fallback = fallback
         self.scratch_bytes += self.band_memory.shape[0]
-        self.nanoseconds_a_value += 1
+        self.nanoseconds_per_value += 1
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -352,18 +352,19 @@ cdef class Warp(Operation):
         self.declare(shape, dtype)
         self.set_fill(fill)
         _, height, width = shape
-        self.nearest, self.area = nearest, height * width
+        self.nearest = nearest
+        self.area = height * width
         self.widen = Converter(dtype, np.dtype("f8"), False)
         self.grid = np.indices((height, width), "f4").tobytes()
         self.rows = <const float *><const char *>self.grid
         self.columns = self.rows + self.area
-        self.map_room = whole_lines(self.area * sizeof(float))
+        self.map_room = aligned_size(self.area * sizeof(float))
         # A point on the border still has a neighbour to the right and below, with no share.
         self.bordered_area = (height + 3) * (width + 2) + 1
-        self.bordered_room = whole_lines(self.bordered_area * self.given.item)
+        self.bordered_room = aligned_size(self.bordered_area * self.given.item)
         work = self.bordered_area * (2 if is_bytes(self.given) else sizeof(double))
         self.scratch_bytes = 4 * self.map_room + self.bordered_room + work
-        self.nanoseconds_a_value = 1.5 if nearest or is_bytes(self.given) else 8
+        self.nanoseconds_per_value = 1.5 if nearest or is_bytes(self.given) else 8
         return 0
 
     cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
@@ -382,7 +383,8 @@ cdef class Warp(Operation):
         cdef uint8_t *work = bordered + self.bordered_room
         cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
         cdef Py_ssize_t channel, row, stride = width + 2
-        points.xs, points.ys, points.matrix = self.columns, self.rows, [1, 0, 0, 0, 1, 0]
+        points.xs, points.ys = self.columns, self.rows
+        points.matrix = [1, 0, 0, 0, 1, 0]
         self.place(&points, scratch, draw.stream)
         if self.nearest or is_bytes(self.given):
             idx_find(
@@ -419,7 +421,8 @@ cdef class Warp(Operation):
             x = bordered_at(points.xs[at], points.ys[at], &points.matrix[0], width)
             y = bordered_at(points.xs[at], points.ys[at], &points.matrix[3], height)
             column, row = <Py_ssize_t>x, <Py_ssize_t>y
-            square, x = bordered + row * stride + column, x - column
+            square = bordered + row * stride + column
+            x -= column
             upper = blend(square[0], square[1], x)
             results[at] = blend(upper, blend(square[stride], square[stride + 1], x), y - row)
 
@@ -462,7 +465,7 @@ cdef class ElasticWarp(Warp):
     def __cinit__(self, shape, dtype, filters, bytes fill):
         cdef Filter each
         self.prepare(shape, dtype, False, fill)
-        self.nanoseconds_a_value += 6
+        self.nanoseconds_per_value += 6
         self.x_across, self.x_down, self.y_across, self.y_down = filters
         for each, size in zip(filters, (shape[2], shape[1]) * 2):
             if each is None or not each.bands.given == each.bands.made == size:

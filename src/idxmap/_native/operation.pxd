@@ -21,7 +21,7 @@ cdef inline Py_ssize_t bytes_of(Planes planes) noexcept nogil:
     return planes.channels * planes.height * planes.width * planes.item
 
 
-cdef inline Py_ssize_t whole_lines(Py_ssize_t size) noexcept nogil:
+cdef inline Py_ssize_t aligned_size(Py_ssize_t size) noexcept nogil:
     """Round up to cache lines, so that what follows is aligned for any type."""
     return (size + 63) // 64 * 64
 
@@ -102,14 +102,14 @@ cdef inline void pick(
 
 
 cdef class Operation:
-    cdef Planes given, made
+    cdef Planes given, made  # Its input and its output.
     cdef readonly object shape, dtype  # Of what it makes.
     cdef Py_ssize_t scratch_bytes
-    cdef double nanoseconds_a_value  # That it makes, roughly. It decides on the number of threads.
+    cdef double nanoseconds_per_value  # A rough cost, which decides the number of threads.
     cdef bytes fill_bytes
     cdef const uint8_t *fill  # One value for each channel, if the operation has a use for it.
     cdef Py_ssize_t choice_count
-    cdef readonly Py_ssize_t least_words  # Of torch's, for each image.
+    cdef readonly Py_ssize_t min_words  # The fewest of torch's random words that an image takes.
 
     cdef int declare(self, shape, dtype, made_shape=*, made_dtype=*) except -1
     cdef int set_fill(self, bytes fill) except -1

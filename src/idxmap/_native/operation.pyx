@@ -29,8 +29,10 @@ cdef class Operation:
 
     cdef int declare(self, shape, dtype, made_shape=None, made_dtype=None) except -1:
         """Shapes are (channels, height, width). By default the output is like the input."""
-        self.shape, self.dtype = made_shape or shape, dtype if made_dtype is None else made_dtype
-        self.given, self.made = planes_of(shape, dtype), planes_of(self.shape, self.dtype)
+        self.shape = made_shape or shape
+        self.dtype = dtype if made_dtype is None else made_dtype
+        self.given = planes_of(shape, dtype)
+        self.made = planes_of(self.shape, self.dtype)
         return 0
 
     cdef int set_fill(self, bytes fill) except -1:

@@ -15,7 +15,7 @@ class Window(Operation):
 class Mirror(Operation):
     def __init__(self, shape: Shape, dtype: DType, chance: float, vertical: bool) -> None: ...
 
-class Blot(Operation):
+class EraseRectangle(Operation):
     def __init__(
         self,
         shape: Shape,

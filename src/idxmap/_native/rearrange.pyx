@@ -140,7 +140,7 @@ cdef class Mirror(Operation):
         return True
 
 
-cdef class Blot(Operation):
+cdef class EraseRectangle(Operation):
     """Fills a rectangle with a drawn share of the area, and a drawn ratio of height to width."""
 
     cdef double chance

@@ -16,17 +16,18 @@ cdef enum:
 
 cdef void add_up(const uint8_t *values, Py_ssize_t count, uint64_t *totals) noexcept nogil:
     cdef Py_ssize_t at, size, done
-    cdef uint32_t total, squares, lit
+    cdef uint32_t total, squares, nonzero
     while count:
-        size, total, squares, lit = min(count, BLOCK), 0, 0, 0
+        size = min(count, BLOCK)
+        total = squares = nonzero = 0
         done = idx_tally(values, size, totals) if convert.vector else 0
         for at in range(done, size):
             total += values[at]
             squares += values[at] * values[at]
-            lit += values[at] != 0
+            nonzero += values[at] != 0
         totals[0] += total
         totals[1] += squares
-        totals[2] += lit
+        totals[2] += nonzero
         values += size
         count -= size
 
@@ -45,7 +46,7 @@ cdef bint is_blank(const uint8_t *image, Py_ssize_t size) noexcept nogil:
 
 
 def tally(const uint8_t[:, :, ::1] images not None, uint64_t[:, ::1] totals not None):
-    """Add each channel's sum, sum of squares and count of lit values to its row of `totals`.
+    """Add each channel's sum, sum of squares and count of nonzero values to its row of `totals`.
 
     The axes of `images` are the image, the channel and the pixel. Returns how many are blank.
     """

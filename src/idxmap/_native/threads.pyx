@@ -21,23 +21,23 @@ cdef extern from "pythread.h" nogil:  # Cython takes it to need the GIL.
 
 
 cdef enum:
-    MOST_THREADS = 16
-    NANOSECONDS_FOR_A_THREAD = 100_000  # With less work each, starting one costs what it saves.
-    PIECES_FOR_A_THREAD = 16  # Small pieces let the others make up for a thread that is late.
+    MAX_THREADS = 16
+    MIN_NANOSECONDS_PER_THREAD = 100_000  # With less work each, starting one costs what it saves.
+    PIECES_PER_THREAD = 16  # Small pieces let the others make up for a thread that is late.
     TRIES_BEFORE_SLEEPING = 20_000
     JOBS_BETWEEN_TRIALS = 64  # How often a job runs alone, to see what the threads gain.
-    MOST_JOBS_OF_CREDIT = 8
+    MAX_JOBS_OF_CREDIT = 8
 
 cdef double LONG_JOB_NANOSECONDS = 20e6  # On busy cores, it gets its fair share of each.
-cdef double BEARABLE_LOSS = 0.01
+cdef double TOLERATED_LOSS = 0.01
 
 
 cdef struct Span:
     Py_ssize_t start, stop
 
 
-cdef struct Pile:
-    # On a busy machine a helper may begin after the job has ended. Nobody waits for it, so the pile
+cdef struct SharedJob:
+    # On a busy machine a helper may begin after the job has ended. Nobody waits for it, so this
     # is freed by the last thread that leaves it.
     Work work
     void *context
@@ -45,7 +45,7 @@ cdef struct Pile:
     PyThread_type_lock unfinished  # Held until all items are done.
     PyThread_type_lock lock  # For what follows.
     Py_ssize_t done, arrived, holders
-    Span[MOST_THREADS] shares  # What is left of each thread's items.
+    Span[MAX_THREADS] shares  # What is left of each thread's items.
 
 
 def _words_in(name):
@@ -63,7 +63,7 @@ def _cores_in_quota():
             continue
         if quota > 0:
             return max(quota // period, 1)
-    return MOST_THREADS
+    return MAX_THREADS
 
 
 def _usable_cores():
@@ -82,7 +82,7 @@ def _usable_cores():
 
 cdef Py_ssize_t threads_for(double nanoseconds, Py_ssize_t count) except -1:
     """How many threads to use for `count` items that take about that long in all."""
-    cdef double worthwhile = min(nanoseconds / NANOSECONDS_FOR_A_THREAD, count, MOST_THREADS)
+    cdef double worthwhile = min(nanoseconds / MIN_NANOSECONDS_PER_THREAD, count, MAX_THREADS)
     if worthwhile < 2:
         return 1
     return min(<Py_ssize_t>worthwhile, <Py_ssize_t>_usable_cores())
@@ -97,101 +97,101 @@ cdef void wait_for(PyThread_type_lock lock) noexcept nogil:
     PyThread_acquire_lock(lock, WAIT_LOCK)
 
 
-cdef Span take_piece(Pile *pile, Py_ssize_t thread) noexcept nogil:
+cdef Span take_piece(SharedJob *job, Py_ssize_t thread) noexcept nogil:
     """Take from the front of the thread's own share, and then from the back of another's.
 
     A thread that keeps to one stretch finds its rows prefetched, and its output in its own cache.
     """
-    cdef Span *share = &pile.shares[thread]
+    cdef Span *share = &job.shares[thread]
     cdef Span piece
     cdef Py_ssize_t other
     if share.start < share.stop:
-        piece = Span(share.start, min(share.start + pile.piece, share.stop))
+        piece = Span(share.start, min(share.start + job.piece, share.stop))
         share.start = piece.stop
         return piece
-    for other in range(MOST_THREADS):
-        share = &pile.shares[other]
+    for other in range(MAX_THREADS):
+        share = &job.shares[other]
         if share.start < share.stop:
-            piece = Span(max(share.stop - pile.piece, share.start), share.stop)
+            piece = Span(max(share.stop - job.piece, share.start), share.stop)
             share.stop = piece.start
             return piece
     return Span(0, 0)
 
 
-cdef void work_through(Pile *pile) noexcept nogil:
+cdef void work_through(SharedJob *job) noexcept nogil:
     cdef Py_ssize_t thread
     cdef Span piece
-    wait_for(pile.lock)
-    thread = pile.arrived
-    pile.arrived += 1
-    piece = take_piece(pile, thread)
+    wait_for(job.lock)
+    thread = job.arrived
+    job.arrived += 1
+    piece = take_piece(job, thread)
     while piece.start < piece.stop:
-        PyThread_release_lock(pile.lock)
-        pile.work(pile.context, piece.start, piece.stop, thread)
-        wait_for(pile.lock)
-        pile.done += piece.stop - piece.start
-        if pile.done == pile.count:
-            PyThread_release_lock(pile.unfinished)
-        piece = take_piece(pile, thread)
-    PyThread_release_lock(pile.lock)
+        PyThread_release_lock(job.lock)
+        job.work(job.context, piece.start, piece.stop, thread)
+        wait_for(job.lock)
+        job.done += piece.stop - piece.start
+        if job.done == job.count:
+            PyThread_release_lock(job.unfinished)
+        piece = take_piece(job, thread)
+    PyThread_release_lock(job.lock)
 
 
-cdef void free_pile(Pile *pile) noexcept nogil:
-    if pile.lock != NULL:
-        PyThread_free_lock(pile.lock)
-    if pile.unfinished != NULL:
-        PyThread_free_lock(pile.unfinished)
-    free(pile)
+cdef void free_job(SharedJob *job) noexcept nogil:
+    if job.lock != NULL:
+        PyThread_free_lock(job.lock)
+    if job.unfinished != NULL:
+        PyThread_free_lock(job.unfinished)
+    free(job)
 
 
-cdef void leave(Pile *pile) noexcept nogil:
+cdef void leave(SharedJob *job) noexcept nogil:
     cdef bint is_last
-    wait_for(pile.lock)
-    pile.holders -= 1
-    is_last = pile.holders == 0
-    PyThread_release_lock(pile.lock)
+    wait_for(job.lock)
+    job.holders -= 1
+    is_last = job.holders == 0
+    PyThread_release_lock(job.lock)
     if is_last:
-        free_pile(pile)
+        free_job(job)
 
 
-cdef void help_out(void *pile) noexcept nogil:
-    work_through(<Pile *>pile)
-    leave(<Pile *>pile)
+cdef void run_helper(void *job) noexcept nogil:
+    work_through(<SharedJob *>job)
+    leave(<SharedJob *>job)
 
 
 cdef int run_on_threads(Work work, void *context, Py_ssize_t count, Py_ssize_t threads) except -1:
     """Do `count` items without the GIL, on this thread and on as many more as can be started."""
-    cdef Pile *pile
+    cdef SharedJob *job
     cdef Py_ssize_t thread, _
     if threads == 1:
         with nogil:
             work(context, 0, count, 0)
         return 0
 
-    pile = <Pile *>calloc(1, sizeof(Pile))
-    if pile == NULL:
+    job = <SharedJob *>calloc(1, sizeof(SharedJob))
+    if job == NULL:
         raise MemoryError
-    pile.lock = PyThread_allocate_lock()
-    pile.unfinished = PyThread_allocate_lock()
-    if pile.lock == NULL or pile.unfinished == NULL:
-        free_pile(pile)
+    job.lock = PyThread_allocate_lock()
+    job.unfinished = PyThread_allocate_lock()
+    if job.lock == NULL or job.unfinished == NULL:
+        free_job(job)
         raise MemoryError
-    pile.work = work
-    pile.context = context
-    pile.count = count
-    pile.piece = max(count // (threads * PIECES_FOR_A_THREAD), 1)
-    pile.holders = threads
+    job.work = work
+    job.context = context
+    job.count = count
+    job.piece = max(count // (threads * PIECES_PER_THREAD), 1)
+    job.holders = threads
     for thread in range(threads):
-        pile.shares[thread] = Span(count * thread // threads, count * (thread + 1) // threads)
-    PyThread_acquire_lock(pile.unfinished, WAIT_LOCK)
+        job.shares[thread] = Span(count * thread // threads, count * (thread + 1) // threads)
+    PyThread_acquire_lock(job.unfinished, WAIT_LOCK)
     for _ in range(threads - 1):
-        if <long>PyThread_start_new_thread(help_out, pile) == -1:
-            leave(pile)
+        if <long>PyThread_start_new_thread(run_helper, job) == -1:
+            leave(job)
     with nogil:
-        work_through(pile)
-        wait_for(pile.unfinished)
-        PyThread_release_lock(pile.unfinished)
-        leave(pile)
+        work_through(job)
+        wait_for(job.unfinished)
+        PyThread_release_lock(job.unfinished)
+        leave(job)
     return 0
 
 
@@ -213,9 +213,9 @@ cdef int run_paced(
     if threads > 1:
         pace.credit += pace.alone * count - took
     else:
-        pace.credit += BEARABLE_LOSS * took
+        pace.credit += TOLERATED_LOSS * took
         # A disturbance only ever adds time, so the estimate falls at once and rises slowly.
         pace.alone = min(took / count, pace.alone * 1.05) if pace.jobs else took / count
-    pace.credit = min(pace.credit, MOST_JOBS_OF_CREDIT * pace.alone * count)
+    pace.credit = min(pace.credit, MAX_JOBS_OF_CREDIT * pace.alone * count)
     pace.jobs += 1
     return 0

@@ -30,7 +30,7 @@ from idxmap._open.catalog.local_files import (
     splits_present,
 )
 from idxmap._open.catalog.published import CATALOG, Published, look_up
-from idxmap._open.catalog.recognition import check_not_another_datasets, owner_of
+from idxmap._open.catalog.recognition import dataset_of_file, refuse_files_of_other_datasets
 from idxmap._open.discover import Folder, Pair, pick_files
 
 
@@ -68,7 +68,7 @@ def _folder(source: StrPath) -> Folder:
     return Folder(folder)
 
 
-class Reading(NamedTuple):
+class OpenArguments(NamedTuple):
     """The caller's arguments on how a pair of files is read."""
 
     as_stored: bool
@@ -76,7 +76,9 @@ class Reading(NamedTuple):
     options: ReadOptions
 
 
-def _open_files(paths: tuple[Path, Path], published: Published | None, how: Reading) -> Samples:
+def _open_files(
+    paths: tuple[Path, Path], published: Published | None, how: OpenArguments
+) -> Samples:
     """Open a pair with what its notes say of it, or else with what the catalog says."""
     notes = read_notes(notes_name(str(paths[1])))
     if notes:  # idxmap saved it, and so it needs no correction.
@@ -96,11 +98,11 @@ def _open_files(paths: tuple[Path, Path], published: Published | None, how: Read
     return Samples.of(segment, names if how.classes is None else how.classes)
 
 
-def _recognised(images: Path, labels: Path, options: ReadOptions) -> Published | None:
+def _published_dataset_of(images: Path, labels: Path, options: ReadOptions) -> Published | None:
     """The published dataset that files in a folder are: EMNIST by name, the others by content."""
     published = CATALOG.get("-".join(parse_name(images.name).prefix))
     if published is None or not published.transposed:
-        published = owner_of(labels)
+        published = dataset_of_file(labels)
         if published is None or published.classes[0].isdecimal():  # Digits need no names.
             return None
     numbers = fetch(labels, keep_type(), options).astype(np.int64) - published.first_label
@@ -109,13 +111,13 @@ def _recognised(images: Path, labels: Path, options: ReadOptions) -> Published |
     return published
 
 
-def open_pair(paths: tuple[Path, Path], how: Reading) -> Samples:
+def open_pair(paths: tuple[Path, Path], how: OpenArguments) -> Samples:
     """Open two files as the dataset that they are, however they were found."""
-    samples = _open_files(paths, _recognised(*paths, how.options), how)
+    samples = _open_files(paths, _published_dataset_of(*paths, how.options), how)
     return replace(samples, split_name=split_of_paths(map(str, paths)))
 
 
-def _open_found(pair: Pair, asked: str | None, how: Reading) -> Samples:
+def _open_found(pair: Pair, asked: str | None, how: OpenArguments) -> Samples:
     samples = open_pair(pick_files(pair), how)
     return replace(samples, split_name=samples.split_name or pair.split_name(asked))
 
@@ -125,18 +127,18 @@ def _open_published(
     split: str,
     root: StrPath | None,
     download: Download | None,
-    how: Reading,
+    how: OpenArguments,
 ) -> Samples:
     files = get_split(published, split)
     paths = find_or_download(published, files, root, download)
-    check_not_another_datasets(published, paths)
+    refuse_files_of_other_datasets(published, paths)
     samples = _open_files(paths, published, how).take(files.rows)
     # QMNIST's test10k and test50k are parts of its test split.
     name = next(name for name, other in published.splits.items() if other.images == files.images)
     return replace(samples, split_name=name)
 
 
-def _published_names(first: Classes, second: Classes) -> Classes | None:
+def _published_classes_among(first: Classes, second: Classes) -> Classes | None:
     """Those of the two that are a published dataset's, if the others are numbers that fit them."""
     for named, other in (first, second), (second, first):
         is_published = any(named.names == published.classes for published in CATALOG.values())
@@ -145,14 +147,14 @@ def _published_names(first: Classes, second: Classes) -> Classes | None:
     return None
 
 
-def _made_alike(source: StrPath, parts: list[Samples]) -> list[Samples]:
+def _with_common_classes(source: StrPath, parts: list[Samples]) -> list[Samples]:
     """Give all parts the same classes: one-hot rows must be equally wide if one lacks the last."""
     train, *others = parts
     classes = train.classes
     for part in others:
         common = classes.joined_with(part.classes)
         if common is None:  # A split without names may lie beside a published one.
-            common = _published_names(classes, part.classes)
+            common = _published_classes_among(classes, part.classes)
         if common is None:
             cause = f"the classes are {train.classes} for training, but {part.classes} for"
             raise DatasetError._about(os.fspath(source), f"{cause} {part.split_name!r}.")
@@ -222,7 +224,7 @@ def open_dataset(
         >>> idxmap.open_dataset("sample", "test").labels.tolist()
         [3, 1, 4]
     """
-    how = Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
+    how = OpenArguments(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
         downloading = Download(mirror, progress) if download else None
@@ -289,7 +291,7 @@ def load_splits(
         raise ValueError(f"ratio must be a fraction, or two counts or fractions, not {ratio}")
     if classes is not None:
         classes = tuple(classes)  # An iterator would serve only the first split.
-    how = Reading(as_stored, classes, ReadOptions(True, cache, strict, progress))
+    how = OpenArguments(as_stored, classes, ReadOptions(True, cache, strict, progress))
     published = _in_catalog(source, root)
     if published:
         if get_split(published, split).images == published.splits["test"].images:
@@ -307,7 +309,7 @@ def load_splits(
             pairs.append(validation_pair)
         parts = [_open_found(pair, "train", how) for pair in pairs]
 
-    train, test, *rest = _made_alike(source, parts)
+    train, test, *rest = _with_common_classes(source, parts)
     if rest:
         validation = rest[0]
     else:

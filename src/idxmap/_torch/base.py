@@ -8,33 +8,33 @@ import torch
 from idxmap._torch.plan import Transform
 
 try:
-    from torchvision import datasets as _theirs
+    from torchvision import datasets as _torchvision_datasets
 except Exception:  # It is optional, and beside the wrong torch it raises RuntimeError.
-    _theirs = None
+    _torchvision_datasets = None
 
 
 def _counterpart(name: str) -> Any:
     """A base class by which `isinstance` and torchvision's own functions know a stand-in."""
-    if _theirs:
-        return getattr(_theirs, name)
+    if _torchvision_datasets:
+        return getattr(_torchvision_datasets, name)
     return type(name, (torch.utils.data.Dataset,), {})
 
 
 if TYPE_CHECKING:
-    TheirMNIST = torch.utils.data.Dataset[tuple[Any, Any]]
-    TheirFashionMNIST = TheirMNIST
-    TheirKMNIST = TheirMNIST
-    TheirEMNIST = TheirMNIST
-    TheirQMNIST = TheirMNIST
+    TorchvisionMNIST = torch.utils.data.Dataset[tuple[Any, Any]]
+    TorchvisionFashionMNIST = TorchvisionMNIST
+    TorchvisionKMNIST = TorchvisionMNIST
+    TorchvisionEMNIST = TorchvisionMNIST
+    TorchvisionQMNIST = TorchvisionMNIST
 else:
-    TheirMNIST = _counterpart("MNIST")
-    TheirFashionMNIST = _counterpart("FashionMNIST")
-    TheirKMNIST = _counterpart("KMNIST")
-    TheirEMNIST = _counterpart("EMNIST")
-    TheirQMNIST = _counterpart("QMNIST")
+    TorchvisionMNIST = _counterpart("MNIST")
+    TorchvisionFashionMNIST = _counterpart("FashionMNIST")
+    TorchvisionKMNIST = _counterpart("KMNIST")
+    TorchvisionEMNIST = _counterpart("EMNIST")
+    TorchvisionQMNIST = _counterpart("QMNIST")
 
 
-class Base(TheirMNIST):
+class Base(TorchvisionMNIST):
     """Stands where VisionDataset does, for a subclass that calls `super(MNIST, self).__init__`."""
 
     transforms: Any = None
@@ -49,7 +49,7 @@ class Base(TheirMNIST):
         self.root = os.path.expanduser(root) if isinstance(root, str) else root
         self.transform = transform
         self.target_transform = target_transform
-        if _theirs and (transform is not None or target_transform is not None):
-            transforms = _theirs.vision.StandardTransform(transform, target_transform)
+        if _torchvision_datasets and (transform is not None or target_transform is not None):
+            transforms = _torchvision_datasets.vision.StandardTransform(transform, target_transform)
         if self.transforms is None:
             self.transforms = transforms

@@ -23,7 +23,7 @@ from idxmap._torch.transforms import (
     Kind,
     Unfusable,
     fill_of,
-    is_second_version,
+    is_v2_transform,
     kind_of,
     name_of,
     stated_fill,
@@ -102,7 +102,7 @@ class Chain:
         self._on_values: list[Step] = []
         self._probe = all_bytes(shape[0])  # What the transforms so far make of each byte.
         self._values_changed = False
-        self._ended_table: Array | None = None
+        self._final_table: Array | None = None
         for at, transform in enumerate(transforms):
             if kind_of(transform) is Kind.VALUES:
                 self._add_to_table(transform)
@@ -114,8 +114,8 @@ class Chain:
 
     def spec(self) -> BatchSpec:
         steps = tuple(self._on_bytes)
-        if self._ended_table is not None:
-            steps = (*steps, Table(self._ended_table.tobytes(), FLOAT), *self._on_values)
+        if self._final_table is not None:
+            steps = (*steps, Table(self._final_table.tobytes(), FLOAT), *self._on_values)
         elif self._values_changed:
             table = as_array(self._probe)
             arithmetic = _arithmetic_for(table, self._transforms)
@@ -132,7 +132,7 @@ class Chain:
             raise Unfusable("changes the number of channels")
         if values.dtype != np.uint8 or (values != _BYTES).any():
             self._values_changed = True
-        if self._ended_table is None:
+        if self._final_table is None:
             return
         if name_of(transform) == "Normalize":
             self._on_values.append(normalize_step(transform))
@@ -162,17 +162,17 @@ class Chain:
     def _needs_tensor_steps(self, transform: Any, later: list[Any]) -> bool:
         if self._own_draws or not isinstance(self._probe, torch.Tensor):
             return False
-        if self._ended_table is not None or kind_of(transform) is Kind.MIXES:
+        if self._final_table is not None or kind_of(transform) is Kind.MIXES:
             return True
         if not self._values_changed or Kind.MIXES not in map(kind_of, later):
             return False
-        return np.size(stated_fill(transform)) > 1 or not self._acts_as_on_bytes(transform)
+        return np.size(stated_fill(transform)) > 1 or not self._can_precede_table(transform)
 
     def _add_on_tensor(self, transform: Any) -> None:
         values = as_array(self._probe)
         if self._values_changed and values.dtype != FLOAT:
             raise Unfusable(f"a tensor of {self._probe.dtype}")
-        if self._keeps_class_at_times(transform):
+        if self._may_drop_subclass(transform):
             raise Unfusable("a subclass of tensor")
         if kind_of(transform) is Kind.MIXES:
             steps = mixing_steps(transform, self._shape, values.dtype)
@@ -184,19 +184,19 @@ class Chain:
         if not self._values_changed:
             self._on_bytes += steps
             return
-        if self._ended_table is None:
-            self._ended_table = values.copy()  # A later Normalize may work in place.
+        if self._final_table is None:
+            self._final_table = values.copy()  # A later Normalize may work in place.
         self._on_values += steps
 
-    def _keeps_class_at_times(self, transform: Any) -> bool:
-        """The first version keeps a subclass only if it leaves the image as it is."""
-        return type(self._probe) is not torch.Tensor and not is_second_version(transform)
+    def _may_drop_subclass(self, transform: Any) -> bool:
+        """A v1 transform keeps a subclass only if it leaves the image as it is."""
+        return type(self._probe) is not torch.Tensor and not is_v2_transform(transform)
 
-    def _acts_as_on_bytes(self, transform: Any) -> bool:
+    def _can_precede_table(self, transform: Any) -> bool:
         """Whether a transform of a tensor could as well come before the table."""
         if kind_of(transform) is not Kind.MOVES or self._on_values:
             return False
-        if self._keeps_class_at_times(transform):
+        if self._may_drop_subclass(transform):
             return False
         if not _writes_fill(transform):
             return True
@@ -205,7 +205,7 @@ class Chain:
 
     def _add_exact(self, transform: Any) -> None:
         has_tensor = isinstance(self._probe, torch.Tensor)
-        if has_tensor and not self._acts_as_on_bytes(transform):
+        if has_tensor and not self._can_precede_table(transform):
             raise Unfusable("a tensor")
         step = exact_step(transform, self._shape)
         if step.is_random and self._own_draws:

@@ -16,7 +16,7 @@ from idxmap._core.types import Array, DType, Shape
 from idxmap._dataset.batch.steps import Step, middle_part
 from idxmap._native import exact as native
 from idxmap._native.operation import MAX_SIDE, Operation
-from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version, stated_fill
+from idxmap._torch.transforms import Unfusable, interpolation_of, is_v2_transform, stated_fill
 
 _LARGEST = 1e9  # Of an angle or a factor, so that nothing made from them overflows a float32.
 _BYTE = np.dtype(np.uint8)
@@ -127,7 +127,7 @@ def _pad(transform: Any, shape: Shape) -> ExactStep:
     rows = _padded(np.arange(shape[1]), top, bottom, transform.padding_mode)
     columns = _padded(np.arange(shape[2]), left, right, transform.padding_mode)
     size = len(rows), len(columns)
-    return ExactStep(native.Frame, (size, rows, columns, (False, False)))
+    return ExactStep(native.PaddedWindow, (size, rows, columns, (False, False)))
 
 
 def _middle(side: int, size: int) -> Array:
@@ -141,7 +141,7 @@ def _center_crop(transform: Any, shape: Shape) -> ExactStep:
     size = _size(transform)
     rows = _middle(shape[1], size[0])
     columns = _middle(shape[2], size[1])
-    return ExactStep(native.Frame, (size, rows, columns, (False, False)))
+    return ExactStep(native.PaddedWindow, (size, rows, columns, (False, False)))
 
 
 def _padded_for_crop(transform: Any, side: int, before: int, after: int, size: int) -> Array:
@@ -149,7 +149,7 @@ def _padded_for_crop(transform: Any, side: int, before: int, after: int, size: i
     lacking = 0
     if transform.pad_if_needed:
         lacking = max(size - (before + side + after), 0)
-    if is_second_version(transform):
+    if is_v2_transform(transform):
         return _padded(np.arange(side), before + lacking, after + lacking, mode)
     return _padded(_padded(np.arange(side), before, after, mode), lacking, lacking, mode)
 
@@ -158,16 +158,16 @@ def _random_crop(transform: Any, shape: Shape) -> ExactStep:
     size = _size(transform)
     if transform.padding is None:
         left = top = right = bottom = 0
-    elif is_second_version(transform):
+    elif is_v2_transform(transform):
         left, right, top, bottom = _padding(transform)
     else:
         left, top, right, bottom = _padding(transform)
     rows = _padded_for_crop(transform, shape[1], top, bottom, size[0])
     columns = _padded_for_crop(transform, shape[2], left, right, size[1])
     drawn = len(rows) > size[0], len(columns) > size[1]
-    if any(drawn) and not is_second_version(transform):  # The first draws for both or for neither.
+    if any(drawn) and not is_v2_transform(transform):  # v1 draws for both or for neither.
         drawn = True, True
-    return ExactStep(native.Frame, (size, rows, columns, drawn))
+    return ExactStep(native.PaddedWindow, (size, rows, columns, drawn))
 
 
 @cache
@@ -219,7 +219,7 @@ def _resized_crop(transform: Any, shape: Shape) -> ExactStep:
     _check_resizing(transform)
     shares = _range(transform, "scale", 0)
     ratios = _range(transform, "ratio", 1 / _LARGEST)
-    if is_second_version(transform):
+    if is_v2_transform(transform):
         log_ratios = transform._log_ratio
     else:
         log_ratios = torch.tensor(transform.ratio).log()
@@ -277,7 +277,7 @@ def _affine_ranges(transform: Any, shape: Shape) -> tuple[Any, ...]:
 
 def _affine(transform: Any, shape: Shape) -> ExactStep:
     ranges = _affine_ranges(transform, shape)
-    arguments = *_warping(transform, shape), ranges, is_second_version(transform)
+    arguments = *_warping(transform, shape), ranges, is_v2_transform(transform)
     return ExactStep(native.Affine, arguments)
 
 
@@ -288,15 +288,15 @@ def tensor_matrices(transform: Any, shape: Shape) -> Operation:
         x, y = _numbers(transform, "center", (2,))
         centre = x - shape[2] / 2, y - shape[1] / 2
     common = shape, _BYTE, True, centre, bytes(shape[0])
-    is_second = is_second_version(transform)
+    is_v2 = is_v2_transform(transform)
     if type(transform).__name__ == "RandomAffine":
-        return native.Affine(*common, _affine_ranges(transform, shape), is_second)
+        return native.Affine(*common, _affine_ranges(transform, shape), is_v2)
     _require(not transform.expand, transform, "expand")
     plain_turn = 0
-    if is_second and transform.center is None:
+    if is_v2 and transform.center is None:
         plain_turn = 90 if shape[1] == shape[2] else 180
     low, high = _range(transform, "degrees")
-    return native.TensorRotation(*common, ((low, high), *[None] * 5), is_second, plain_turn)
+    return native.TensorRotation(*common, ((low, high), *[None] * 5), is_v2, plain_turn)
 
 
 _READERS: dict[str, Callable[[Any, Shape], ExactStep]] = {
@@ -324,7 +324,7 @@ def exact_step(transform: Any, shape: Shape, dtype: DType = _BYTE) -> ExactStep:
     if read is None:
         raise Unfusable("torchvision's draws")
     step = read(transform, shape)
-    if step.kind is native.Frame:
+    if step.kind is native.PaddedWindow:
         step = replace(step, arguments=(*step.arguments, _fill(transform, shape, dtype)))
     return checked(step, shape, dtype)
 
@@ -335,7 +335,7 @@ def checked(step: ExactStep, shape: Shape, dtype: DType) -> ExactStep:
         operation = step._operation(shape, dtype)
     except ValueError as error:
         raise Unfusable(str(error)) from None
-    if not operation.least_words:
+    if not operation.min_words:
         return step
     # torchvision draws with tensors of the default kind.
     default = torch.empty(0)

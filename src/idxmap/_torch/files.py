@@ -23,7 +23,7 @@ from idxmap._open.catalog.local_files import (
     get_split,
 )
 from idxmap._open.catalog.published import Published, Split
-from idxmap._open.catalog.recognition import check_not_another_datasets
+from idxmap._open.catalog.recognition import refuse_files_of_other_datasets
 from idxmap._torch.base import Base
 from idxmap._torch.resources import STAND_IN, Mapped, fetch_extra, origins, unpack
 
@@ -120,7 +120,7 @@ class Files(Base):
         paths = self._paths()
         if not self._is_subclass():
             try:
-                check_not_another_datasets(self._catalog_entry, paths)
+                refuse_files_of_other_datasets(self._catalog_entry, paths)
             except DatasetError as error:
                 if paths[0].parent != Path(self.raw_folder):
                     raise

@@ -10,7 +10,7 @@ from PIL import Image
 from idxmap._core.types import Array
 from idxmap._torch.transforms import Unfusable
 
-_HALVES = torch.float16, torch.bfloat16  # The kernels carry their bits as int16.
+_HALF_TYPES = torch.float16, torch.bfloat16  # The kernels carry their bits as int16.
 
 
 def as_array(image: Any) -> Array:
@@ -18,7 +18,7 @@ def as_array(image: Any) -> Array:
     if not isinstance(image, torch.Tensor):
         return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     values = image.as_subclass(torch.Tensor)
-    if values.dtype in _HALVES:
+    if values.dtype in _HALF_TYPES:
         values = values.view(torch.int16)
     return values.numpy()
 
@@ -61,7 +61,7 @@ class PillowForm:
         return [self.sample(planes) for planes in batch]
 
 
-def _odd_strides(tensor: torch.Tensor) -> tuple[int, ...] | None:
+def _unusual_strides(tensor: torch.Tensor) -> tuple[int, ...] | None:
     return None if tensor.is_contiguous() else tensor.stride()
 
 
@@ -75,10 +75,10 @@ class TensorForm:
         self._example = examples[0]
         self.image_class = type(self._example)
         self._dtype = self._example.dtype
-        self._strides = _odd_strides(self._example)
-        if any(_odd_strides(example) != self._strides for example in examples):
+        self._strides = _unusual_strides(self._example)
+        if any(_unusual_strides(example) != self._strides for example in examples):
             raise Unfusable("lays out its results in several ways")
-        self._is_half = self._dtype in _HALVES
+        self._is_half = self._dtype in _HALF_TYPES
         self._is_plain = (
             self.image_class is torch.Tensor and not self._strides and not self._is_half
         )

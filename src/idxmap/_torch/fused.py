@@ -21,7 +21,7 @@ from idxmap._dataset.batch.steps import (
     Resize,
     Step,
 )
-from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version
+from idxmap._torch.transforms import Unfusable, interpolation_of, is_v2_transform
 
 
 def _pad(transform: Any, shape: Shape, fill: Numbers) -> Step:
@@ -40,7 +40,7 @@ def _center_crop(transform: Any, shape: Shape, fill: Numbers) -> Step:
 
 def _random_crop(transform: Any, shape: Shape, fill: Numbers) -> Step:
     sides = np.resize(transform.padding or 0, 4)
-    if is_second_version(transform):  # It keeps them as left, right, top, bottom.
+    if is_v2_transform(transform):  # v2 keeps them as left, right, top, bottom.
         sides = sides[[0, 2, 1, 3]]
     if transform.pad_if_needed:
         lacking = np.subtract(transform.size, shape[1:])[::-1] - sides[:2] - sides[2:]

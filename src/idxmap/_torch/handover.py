@@ -33,7 +33,7 @@ _FETCH = _MapDatasetFetcher.fetch.__code__
 _SUBSET = Subset.__getitems__.__code__
 
 
-def home_of(function: Any) -> str:
+def defining_module(function: Any) -> str:
     """Return the module whose code it is, which `functools.wraps` does not disguise."""
     return str(getattr(function, "__globals__", {}).get("__name__"))
 

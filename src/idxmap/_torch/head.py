@@ -48,10 +48,10 @@ class Head:
         self.mixes_tensors = chain.mixes_tensors
         self._product_settings = product_settings() if self.mixes_tensors else None
         spec = chain.spec()
-        self._try_out(spec, shape, chain.is_exact)
+        self._check_against_torchvision(spec, shape, chain.is_exact)
         self._assembler = Assembler(samples, spec)
 
-    def _try_out(self, spec: BatchSpec, shape: Shape, is_exact: bool) -> None:
+    def _check_against_torchvision(self, spec: BatchSpec, shape: Shape, is_exact: bool) -> None:
         """Compare results and draws with the real transforms', and learn the form of a sample."""
         count = _RANDOM_TRIALS if self.takes_torchs_draws or self.mixes_tensors else 1
         images = noise(count, *shape)
@@ -74,7 +74,7 @@ class Head:
         for our_sample, their_sample in zip(ours, theirs, strict=True):
             require_alike(our_sample, their_sample, is_exact)
 
-    def rounds_as_tried(self) -> bool:
+    def has_trial_precision(self) -> bool:
         """Whether torch still multiplies as in the trial. Only ask if it `mixes_tensors`."""
         return self._product_settings == product_settings()
 

@@ -18,11 +18,11 @@ from torch.utils import data
 from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch, pin_memory, worker
 
-from idxmap._torch.handover import as_positions, home_of
-from idxmap._torch.nest import Nest, Served, Unknown, all_of
+from idxmap._torch.handover import as_positions, defining_module
+from idxmap._torch.nest import Nest, NotNative, ServedDataset, copy_indices
 from idxmap._torch.trial import PrivateDraws
 
-_WORKERS_SAMPLERS = (
+_KNOWN_SAMPLERS = (
     data.SequentialSampler,
     data.RandomSampler,
     data.SubsetRandomSampler,
@@ -44,9 +44,9 @@ _IMITATED = (
     (dataloader._MultiProcessingDataLoaderIter, "__next__"),
     (worker, "_worker_loop"),
 )
-# Copying this much takes about as long as starting workers, and as torchvision takes for a sample.
-_BYTES_FOR_A_START = 64 << 20
-_BYTES_FOR_A_SAMPLE = 50_000
+# Copying so many bytes takes about as long as starting workers, or as torchvision making a sample.
+_COPY_BYTES_PER_WORKER_START = 64 << 20
+_COPY_BYTES_PER_SAMPLE = 50_000
 
 
 def _whole_order(sampler: Any) -> Any:
@@ -81,7 +81,7 @@ def _index_batches(batch_sampler: Any, theirs: Iterator[Any]) -> Iterator[Any]:
 
 
 @cache
-def _knows_this_torch() -> bool:
+def _matches_installed_torch() -> bool:
     """Compare orders and draws. Trying workers would start some, so their code is read instead."""
     for kind in data.SequentialSampler, data.RandomSampler:
         for drop_last in True, False:
@@ -108,7 +108,9 @@ class _Native(dataloader._BaseDataLoaderIter):
 
 
 class _WithoutWorkers(_Native, dataloader._SingleProcessDataLoaderIter):
-    def __init__(self, loader: Any, nest: Nest, served: Callable[[Any], Served | None]) -> None:
+    def __init__(
+        self, loader: Any, nest: Nest, served: Callable[[Any], ServedDataset | None]
+    ) -> None:
         super().__init__(loader)
         self._nest: Nest | None = nest
         self._served = served
@@ -122,7 +124,7 @@ class _WithoutWorkers(_Native, dataloader._SingleProcessDataLoaderIter):
         if self._nest and positions is not None:
             try:
                 return self._nest.batch(positions)
-            except (Unknown, LookupError):
+            except (NotNative, LookupError):
                 self._nest = _nest_or_none(self._dataset, self._served)  # For the next batch.
         return self._dataset_fetcher.fetch(indices.tolist() if is_array else indices)
 
@@ -142,43 +144,41 @@ class _InPlaceOfWorkers(_Native):
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         super()._reset(loader, first_iter)
         self._sampler_iter = _index_batches(self._index_sampler, self._sampler_iter)
-        self._coming = deque(islice(self._sampler_iter, self._prefetched))
+        self._queued = deque(islice(self._sampler_iter, self._prefetched))
 
     def _next_data(self) -> Any:
-        if not self._coming:
+        if not self._queued:
             if not self._persistent_workers:
                 self._shutdown_workers()
             raise StopIteration
-        self._coming.extend(islice(self._sampler_iter, 1))
-        indices = self._coming.popleft()
+        self._queued.extend(islice(self._sampler_iter, 1))
+        indices = self._queued.popleft()
         positions = indices if type(indices) is np.ndarray else as_positions(indices)
         return self._nest.batch(positions, next(self._generators))
 
     def _shutdown_workers(self) -> None:
         """Free the copy. Some programs call this themselves."""
-        self._coming.clear()
+        self._queued.clear()
         self._nest = None
 
 
 def _copy_for_workers(loader: Any, nest: Nest) -> None:
-    """Raise Unknown unless the nest can then stand for all workers, through any pass."""
+    """Raise NotNative unless the nest can then stand for all workers, through any pass."""
     sampler: Any = getattr(loader.batch_sampler, "sampler", None)
-    is_known = (
-        type(loader.batch_sampler) is data.BatchSampler and type(sampler) in _WORKERS_SAMPLERS
-    )
+    is_known = type(loader.batch_sampler) is data.BatchSampler and type(sampler) in _KNOWN_SAMPLERS
     if not is_known or loader.worker_init_fn or not getattr(loader, "in_order", True):
-        raise Unknown
+        raise NotNative
     # After a pass that is left early, such workers have drawn for batches that nobody took.
     if loader.persistent_workers and nest.is_random:
-        raise Unknown
-    if nest.nbytes > _BYTES_FOR_A_START + _BYTES_FOR_A_SAMPLE * len(sampler):
-        raise Unknown
+        raise NotNative
+    if nest.nbytes > _COPY_BYTES_PER_WORKER_START + _COPY_BYTES_PER_SAMPLE * len(sampler):
+        raise NotNative
     if type(sampler) is data.SubsetRandomSampler:
-        all_of(sampler.indices)
+        copy_indices(sampler.indices)
     context = loader.multiprocessing_context or multiprocessing
     method = context.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
     if method != "fork" and torch.get_default_dtype() != torch.float32:  # They start afresh.
-        raise Unknown
+        raise NotNative
 
     def is_shared(value: Any) -> bool:
         """Sending a tensor to a worker that is not forked moves it into shared memory."""
@@ -187,25 +187,26 @@ def _copy_for_workers(loader: Any, nest: Nest) -> None:
     nest.become_copy(is_shared)
 
 
-def _nest_or_none(dataset: Any, served: Callable[[Any], Served | None]) -> Nest | None:
+def _nest_or_none(dataset: Any, served: Callable[[Any], ServedDataset | None]) -> Nest | None:
     try:
         return Nest(dataset, served)
     except Exception:  # If it is the program's fault, torch will say so in its own words.
         return None
 
 
-def native_iterator(loader: Any, served: Callable[[Any], Served | None]) -> Any:
+def native_iterator(loader: Any, served: Callable[[Any], ServedDataset | None]) -> Any:
     """Return an iterator, or None if torch's own must run."""
     if loader.batch_sampler is None or loader.collate_fn is not data.default_collate:
         return None
     try:
         nest = Nest(loader.dataset, served)
-        is_torchs = all(home_of(getattr(*place)).startswith("torch.") for place in _IMITATED)
-        if not is_torchs or _profiler_enabled() or not _knows_this_torch():
+        modules = [defining_module(getattr(*place)) for place in _IMITATED]
+        is_torchs = all(module.startswith("torch.") for module in modules)
+        if not is_torchs or _profiler_enabled() or not _matches_installed_torch():
             return None
         if loader.num_workers:
             _copy_for_workers(loader, nest)
-    except Exception:  # Likewise.
+    except Exception:  # As in _nest_or_none.
         return None
     if loader.num_workers:
         return _InPlaceOfWorkers(loader, nest)

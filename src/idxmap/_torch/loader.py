@@ -14,7 +14,7 @@ from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._torch.handover import draws_from_torch
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
-_OF_DATA_LOADER = (
+_DATA_LOADER_ONLY_OPTIONS = (
     inspect.signature(DataLoader.__init__).parameters.keys()
     - inspect.signature(Dataset.batches).parameters.keys()
 )
@@ -68,7 +68,7 @@ class Loader:
 
     def __init__(self, dataset: Dataset, batch_size: int = 64, **batch_options: Any) -> None:
         check_is_dataset(dataset, "a DataLoader for a dataset with transforms")
-        foreign = sorted(batch_options.keys() & _OF_DATA_LOADER)
+        foreign = sorted(batch_options.keys() & _DATA_LOADER_ONLY_OPTIONS)
         if foreign:
             raise TypeError(f"a Loader has no {', '.join(foreign)}. For that, use {_REMEDY}.")
         dtype = batch_options.get("dtype")
@@ -118,11 +118,11 @@ class Loader:
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         epochs = self._own_epochs()
         epochs.seed_from(lambda: draws_from_torch().key)  # Only now, as a DataLoader does.
-        return self._pass(*epochs.claim(), self._sampler.calls)
+        return self._batches(*epochs.claim(), self._sampler.set_epoch_calls)
 
-    def _pass(self, number: int, start: int, calls: int) -> Iterator[tuple[Any, ...]]:
+    def _batches(self, number: int, start: int, set_epoch_calls: int) -> Iterator[tuple[Any, ...]]:
         # On resuming, Lightning takes an iterator first and tells the sampler the epoch afterwards.
-        if self._sampler.calls != calls:
+        if self._sampler.set_epoch_calls != set_epoch_calls:
             number, _ = self._epochs.claim()
         for batch in self._epochs.epoch(number).batches(start):
             if type(batch[0]) is tuple:
@@ -142,11 +142,11 @@ class _Sampler:
 
     def __init__(self, epochs: Callable[[], Epochs]) -> None:
         self._epochs = epochs
-        self.calls = 0
+        self.set_epoch_calls = 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epochs().set_next(epoch)
-        self.calls += 1
+        self.set_epoch_calls += 1
 
     def _positions(self) -> Array:
         epochs = self._epochs()

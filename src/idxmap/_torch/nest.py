@@ -23,14 +23,14 @@ from idxmap._torch.serving import Server
 from idxmap._torch.snapshot import have_same_settings
 
 
-class Served(NamedTuple):
+class ServedDataset(NamedTuple):
     """How a patched dataset gets its samples."""
 
     server: Server
     layout: Layout
 
 
-class Unknown(Exception):
+class NotNative(Exception):
     """Some part of a loader is not known, so torch must serve it."""
 
 
@@ -44,11 +44,11 @@ def _pick(indices: Any, positions: Array) -> Array:
     elif type(indices) in (list, tuple, range):
         picked = as_positions([indices[position] for position in positions.tolist()])
     if picked is None:
-        raise Unknown
+        raise NotNative
     return picked
 
 
-def all_of(indices: Any) -> Array:
+def copy_indices(indices: Any) -> Array:
     """Return a copy of a Subset's or a sampler's indices."""
     return _pick(indices, np.arange(len(indices)))
 
@@ -83,16 +83,16 @@ def _innermost(dataset: Any) -> Iterator[Any]:
 class _Leaf:
     """One of the innermost datasets, whose samples are wholly native."""
 
-    def __init__(self, dataset: Any, served: Served | None) -> None:
+    def __init__(self, dataset: Any, served: ServedDataset | None) -> None:
         if served is None:
-            raise Unknown
+            raise NotNative
         self.dataset = dataset
         self.server, self.layout = served
         self._get_item = type(dataset).__getitem__
         self._plan = self.server.batch_plan(dataset, self.layout)
         head = self._plan.head
         if not head or self._plan.tail or dataset.target_transform is not None:
-            raise Unknown
+            raise NotNative
         self.head = head
         self.start = 0
         """Its first position among those of all leaves."""
@@ -105,7 +105,7 @@ class _Leaf:
             or type(dataset).__getitem__ is not self._get_item
             or self.server.batch_plan(dataset, self.layout) is not self._plan
         ):
-            raise Unknown
+            raise NotNative
 
     def become_copy(self, is_shared: Callable[[Any], bool]) -> None:
         """Keep the pixels and labels as they are now, unless workers would share their memory."""
@@ -116,7 +116,7 @@ class _Leaf:
         labels = getattr(self.dataset, self.layout.labels)
         as_ints = self.layout.targets(self.dataset, np.arange(len(labels)))
         if not isinstance(as_ints, np.ndarray):
-            raise Unknown
+            raise NotNative
         if not is_shared(labels):
             labels = as_ints
             self.layout = Layout()
@@ -136,7 +136,7 @@ def _joint_head(leaves: list[_Leaf]) -> Head:
         is_alike = head.samples.item_shape == first.samples.item_shape
         is_alike &= head.samples.channels_first == first.samples.channels_first
         if not (is_alike and have_same_settings(first.transforms, head.transforms)):
-            raise Unknown
+            raise NotNative
     if not others:
         return first
     segments = tuple(leaf.head.samples.segments[0] for leaf in leaves)
@@ -146,14 +146,14 @@ def _joint_head(leaves: list[_Leaf]) -> Head:
 class Nest:
     """It reads the indices, labels and pixels where they are, so that each edit shows."""
 
-    def __init__(self, top: Any, served: Callable[[Any], Served | None]) -> None:
+    def __init__(self, top: Any, served: Callable[[Any], ServedDataset | None]) -> None:
         distinct = {id(dataset): dataset for dataset in _innermost(top)}
         self._top = top
         self._leaves = {key: _Leaf(each, served(each)) for key, each in distinct.items()}
         self._head = _joint_head(list(self._leaves.values()))
         form = self._head.form
         if not (isinstance(form, TensorForm) and has_usual_rules(form.image_class)):
-            raise Unknown
+            raise NotNative
         self._form = form
         self._rules: object = dict(default_collate_fn_map)
         self._live_rules: object = default_collate_fn_map
@@ -173,7 +173,7 @@ class Nest:
 
     def _copy_of(self, dataset: Any, is_shared: Callable[[Any], bool]) -> Any:
         if type(dataset) is Subset:
-            indices: Any = all_of(dataset.indices)
+            indices: Any = copy_indices(dataset.indices)
             if is_shared(dataset.indices):
                 indices = dataset.indices
             return Subset(self._copy_of(dataset.dataset, is_shared), indices)
@@ -185,9 +185,9 @@ class Nest:
         return self._leaves[id(dataset)].dataset
 
     def batch(self, positions: Array, generator: torch.Generator | None = None) -> list[Any]:
-        """Return the collated samples. An Unknown or an IndexError comes before any draw."""
+        """Return the collated samples. NotNative or IndexError comes before any draw."""
         if self._live_rules != self._rules:
-            raise Unknown
+            raise NotNative
         dataset = self._top
         while type(dataset) is Subset:
             positions = _pick(dataset.indices, positions)
@@ -199,7 +199,7 @@ class Nest:
             try:
                 images = self._head.batch(positions, generator)
             except IndexError:  # They may count from the end.
-                images = self._head.batch(_from_front(positions, leaf), generator)
+                images = self._head.batch(_non_negative(positions, leaf), generator)
             self._count(leaf, len(positions))
             return collated(images, self._form, labels)
         return self._joined_batch(dataset, positions, generator)
@@ -210,7 +210,7 @@ class Nest:
         keys, indices = zip(*[_locate(dataset, at) for at in positions.tolist()], strict=True)
         rows = as_positions(indices)
         if rows is None or not self._leaves.keys() >= set(keys):
-            raise Unknown
+            raise NotNative
         key_array = np.array(keys)
         parts = {self._leaves[key]: key_array == key for key in set(keys)}
         labels = np.empty(len(rows), np.int64)
@@ -218,9 +218,9 @@ class Nest:
             leaf.require_unedited()
             own_labels = leaf.server.targets(leaf.dataset, leaf.layout, rows[inside])
             if not isinstance(own_labels, np.ndarray):
-                raise Unknown
+                raise NotNative
             labels[inside] = own_labels
-            rows[inside] = leaf.start + _from_front(rows[inside], leaf)
+            rows[inside] = leaf.start + _non_negative(rows[inside], leaf)
         images = self._head.batch(rows, generator)
         for leaf, inside in parts.items():
             self._count(leaf, int(np.count_nonzero(inside)))
@@ -231,7 +231,7 @@ class Nest:
             leaf.server.usage.count("batch", samples, self._remark)
 
 
-def _from_front(rows: Array, leaf: _Leaf) -> Array:
+def _non_negative(rows: Array, leaf: _Leaf) -> Array:
     count = leaf.head.count
     if rows.view(np.uint64).max() < count:
         return rows

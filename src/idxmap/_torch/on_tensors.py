@@ -18,7 +18,7 @@ from idxmap._native import exact, floats
 from idxmap._native.rearrange import Lookup
 from idxmap._torch.draws import draws_for
 from idxmap._torch.exact import ExactStep, checked, fill_values, resized, tensor_matrices
-from idxmap._torch.transforms import Unfusable, interpolation_of, is_second_version, stated_fill
+from idxmap._torch.transforms import Unfusable, interpolation_of, is_v2_transform, stated_fill
 from idxmap._torch.trial import PrivateDraws, assembler_for, noise, trial_generator
 
 FLOAT = np.dtype(np.float32)
@@ -62,7 +62,7 @@ def _warp(transform: Any, shape: Shape, dtype: DType, fusing: tuple[bool, bool])
     if stated_fill(transform) is not None:
         fill = np.array(fill_values(transform, shape, dtype), FLOAT).tobytes()
     chooser = tensor_matrices(transform, shape)
-    arguments = chooser, nearest, fill, is_second_version(transform), fusing
+    arguments = chooser, nearest, fill, is_v2_transform(transform), fusing
     return checked(ExactStep(floats.Warp, arguments), shape, FLOAT)
 
 
@@ -73,7 +73,7 @@ def _fusing_in_warps(transform: Any, shape: Shape) -> tuple[bool, bool]:
     """
     from torchvision import transforms
 
-    version = transforms.v2 if is_second_version(transform) else transforms
+    version = transforms.v2 if is_v2_transform(transform) else transforms
     bilinear = transforms.InterpolationMode.BILINEAR
     probes = [version.RandomAffine(180, (0.1, 0.1), (1, 1.5), 20, bilinear)]
     # One of these puts many points halfway between two pixels.
@@ -120,10 +120,10 @@ def _resize(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
         raise Unfusable(f"a side above {_LONGEST_SIDE}")
     images = _noise(shape, dtype, min(size))
     # torch has code of its own for bytes, on some processors.
-    if dtype != FLOAT and mode == "bilinear" and is_second_version(transform):
+    if dtype != FLOAT and mode == "bilinear" and is_v2_transform(transform):
         if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
             raise Unfusable("uint8 on this processor")
-        ways = iter([[ExactStep(exact.ShortResize, (size, False))]])
+        ways = iter([[ExactStep(exact.TorchByteResize, (size, False))]])
     else:
         ways = _resizings(mode, shape, dtype, size)
     for steps in ways:

@@ -11,10 +11,10 @@ from torch.utils.data import DataLoader
 from torchvision import datasets
 
 from idxmap._core.types import Array
-from idxmap._torch.handover import Batch, GetItems, Sample, home_of
+from idxmap._torch.handover import Batch, GetItems, Sample, defining_module
 from idxmap._torch.iterator import native_iterator
 from idxmap._torch.layout import Layout
-from idxmap._torch.nest import Served
+from idxmap._torch.nest import ServedDataset
 from idxmap._torch.serving import Server
 
 # Stored datasets name torchvision's classes by this module's path.
@@ -71,11 +71,11 @@ def _patch_class(cls: Any, layout: Layout) -> None:
     _methods[get_item, cls.__getitems__] = layout
 
 
-def _served(dataset: Any) -> Served | None:
+def _served(dataset: Any) -> ServedDataset | None:
     """Return None for a dataset that has methods of its own."""
     cls = type(dataset)
     layout = _methods.get((cls.__getitem__, getattr(cls, "__getitems__", None)))
-    return layout and Served(_server_of(dataset, layout), layout)
+    return layout and ServedDataset(_server_of(dataset, layout), layout)
 
 
 def _patch_loader() -> None:
@@ -90,7 +90,7 @@ def _patch_loader() -> None:
 
 
 def _restore(cls: type, name: str) -> None:
-    if home_of(getattr(cls, name)) == __name__:
+    if defining_module(getattr(cls, name)) == __name__:
         setattr(cls, name, getattr(cls, name).__wrapped__)
 
 
@@ -101,10 +101,10 @@ def patch() -> None:
     if _forget_plans not in gc.callbacks:
         gc.callbacks.append(_forget_plans)
     for cls, layout in _LAYOUTS.items():
-        is_original = home_of(cls.__getitem__).startswith("torchvision.")
+        is_original = defining_module(cls.__getitem__).startswith("torchvision.")
         if is_original and "__getitems__" not in vars(cls):
             _patch_class(cls, layout)
-    if home_of(DataLoader._get_iterator).startswith("torch."):
+    if defining_module(DataLoader._get_iterator).startswith("torch."):
         _patch_loader()
 
 

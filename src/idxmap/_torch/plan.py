@@ -183,14 +183,15 @@ class _Settings:
         self._snapshot = Snapshot(transform)
         self.plan: Plan | None = None
 
-    def hold(self, transform: Transform, place: object) -> bool:
-        return transform is self._transform and place == self._place and self._snapshot.holds()
+    def is_unchanged(self, transform: Transform, place: object) -> bool:
+        is_same = transform is self._transform and place == self._place
+        return is_same and self._snapshot.is_unchanged()
 
 
 class Planner:
     """Keeps a plan for as long as neither the transform nor the images' place in memory changes.
 
-    After a change, single samples get a new plan only once the settings have come to rest.
+    After a change, single samples get a new plan only once the settings have stopped changing.
     """
 
     def __init__(self) -> None:
@@ -212,7 +213,7 @@ class Planner:
         elif kind is np.ndarray:
             place = id(images), images.shape, images.strides, images.dtype
         last = self._last
-        if last is None or not last.hold(transform, place):
+        if last is None or not last.is_unchanged(transform, place):
             if last and for_one_sample:
                 self._misses += 1
                 if self._misses % _SAMPLES_BETWEEN_SNAPSHOTS == 0:
@@ -223,6 +224,6 @@ class Planner:
         if last.plan is None:
             last.plan = _plan_for(images, layout.channels, transform)
         head = last.plan.head
-        if head and head.mixes_tensors and not head.rounds_as_tried():
+        if head and head.mixes_tensors and not head.has_trial_precision():
             last.plan = _plan_for(images, layout.channels, transform)
         return last.plan

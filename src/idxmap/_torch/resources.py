@@ -106,7 +106,7 @@ class Mapped(NamedTuple):
         with called_by(STAND_IN):
             return np.asarray(file.read(request_for("native")))[self.rows]
 
-    def holds(self, data: object) -> bool:
+    def equals(self, data: object) -> bool:
         """Whether `data` still equals what the file has."""
         if not (isinstance(data, torch.Tensor) and data.dtype == torch.uint8 and data.is_cpu):
             return False

@@ -24,7 +24,7 @@ def _as_int(index: Any) -> Any:
     return index
 
 
-def _refusal_for(cls: type, layout: Layout) -> Plan | None:
+def _plan_for_properties(cls: type, layout: Layout) -> Plan | None:
     """A property may give another value each time that it is read, and may draw for it."""
     for name in "data", layout.labels, "transform", "target_transform":
         if hasattr(type(getattr(cls, name, None)), "__set__"):
@@ -43,13 +43,15 @@ class Server:
         self._planner = Planner()
         self._labels = LabelView()
         self.usage = usage_of(dataset)
-        self._refusal = _SWITCHED_OFF if fuse is False else _refusal_for(type(dataset), layout)
+        self._headless_plan = (
+            _SWITCHED_OFF if fuse is False else _plan_for_properties(type(dataset), layout)
+        )
 
     def sample(self, dataset: Any, layout: Layout, index: Any) -> Sample | None:
         """Also with `fuse=True`, a single sample has torchvision's draws."""
         if type(index) is not int:
             index = _as_int(index)
-        plan = self._refusal or self._planner.plan(dataset, layout, for_one_sample=True)
+        plan = self._headless_plan or self._planner.plan(dataset, layout, for_one_sample=True)
         head = plan.head
         if not (head and type(index) is int and -head.count <= index < head.count):
             (_ODD_INDEX if head else plan).count(self.usage, 1, False, None)
@@ -64,7 +66,7 @@ class Server:
         return image, target
 
     def batch_plan(self, dataset: Any, layout: Layout) -> Plan:
-        plan = self._refusal or self._planner.plan(dataset, layout)
+        plan = self._headless_plan or self._planner.plan(dataset, layout)
         return plan.fused if self._fuse else plan
 
     def targets(self, dataset: Any, layout: Layout, positions: Array) -> Array | list[Any]:

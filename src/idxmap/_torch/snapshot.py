@@ -75,7 +75,7 @@ class Snapshot:
             self._copies.append(dict(vars(owner)))
         self._default_dtype = torch.get_default_dtype()
 
-    def holds(self) -> bool:
+    def is_unchanged(self) -> bool:
         try:
             return self._copies == self._live and self._default_dtype is torch.get_default_dtype()
         except Exception:  # Such as an array that has taken the place of a number.
@@ -87,5 +87,5 @@ def have_same_settings(steps: list[Any], others: list[Any]) -> bool:
     copies = [(type(step), _copy(vars(step))) for step in steps]
     try:
         return copies == [(type(step), vars(step)) for step in others]
-    except Exception:  # As in `holds`.
+    except Exception:  # As in `is_unchanged`.
         return False

@@ -110,7 +110,7 @@ def leaves(transform: Any) -> list[Any]:
     return [inner for inner, kind in walk(transform) if kind is not Kind.COMPOSE]
 
 
-def is_second_version(transform: Any) -> bool:
+def is_v2_transform(transform: Any) -> bool:
     return ".v2." in type(transform).__module__
 
 
@@ -124,7 +124,7 @@ def interpolation_of(transform: Any, *known: str) -> Any:
 
 
 def stated_fill(transform: Any) -> Any:
-    """Return the `fill` that a transform goes by. The second version keeps a copy for that."""
+    """Return the `fill` that a transform goes by. v2 keeps its own copy, `_fill`."""
     if not hasattr(transform, "_fill"):
         return getattr(transform, "fill", 0)
     if transform._fill.keys() != {"others"}:

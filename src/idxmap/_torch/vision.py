@@ -21,7 +21,13 @@ from idxmap._core.options import DEFAULTS
 from idxmap._core.types import Array, StrPath
 from idxmap._dataset.segment import Segment
 from idxmap._open.catalog.published import CATALOG, Published
-from idxmap._torch.base import Base, TheirEMNIST, TheirFashionMNIST, TheirKMNIST, TheirQMNIST
+from idxmap._torch.base import (
+    Base,
+    TorchvisionEMNIST,
+    TorchvisionFashionMNIST,
+    TorchvisionKMNIST,
+    TorchvisionQMNIST,
+)
 from idxmap._torch.files import Files
 from idxmap._torch.handover import Batch, GetItems, Sample
 from idxmap._torch.layout import Layout
@@ -213,7 +219,7 @@ class MNIST(Files):
     def __getstate__(self) -> dict[str, Any]:
         """With the data, except for a worker that is being spawned and can map the same."""
         state = {name: value for name, value in vars(self).items() if name not in _NEVER_STORED}
-        if get_spawning_popen() and self._mapped and self._mapped.holds(state.get("data")):
+        if get_spawning_popen() and self._mapped and self._mapped.equals(state.get("data")):
             del state["data"]
             state["_mapped"] = self._mapped
         return state
@@ -232,7 +238,7 @@ class MNIST(Files):
 _GET_ITEM = MNIST.__getitem__
 
 
-class FashionMNIST(MNIST, TheirFashionMNIST):
+class FashionMNIST(MNIST, TorchvisionFashionMNIST):
     """Like `torchvision.datasets.FashionMNIST`.
 
     It has the arguments, attributes and errors of `MNIST`. Its files are in `FashionMNIST/raw`.
@@ -253,7 +259,7 @@ class FashionMNIST(MNIST, TheirFashionMNIST):
     resources = published_resources(_catalog_entry)
 
 
-class KMNIST(MNIST, TheirKMNIST):
+class KMNIST(MNIST, TorchvisionKMNIST):
     """Like `torchvision.datasets.KMNIST`.
 
     It has the arguments, attributes and errors of `MNIST`. Its files are in `KMNIST/raw`.
@@ -273,7 +279,7 @@ class KMNIST(MNIST, TheirKMNIST):
     resources = published_resources(_catalog_entry)
 
 
-class EMNIST(MNIST, TheirEMNIST):
+class EMNIST(MNIST, TorchvisionEMNIST):
     """Like `torchvision.datasets.EMNIST`: images are transposed, and letters count from 1.
 
     It has the attributes and errors of `MNIST`. For upright images, use `idxmap.open_dataset`.
@@ -321,7 +327,7 @@ class EMNIST(MNIST, TheirEMNIST):
         return [(self.url, self.md5)]
 
 
-class QMNIST(MNIST, TheirQMNIST):
+class QMNIST(MNIST, TorchvisionQMNIST):
     """Like `torchvision.datasets.QMNIST`: `targets` has all eight columns.
 
     It has the attributes and errors of `MNIST`.

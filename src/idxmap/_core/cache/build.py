@@ -1,4 +1,4 @@
-"""Finds a source's entry, or builds it: once among all who want it, and whole or not at all."""
+"""Finds a source's entry, or builds it atomically, under a lock so that it is built once."""
 
 import errno
 import os
@@ -48,7 +48,7 @@ def find_or_build(
         if error.errno in EXHAUSTED:
             raise
         too_large = error.errno in NO_ROOM and size > _MAX_FALLBACK_BYTES
-        _report_refusal(source.name, slot.folder, error, fatal=cache is not True or too_large)
+        _report_cache_failure(source.name, slot.folder, error, fatal=cache is not True or too_large)
         return None
 
 
@@ -58,11 +58,12 @@ def _build(
     path = slot.path_for(target)
     private = reader.options.mmap == "c"
 
-    def in_turn() -> Found | None:
+    def build_if_missing() -> Found | None:
         found = slot.open(target, private)  # Another may have built it while this one waited.
         if found:
             return found
-        with atomic_write(path, durable=boot_identity() is None) as file, source.watched():
+        durable = boot_identity() is None
+        with atomic_write(path, durable=durable) as file, source.raising_if_changed():
             _reserve(file, slot.folder, size)
             _write_entry(file, slot, reader, target)
         seal(path)
@@ -73,8 +74,9 @@ def _build(
     sweeping = sweep.is_due(slot.folder, size, limit)
     if sweeping:
         sweep.remove_leftovers(slot.folder)
-    found = run_locked(os.path.join(slot.folder, lock_name(source_key(slot.source))), in_turn)
-    if sweeping:  # Only now, so that a broken file costs no other its entry.
+    lock = os.path.join(slot.folder, lock_name(source_key(slot.source)))
+    found = run_locked(lock, build_if_missing)
+    if sweeping:  # Only now, so that a failed build evicts nothing.
         sweep.make_room(slot, path, limit)
     return found
 
@@ -108,7 +110,7 @@ def _write_entry(file: BinaryIO, slot: Slot, reader: IdxReader, target: Target) 
     file.write(encode_trailer(entry))
 
 
-def _report_refusal(name: str, folder: str, error: OSError, fatal: bool) -> None:
+def _report_cache_failure(name: str, folder: str, error: OSError, fatal: bool) -> None:
     """Raise CacheError, or warn once for each folder."""
     problem = f"cannot write or map its cache entry in {printable(folder)} ({error.strerror})"
     make_room = "make room" if error.errno in NO_ROOM else ""

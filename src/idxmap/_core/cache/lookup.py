@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from idxmap._core.cache.entry import Entry, entry_name, read_entry, version_key
 from idxmap._core.cache.trust import is_trusted
-from idxmap._core.format.read import is_current
+from idxmap._core.format.read import has_current_wording
 from idxmap._core.format.target import Request, Target
 from idxmap._core.io.files import EXHAUSTED, READ_ONLY, map_array
 from idxmap._core.io.source import Source, absolute
@@ -17,7 +17,7 @@ from idxmap._core.types import Array, StrPath
 
 Found: TypeAlias = tuple[Array, Entry]
 
-_NOTED_EVERY_NS = 10**7  # So that a run of loads does not write each time.
+_RECORD_USE_EVERY_NS = 10**7  # So that a run of loads does not write each time.
 
 
 def cache_folder(cache: StrPath | None = None) -> str:
@@ -44,10 +44,10 @@ def _entry_path(folder: str, source: str, stamp: bytes, target: Target) -> str:
     return os.path.join(folder, entry_name(version_key(source, stamp), target))
 
 
-def _note_use(fd: int, path: str, status: os.stat_result) -> None:
+def _record_use(fd: int, path: str, status: os.stat_result) -> None:
     """Set the access time by hand, which works under noatime too. Eviction goes by it."""
     now = time.time_ns()
-    if abs(now - status.st_atime_ns) > _NOTED_EVERY_NS:
+    if abs(now - status.st_atime_ns) > _RECORD_USE_EVERY_NS:
         with suppress(OSError):
             os.utime(fd if os.utime in os.supports_fd else path, ns=(now, status.st_mtime_ns))
 
@@ -82,9 +82,9 @@ class Slot:
             entry, start = found
             if entry.stamp != self.stamp or entry.source != self.source or entry.target != target:
                 return None
-            if entry.surplus and not is_current(entry.surplus):
+            if entry.surplus and not has_current_wording(entry.surplus):
                 return None
-            _note_use(fd, path, status)
+            _record_use(fd, path, status)
             if not is_trusted(fd, path, status, entry):
                 return None
             return map_array(fd, path, target.dtype, entry.header.shape, start, private), entry

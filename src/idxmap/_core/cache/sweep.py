@@ -17,7 +17,7 @@ from idxmap._core.options import size_setting
 _ENTRY = rf"[0-9a-f]{{16}}-[0-9a-f]{{16}}-[biuf]\d\d?b?n?\.{TAG}\.npy"
 _LEFTOVER = rf"\.({_ENTRY}{PARTIAL_SUFFIX}|[0-9a-f]{{16}}\.{TAG}\.lock)"
 _DEFAULT_LIMIT = 20 << 30
-_CROWDED = 256  # Fewer files are swept in about a millisecond.
+_CROWDED_FILE_COUNT = 256  # Fewer files are swept in about a millisecond.
 
 
 def size_limit() -> int:
@@ -27,7 +27,7 @@ def size_limit() -> int:
 def is_crowded(folder: str) -> bool:
     """Whether listing the whole folder would take long."""
     with suppress(OSError), os.scandir(folder) as listing:
-        return len(list(itertools.islice(listing, _CROWDED))) == _CROWDED
+        return len(list(itertools.islice(listing, _CROWDED_FILE_COUNT))) == _CROWDED_FILE_COUNT
     return False
 
 
@@ -83,7 +83,7 @@ def _can_be_served(path: str, size: int) -> bool:
 
 
 def _last_use(status: os.stat_result) -> int:
-    """A load moves both times. A backup moves only the first, and a chmod only the second."""
+    """A load moves both atime and ctime. A backup moves only atime, and a chmod only ctime."""
     if sys.platform == "win32":  # Which has no change time.
         return status.st_atime_ns
     else:
@@ -113,11 +113,11 @@ def make_room(slot: Slot, keep: str, limit: int) -> None:
     if total <= limit:
         return
 
-    def worth(path: str) -> tuple[bool, int, int]:
+    def eviction_order(path: str) -> tuple[bool, int, int]:
         status = others[path]
         return _can_be_served(path, status.st_size), _last_use(status), status.st_atime_ns
 
-    for path in sorted(others, key=worth):
+    for path in sorted(others, key=eviction_order):
         if remove(path) or not os.path.lexists(path):  # Another build may make the same room.
             total -= others[path].st_size
         if total <= limit:

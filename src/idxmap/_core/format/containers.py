@@ -30,8 +30,8 @@ SUFFIX_WORDS = "gz|xz|bz2|zip|gzip"
 _MAX_RATIO = {"gzip": 1032, "xz": 8000, "bzip2": 5_000_000}  # What one byte can unpack to.
 _MAX_NESTING = 4
 _INPUT_BYTES = 1 << 17
-_MAX_IDLE_BYTES = 64 << 20
-_MEMBER_COST = 16 << 10  # Starting a member takes as long as passing over so many bytes.
+_MAX_SKIPPED_BYTES = 64 << 20
+_MEMBER_COST = 16 << 10  # Starting a member takes as long as skipping so many bytes.
 
 
 def recognize(start: bytes) -> str | None:
@@ -61,7 +61,7 @@ def damaged(name: str, container: str, reason: object) -> IdxError:
 
 def _new_decoder(kind: str) -> Any:
     if kind == "gzip":
-        # The first allocates its output at once, which saves 3% of a first load.
+        # _ZlibDecompressor allocates its output at once, which saves 3% of a first load.
         return getattr(fast_zlib, "_ZlibDecompressor", fast_zlib.decompressobj)(wbits=31)
     with import_lock():
         if kind == "xz":
@@ -87,7 +87,7 @@ class _Decompressor:
         self._input = start
         self._name = name
         self._decoder = _new_decoder(kind)
-        self._idle_bytes = 0  # Passed over since the last output.
+        self._skipped_bytes = 0  # Since the last output.
 
     def read(self, size: int) -> bytes:
         while not self._decoder.eof or self._start_next_member():
@@ -97,7 +97,7 @@ class _Decompressor:
             else:  # decompressobj hands back the input that it has not used. Others keep it.
                 self._input = getattr(self._decoder, "unconsumed_tail", b"")
             if output:
-                self._idle_bytes = 0
+                self._skipped_bytes = 0
                 return output
             if not self._decoder.eof:
                 self._input = read_some(self._file, _INPUT_BYTES)
@@ -107,7 +107,7 @@ class _Decompressor:
 
     def _start_next_member(self) -> bool:
         while not self._input.strip(b"\0"):
-            self._pass_over(len(self._input))
+            self._count_skipped(len(self._input))
             self._input = read_some(self._file, _INPUT_BYTES)
             if not self._input:
                 return False
@@ -116,13 +116,13 @@ class _Decompressor:
         if recognize(self._input) != self.kind:
             self.has_foreign_tail = True
             return False
-        self._pass_over(_MEMBER_COST)
+        self._count_skipped(_MEMBER_COST)
         self._decoder = _new_decoder(self.kind)
         return True
 
-    def _pass_over(self, count: int) -> None:
-        self._idle_bytes += count
-        if self._idle_bytes > _MAX_IDLE_BYTES:
+    def _count_skipped(self, count: int) -> None:
+        self._skipped_bytes += count
+        if self._skipped_bytes > _MAX_SKIPPED_BYTES:
             cause = (
                 f"its {self.kind} stream runs on with padding or empty members. "
                 "Unpack it and compress it again."

@@ -50,7 +50,7 @@ def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview,
 
 
 def _consume_on_a_thread(chunks: Iterator[bytes], consume: Callable[[bytes], object]) -> None:
-    """Consume each chunk while the next ones are unpacked. Takes none if no thread is to be had.
+    """Consume each chunk while the next ones are unpacked. Takes none if no thread can start.
 
     This uses the C parts of `threading` and `queue`. A ThreadPoolExecutor takes 7 ms to import,
     and Ctrl-C can leave its locks held.

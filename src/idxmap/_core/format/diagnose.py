@@ -79,7 +79,7 @@ def _shape_that_fits(start: bytes, length: int, order: str, rank: int) -> tuple[
     return shape if nbytes and offset + nbytes == length else None
 
 
-def _misread_header(start: bytes, length: int) -> str | None:
+def _explain_misread_header(start: bytes, length: int) -> str | None:
     """How the header would give the file's length: in the other byte order, or by another rank."""
     if len(start) < 8:
         return None
@@ -95,7 +95,7 @@ def _misread_header(start: bytes, length: int) -> str | None:
     return None
 
 
-def _multiple(header: Header, found: int) -> str | None:
+def _explain_multiple(header: Header, found: int) -> str | None:
     """What it may mean if there is a whole multiple of the declared data."""
     if header.nbytes == 0 or found % header.nbytes or found <= header.nbytes:
         return None
@@ -111,7 +111,7 @@ def _multiple(header: Header, found: int) -> str | None:
     return f"that is {times} times as many, so it may hold {', or '.join(causes)}."
 
 
-def _longer_items(header: Header, found: int) -> str | None:
+def _explain_longer_items(header: Header, found: int) -> str | None:
     """As when each image has a label in front. Among a few items, this would fit by chance."""
     if len(header.shape) < 2 or header.shape[0] < 256 or header.nbytes == 0:
         return None
@@ -122,16 +122,16 @@ def _longer_items(header: Header, found: int) -> str | None:
     return f"that is {found // count:,} bytes for each item, not {declared:,}."
 
 
-def other_layout(start: bytes, length: int, count_crlf: Callable[[], int]) -> str | None:
+def explain_layout(start: bytes, length: int, count_crlf: Callable[[], int]) -> str | None:
     """The cause, if arithmetic shows that the values do not lie where the header says.
 
     `count_crlf` reads the whole file. It gives the number of CR LF, or 0 if some LF has no CR.
     """
-    cause = _misread_header(start, length)
+    cause = _explain_misread_header(start, length)
     header = _header_of(start)
     if header and not cause:
         found = length - header.offset
-        cause = _multiple(header, found) or _longer_items(header, found)
+        cause = _explain_multiple(header, found) or _explain_longer_items(header, found)
     if cause:
         return f"{cause} {_REWRITE}"
     original = _header_of(start.replace(b"\r\n", b"\n"))  # The header may have changed too.
@@ -185,7 +185,7 @@ def header_error(name: str, start: bytes, fault: str, layout: str | None) -> Idx
 
 
 def expected_and_found(header: Header, length: int | None) -> str:
-    """For messages. `length` is that of the whole file, or None if it was too long to measure."""
+    """For messages. `length` is the whole file's, or None if only a bound on it is known."""
     array = describe_array(header.dtype, header.shape)
-    found = "another number" if length is None else f"{length - header.offset:,}"
+    found = "fewer" if length is None else f"{length - header.offset:,}"
     return f"expected {header.nbytes:,} bytes of data ({array}), found {found}"

@@ -31,7 +31,7 @@ def _deflate(block: bytes, before: bytes, runs_only: bool) -> bytes:
     return packed
 
 
-def _runs_suffice(block: bytes) -> bool:
+def _run_lengths_suffice(block: bytes) -> bool:
     """Whether, in samples, a search for repeats gains next to nothing over coding runs alone.
 
     That holds for scans and photographs, and takes a third of the time.
@@ -57,12 +57,12 @@ class _Job:
         self._running.acquire()
         try:
             start_new_thread(self._run, (block, before))
-        except RuntimeError:  # No thread is to be had.
+        except RuntimeError:  # No thread can start.
             self._run(block, before)
 
     def _run(self, block: bytes, before: bytes) -> None:
         try:
-            self._outcome = _deflate(block, before, _runs_suffice(block))
+            self._outcome = _deflate(block, before, _run_lengths_suffice(block))
         except BaseException as error:
             self._outcome = error
         finally:
@@ -88,7 +88,7 @@ class GzipWriter:
         self._pending = bytearray()
         self._before = b""
         self._jobs: deque[_Job] = deque()
-        self._most_jobs = min(2 * (os.cpu_count() or 1), _MAX_JOBS)
+        self._max_jobs = min(2 * (os.cpu_count() or 1), _MAX_JOBS)
         self._crc = fast_zlib.crc32(head)
         self._size = 0
         file.write(_GZIP_HEADER)
@@ -112,7 +112,7 @@ class GzipWriter:
         self._before = block[-_WINDOW_BYTES:]
         self._crc = fast_zlib.crc32(block, self._crc)
         self._size += len(block)
-        if len(self._jobs) > self._most_jobs:
+        if len(self._jobs) > self._max_jobs:
             self._file.write(self._jobs.popleft().result())
 
     def amend_head(self, head: bytes) -> None:

@@ -34,7 +34,7 @@ def max_bytes() -> int:
     return size_setting("IDXMAP_MAX_BYTES", _DEFAULT_MAX_BYTES)
 
 
-def is_current(surplus: str) -> bool:
+def has_current_wording(surplus: str) -> bool:
     """Whether a stored description of extra bytes came from the checks that are made today."""
     return surplus.endswith((_AFTER_THE_STREAM, _UNEXPLAINED))
 
@@ -73,15 +73,15 @@ class IdxReader:
     """
 
     def __init__(
-        self, file: Any, contents: Unpacked, options: ReadOptions, begins: int | None
+        self, file: Any, contents: Unpacked, options: ReadOptions, rewind_to: int | None
     ) -> None:
-        """`contents` unpacks `file`, from the position `begins` if the file can go back there."""
+        """`contents` unpacks `file`, which began at `rewind_to`; that is None if it cannot seek."""
         self.name = contents.name
         self.options = options
         self.surplus = ""
         self._file = file
         self._contents = contents
-        self._begins = begins
+        self._rewind_to = rewind_to
         self._position = 0
         self._start = b""  # The first bytes, kept for a diagnosis.
         self.header = self._read_header()
@@ -103,13 +103,13 @@ class IdxReader:
             read_fully(self, diagnose.START_BYTES)
             layout = None
             if b"\0\0" in (head[:2], head[2:4]):  # Or it is no IDX header in either byte order.
-                layout = self._other_layout(self._measure(_MEASURED_BYTES))
+                layout = self._explain_layout(self._measure(_MEASURED_BYTES))
             raise diagnose.header_error(self.name, self._start, fault.args[0], layout) from None
 
     @property
     def is_plain(self) -> bool:
         """Whether the data lies uncompressed in a file whose length is known."""
-        return self._begins is not None and not self.header.compression
+        return self._rewind_to is not None and not self.header.compression
 
     def check_length(self) -> None:
         """Hold the header against the file's size, as far as that is known without reading."""
@@ -176,7 +176,7 @@ class IdxReader:
         if self.surplus:
             report_surplus(self.name, self.surplus, strict=False)
 
-    # A length that is not the declared one.
+    # Explaining a length that is not the declared one.
 
     def _check_the_end(self) -> None:
         """Read to the end, where the checksums are."""
@@ -192,27 +192,27 @@ class IdxReader:
 
     def _measure(self, most: int) -> int | None:
         """The unpacked length of the file, or None if it runs on past `most` bytes."""
-        if self._begins is not None and not self._contents.compression:
+        if self._rewind_to is not None and not self._contents.compression:
             return self._contents.capacity
         while self._position <= most:
             if not self.read(CHUNK):
                 return self._position
         return None
 
-    def _other_layout(self, length: int | None) -> str | None:
+    def _explain_layout(self, length: int | None) -> str | None:
         if length is None:
             return None
-        if self._begins is None:
-            return diagnose.other_layout(self._start, length, lambda: 0)
+        if self._rewind_to is None:
+            return diagnose.explain_layout(self._start, length, lambda: 0)
         position = self._file.tell()
         with self._read_again() as contents:
             start = read_fully(contents, diagnose.START_BYTES)
-        layout = diagnose.other_layout(start, length, self._count_crlf)
+        layout = diagnose.explain_layout(start, length, self._count_crlf)
         self._file.seek(position)
         return layout
 
     def _read_again(self) -> Unpacked:
-        self._file.seek(self._begins)
+        self._file.seek(self._rewind_to)
         return Unpacked(self._file, self.name)
 
     def _count_crlf(self) -> int:
@@ -232,7 +232,7 @@ class IdxReader:
         kind = self._contents.foreign_tail()
         if kind:
             return damaged(self.name, kind, f"{sizes} before foreign bytes")
-        layout = self._other_layout(length)
+        layout = self._explain_layout(length)
         if layout:
             return FormatError._about(self.name, f"{sizes}: {layout}")
         cause = f"truncated: {sizes}. {COPY_AGAIN} If it is complete, its header is wrong."
@@ -244,7 +244,7 @@ class IdxReader:
             cause = f"holds far more than the {declared:,} bytes that its header declares."
             raise FormatError._about(self.name, f"{cause} Check its header.")
         sizes = diagnose.expected_and_found(self.header, length)
-        layout = self._other_layout(length)
+        layout = self._explain_layout(length)
         if layout:
             raise FormatError._about(self.name, f"{sizes}: {layout}")
         self._note_surplus(f"trailing bytes: {sizes}. {_UNEXPLAINED}")
@@ -271,9 +271,9 @@ def open_idx(
             file = io.FileIO(origin.fd, closefd=False)
             if origin.size is not None:
                 file.seek(0)
-        begins = None if bytes_left(file) is None else file.tell()
+        rewind_to = None if bytes_left(file) is None else file.tell()
         contents = cleanup.enter_context(Unpacked(file, name))
-        yield IdxReader(file, contents, options, begins)
+        yield IdxReader(file, contents, options, rewind_to)
 
 
 def read_header(path: StrPath | Readable) -> Header:

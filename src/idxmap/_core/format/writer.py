@@ -146,7 +146,7 @@ class Writer:
     def __init__(self, path: StrPath) -> None:
         self._name = os.fsdecode(path)
         self._output = _Output(self._name)
-        self._is_open = weakref.finalize(self, self._output.abandon)
+        self._finalizer = weakref.finalize(self, self._output.abandon)
         self._is_written = False
         self._lock = threading.Lock()
 
@@ -175,7 +175,7 @@ class Writer:
         """
         self._require_own_process()
         with self._lock:
-            if not self._is_open.alive:
+            if not self._finalizer.alive:
                 raise IdxError._about(self._name, "its Writer is closed, and takes no more rows.")
             if isinstance(rows, list | tuple) and not rows:  # It has no type and no row's shape.
                 return
@@ -183,7 +183,7 @@ class Writer:
             try:
                 self._output.write(values, stored)
             except BaseException as error:
-                self._is_open.detach()
+                self._finalizer.detach()
                 self._output.discard(error)
                 raise
 
@@ -198,12 +198,12 @@ class Writer:
         stored = self._output.stored
         if stored is None:
             return values, stored_type(self._name, values)
-        values = self._like_the_first(values, stored, self._output.row_shape)
+        values = self._conform_to_first_rows(values, stored, self._output.row_shape)
         if self._output.count + len(values) > MAX_SIZE:
             raise IdxError._about(self._name, "IDX ends at 2**32 - 1 rows. Begin another file.")
         return values, stored
 
-    def _like_the_first(self, values: Array, stored: DType, shape: tuple[int, ...]) -> Array:
+    def _conform_to_first_rows(self, values: Array, stored: DType, shape: tuple[int, ...]) -> Array:
         if values.shape == (0,):  # As np.array([]), which has no shape of a row.
             return np.empty((0, *shape), stored)
         if values.shape[1:] != shape:
@@ -243,7 +243,7 @@ class Writer:
         """
         self._require_own_process()
         with self._lock:
-            if self._is_open.detach():
+            if self._finalizer.detach():
                 self._output.finish()
                 self._is_written = True
             elif not self._is_written:
@@ -257,7 +257,7 @@ class Writer:
             self.close()
             return
         with self._lock:
-            if self._is_open.detach():
+            if self._finalizer.detach():
                 self._output.discard(GeneratorExit())  # `error` is not about this file.
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from idxmap._core.errors import COPY_AGAIN, FormatError, LimitError, TruncatedError, printable
-from idxmap._core.io.clutter import is_by_system
+from idxmap._core.io.clutter import is_system_file
 from idxmap._core.io.files import bytes_left, read_fully
 from idxmap._core.types import Readable
 
@@ -20,7 +20,7 @@ def _is_real(member: zipfile.ZipInfo) -> bool:
     if member.file_size:  # The last byte of a name in Shift JIS can look like a folder's slash.
         path = path.rstrip("/")
     steps = path.split("/")
-    return bool(steps[-1]) and not any(map(is_by_system, steps))
+    return bool(steps[-1]) and not any(map(is_system_file, steps))
 
 
 def _seekable_copy(file: Readable, start: bytes, name: str, cleanup: ExitStack) -> Any:

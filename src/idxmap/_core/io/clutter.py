@@ -1,6 +1,6 @@
 """The files and folders that systems put among people's own."""
 
-_BY_SYSTEMS = {
+_SYSTEM_FILES = {
     ".ds_store",
     "__macosx",
     "icon\r",
@@ -12,10 +12,10 @@ _BY_SYSTEMS = {
 }
 
 
-def is_by_system(name: str) -> bool:
-    return name.startswith("._") or name.lower() in _BY_SYSTEMS
+def is_system_file(name: str) -> bool:
+    return name.startswith("._") or name.lower() in _SYSTEM_FILES
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a search of a folder passes it over."""
-    return name.startswith(".") or is_by_system(name)
+    """Whether a search of a folder skips it."""
+    return name.startswith(".") or is_system_file(name)

@@ -24,11 +24,11 @@ except ImportError:  # setup.py asks for zlib-ng only where it has wheels.
 fast_zlib: Any = zlib
 
 SUFFIXES = [".gz", ".xz", ".bz2", ".zip"]
-"""Those of the containers that a load reads through."""
+"""The suffixes of the containers that a load reads through."""
 READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-"""The process or the system has run out of something. No file is to reason."""
+"""The process or the system has run out of something. It is not the fault of a file."""
 
 if sys.platform == "win32":
     import shutil
@@ -86,7 +86,7 @@ def bytes_left(file: Any) -> int | None:
 
 @cache
 def keep_freed_memory() -> None:
-    """Until it has freed a block this large, glibc hands such memory back to the system.
+    """Make glibc reuse freed memory, which it does for blocks up to the largest it has freed.
 
     Faulting it in again adds a third to a first load, and a tenth to an epoch of MNIST.
     """
@@ -140,7 +140,7 @@ def remove(path: str) -> bool:
 
 
 def not_found(path: str, cause: str = os.strerror(errno.ENOENT)) -> FileNotFoundError:
-    """Return the error for a path that leads nowhere. A link does show in a listing."""
+    """Return the error for a missing file. It names a broken link, or a compressed variant."""
     if os.path.islink(path):
         cause = f"Is a link to {printable(os.readlink(path))}, which does not exist"
     for packed in filter(os.path.isfile, [path + suffix for suffix in SUFFIXES]):

@@ -66,7 +66,7 @@ def run_locked(path: str, work: Callable[[], _T]) -> _T:
             with file:
                 with suppress(OSError):  # Not every file system has locks.
                     _lock(file)
-                if _was_deleted(file, path):  # By its last holder. Newcomers lock another file.
+                if _was_deleted(file, path):  # By its last holder. Lock the new file instead.
                     continue
                 try:
                     return work()

@@ -1,4 +1,4 @@
-"""Writes to a path that a user named, with respect for what is there."""
+"""Writes to a path that a user named, which may be a link, a pipe or a device."""
 
 import os
 import re

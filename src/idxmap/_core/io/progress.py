@@ -14,7 +14,7 @@ from idxmap._core.io.imports import import_lock
 _QUIET_SECONDS = 1.0
 
 
-def _is_watched() -> bool:
+def _has_display() -> bool:
     try:
         return "ipykernel" in sys.modules or sys.stderr.isatty()
     except (AttributeError, ValueError):  # Missing, replaced by a logger, or closed.
@@ -45,7 +45,7 @@ def progress_bar(
 
     def is_due() -> bool:
         if wanted is None:
-            return time.monotonic() - started >= _QUIET_SECONDS and _is_watched()
+            return time.monotonic() - started >= _QUIET_SECONDS and _has_display()
         return wanted
 
     def report(done: int, total: int) -> None:

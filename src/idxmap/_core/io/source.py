@@ -31,7 +31,7 @@ def _folder_error(name: str) -> IdxError:
     return FormatError._about(name, f"this is a folder, not a file. {advice}")
 
 
-def _notices_mapped_writes(fd: int) -> bool:
+def _times_show_mapped_writes(fd: int) -> bool:
     """Whether a write through a map moves the file's times, once its pages are clean."""
     if sys.platform == "linux":
         try:
@@ -98,7 +98,7 @@ class Source:
         if self.has_frozen_times():
             return False
         is_compressed = not self.head.startswith(b"\0\0")  # Nobody edits that through a map.
-        return is_compressed or _notices_mapped_writes(self.fd)
+        return is_compressed or _times_show_mapped_writes(self.fd)
 
     def checksum(self) -> int:
         """64 bits from the whole content. A CRC-32 alone would cancel against gzip's own."""
@@ -140,7 +140,7 @@ class Source:
             time.sleep(tick - age)
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def raising_if_changed(self) -> Iterator[None]:
         """Raise ChangedError after the block if the file was written since it was opened."""
         try:
             yield

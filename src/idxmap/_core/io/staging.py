@@ -47,18 +47,18 @@ class Stage:
         self._claimed.setdefault(name, len(self._claimed))
         return os.path.join(self.new, name)
 
-    def _arrivals(self, subfolder: str = "") -> Iterator[str]:
+    def _new_names(self, subfolder: str = "") -> Iterator[str]:
         """The new files, and the new folders that can be moved whole."""
         for entry in os.scandir(os.path.join(self.new, subfolder)):
             name = os.path.join(subfolder, entry.name)
             if entry.is_dir() and os.path.isdir(os.path.join(self.folder, name)):
-                yield from self._arrivals(name)
+                yield from self._new_names(name)
             else:
                 yield name
 
     def commit(self) -> None:
         targets = {}  # By the path of each arrival. A link stays, and its target is replaced.
-        for name in sorted(self._arrivals(), key=lambda name: self._claimed.get(name, -1)):
+        for name in sorted(self._new_names(), key=lambda name: self._claimed.get(name, -1)):
             self.displace(name)  # It may have been made meanwhile.
             self._displaced.discard(name)
             target = os.path.realpath(os.path.join(self.folder, name))
@@ -105,8 +105,8 @@ def _swap(leaving: list[str], targets: dict[str, str]) -> None:
         for new, target in targets.items():
             _put_in_place(new, target)
         for path in leaving:
-            namesake = arriving.get(os.path.realpath(path).casefold())
-            if os.path.islink(path) or not (namesake and os.path.samefile(path, namesake)):
+            same_name = arriving.get(os.path.realpath(path).casefold())
+            if os.path.islink(path) or not (same_name and os.path.samefile(path, same_name)):
                 backups[path] = partial_name(path)
                 rename(path, backups[path], path)
     except BaseException:

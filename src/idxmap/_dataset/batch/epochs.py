@@ -1,6 +1,6 @@
 """A sampler's order, one rank's shard of it and an assembler, with the count of epochs.
 
-`Batches`, `Loader` and `KerasDataset` are three faces of it.
+`Batches`, `Loader` and `KerasDataset` each wrap one.
 """
 
 import math
@@ -81,7 +81,7 @@ class Epochs:
         self._sampler = sampler
         self._seed = choose_seed(seed)
         self._has_random_order = seed is None and is_shuffled
-        self._wants_seed = seed is None and (is_shuffled or assembler.spec.has_steps)
+        self._needs_seed = seed is None and (is_shuffled or assembler.spec.has_steps)
         self._start = at_least("start", start, 0)
         self._shard = shard
         self.set_rank(shard.rank, shard.world_size)
@@ -109,8 +109,8 @@ class Epochs:
 
     def seed_from(self, draw: Callable[[], int]) -> None:
         """Let a framework draw the seed, once, if one is needed and the caller gave none."""
-        if self._wants_seed:
-            self._wants_seed = False
+        if self._needs_seed:
+            self._needs_seed = False
             self._seed = draw()
 
     def set_next(self, epoch: int) -> None:

@@ -14,7 +14,7 @@ from idxmap._dataset.batch.arguments import SCALAR, numbers, ordered, whole_numb
 from idxmap._dataset.batch.filters import gaussian
 from idxmap._native.interpolate import AffineWarp, ElasticWarp, Resample, ResamplePart
 from idxmap._native.operation import MAX_SIDE, Operation, check_shape
-from idxmap._native.rearrange import Blot, Mirror, Window
+from idxmap._native.rearrange import EraseRectangle, Mirror, Window
 
 Sizes: TypeAlias = int | Sequence[int]
 Numbers: TypeAlias = float | Sequence[float]
@@ -401,7 +401,8 @@ class Erase(Step):
         scale = numbers("scale", self.scale, (2,), "(min, max), from 0 to 1", 0, 1)
         ratio = _positive_range("ratio", self.ratio)
         fill = _fill("value", self.value, shape, dtype)
-        return Blot(shape, dtype, _probability(self.p), ordered("scale", scale), ratio, fill)
+        chance = _probability(self.p)
+        return EraseRectangle(shape, dtype, chance, ordered("scale", scale), ratio, fill)
 
 
 STEPS = Pad, Crop, Flip, Resize, ResizedCrop, Affine, Elastic, Erase

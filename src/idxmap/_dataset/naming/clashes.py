@@ -12,12 +12,12 @@ from idxmap._dataset.naming.names import (
     mentions_idx,
     parse_name,
     parse_path,
-    split_off_mark,
+    split_off_copy_mark,
 )
 from idxmap._dataset.naming.walk import walk
 
 
-def _open_under_one_name(first: Name, second: Name) -> bool:
+def _name_the_same_pair(first: Name, second: Name) -> bool:
     """A prefix without a split stands for its training pair too."""
     if first.prefix != second.prefix:
         return False
@@ -43,9 +43,9 @@ def check_will_open(folder: str, prefix: str, replaced: Collection[str]) -> None
         letters = path.casefold()
         if path in replaced or not all(word in letters for word in wanted.prefix):
             continue  # The second test only saves time.
-        original, _ = split_off_mark(entry.name)
+        original, _ = split_off_copy_mark(entry.name)
         name = parse_path(folders, original)
-        if not name.role or not _open_under_one_name(name, wanted):
+        if not name.role or not _name_the_same_pair(name, wanted):
             continue
         if mentions_idx(original) or peek_header(entry.path):
             cause = "is named like the split to be saved, which would then not open. Move it away."

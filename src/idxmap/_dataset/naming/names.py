@@ -28,13 +28,15 @@ _FILLER = re.compile(
     rf"idx\d*(ubyte)?|u?byte|short|int|float|double|bin|dat|data|raw|{SUFFIX_WORDS}"
 )
 _WORD = re.compile(r"[^\W_]+")
-_GLUED = re.compile(r"(train|test|t10k)(images|labels|x|y)(?![a-z])|(?<![a-z])([xy])(train|test)")
+_JOINED_WORDS = re.compile(
+    r"(train|test|t10k)(images|labels|x|y)(?![a-z])|(?<![a-z])([xy])(train|test)"
+)
 _CAMEL_BOUNDARY = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 _BRACKETED_NUMBER = re.compile(r"\s*\(\d+\)")
 _COPY = "copy|kopie|copie|copia|cópia|копия|副本|コピー"
 _BEFORE_SUFFIXES = rf"(?=(\.({_FILLER.pattern})(-({_FILLER.pattern}))*)*$)"
-_MARK = re.compile(
+_COPY_MARK = re.compile(
     rf"""
     ^copy\ of\                                                            # Older Explorer
     | (\ [-—])?\ ({_COPY})(\ \d+)?((\ -)?\ ({_COPY}))*{_BEFORE_SUFFIXES}  # Finder, Explorer
@@ -65,7 +67,7 @@ class Name(NamedTuple):
 
     @property
     def implied_splits(self) -> frozenset[str]:
-        """Its splits; or else the last that is in a word such as "test10k" or "trainset"."""
+        """Its `splits`; or else that of its last word of the kind "test10k" or "trainset"."""
         inside = list(filter(None, map(_split_in_word, self.prefix)))
         return self.splits or frozenset(inside[-1:])
 
@@ -77,12 +79,12 @@ class Name(NamedTuple):
 
     @property
     def other_words(self) -> Words:
-        """What it says beside a role and a split, of which "set" and a number are a part."""
+        """Its words but for the role and the split. "set" and a number count as the split's."""
         rest = [word for word in self.prefix if not _split_in_word(word)]
         return tuple(word for word in rest if not _AFTER_SPLIT.fullmatch(word))
 
 
-class Mark(NamedTuple):
+class CopyMark(NamedTuple):
     """What a program adds to the name of a copy."""
 
     words: Words = ()
@@ -96,9 +98,9 @@ def _cut_camel_case(match: re.Match[str]) -> str:
     word = re.sub(r"(?<=[A-Z]{2})(train|test|images|labels)", r" \1", match[0])
     word = word.replace("T10K", "T10k").replace("UByte", "Ubyte")
     pieces = _CAMEL_BOUNDARY.sub(" ", word).casefold().split()
-    telling = [piece for piece in pieces if not _FILLER.fullmatch(piece)]
-    has_split = any(piece in _SPLITS for piece in telling)
-    ends_in_role = bool(telling) and telling[-1].rstrip("0123456789") in _ROLES
+    meaningful = [piece for piece in pieces if not _FILLER.fullmatch(piece)]
+    has_split = any(piece in _SPLITS for piece in meaningful)
+    ends_in_role = bool(meaningful) and meaningful[-1].rstrip("0123456789") in _ROLES
     if has_split or ends_in_role:
         return " ".join(pieces)
     return match[0]
@@ -110,7 +112,7 @@ def parse_name(name: str, camel_case: bool = True) -> Name:
     name = _BRACKETED_NUMBER.sub(" ", name)
     if camel_case and not name.islower():
         name = _WORD.sub(_cut_camel_case, name)
-    name = _GLUED.sub(r"\1\3 \2\4", name.casefold())
+    name = _JOINED_WORDS.sub(r"\1\3 \2\4", name.casefold())
     words = [word for word in _WORD.findall(name) if not _FILLER.fullmatch(word)]
     role_words = [word for word in words if word in _ROLES]
     if any(len(word) > 1 for word in role_words):  # Then "x" or "y" is just part of the prefix.
@@ -166,14 +168,14 @@ def parse_path(folders: Words, name: str) -> Name:
     return Name(role, splits, prefix)
 
 
-def split_off_mark(name: str) -> tuple[str, Mark | None]:
+def split_off_copy_mark(name: str) -> tuple[str, CopyMark | None]:
     """Return the name of a file's original, and the mark of a copy if the name has one."""
     name, bracketed = _BRACKETED_NUMBER.subn("", name)
-    match = _MARK.search(name.lower())
+    match = _COPY_MARK.search(name.lower())
     if match and len(name.lower()) == len(name):  # A few letters grow, which would move the match.
-        mark = Mark(tuple(_WORD.findall(match[0])), may_be_part=bool(match["number"]))
+        mark = CopyMark(tuple(_WORD.findall(match[0])), may_be_part=bool(match["number"]))
         return name[: match.start()] + name[match.end() :], mark
-    return name, Mark() if bracketed else None
+    return name, CopyMark() if bracketed else None
 
 
 def role_by_rank(name: str) -> Role | None:

@@ -116,7 +116,7 @@ def _as_failure(bytes_held: int) -> Iterator[None]:
         raise Failure(reason) from None
 
 
-def _refusal(response: requests.Response) -> Failure:
+def _status_failure(response: requests.Response) -> Failure:
     status = response.status_code
     reason = f"HTTP {status} {http.client.responses.get(status, '')}".rstrip()
     if status not in _TRANSIENT_STATUSES:
@@ -144,7 +144,7 @@ def receive(url: str, file: IO[bytes], report: Callable[[int, int], None]) -> st
             if response.status_code == 200:  # The whole file, even if a part was asked for.
                 file.seek(0)
             elif response.status_code != 206 or not file.tell():
-                raise _refusal(response)
+                raise _status_failure(response)
             file.truncate()
             length = response.raw.length_remaining
             total = file.tell() + length if length else 0

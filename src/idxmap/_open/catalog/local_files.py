@@ -78,8 +78,9 @@ def find_or_download(
     search = _Search(published, split, folders or data_folders(published, root), trusted)
     paths = search.find(need_table=bool(download and download.table))
     if not paths and (download or search.archive()):
-        search.home.mkdir(parents=True, exist_ok=True)
-        run_locked(str(search.home / ".idxmap.lock"), lambda: _supply_missing(search, download))
+        search.download_folder.mkdir(parents=True, exist_ok=True)
+        lock = str(search.download_folder / ".idxmap.lock")
+        run_locked(lock, lambda: _download_or_unpack(search, download))
         paths = search.find()
     if paths:
         return paths
@@ -110,12 +111,12 @@ class _Search(NamedTuple):
     """As in `pick_files`."""
 
     @property
-    def home(self) -> Path:
+    def download_folder(self) -> Path:
         """Where new files go."""
         return self.folders[0]
 
     def pair_in(self, folder: Path) -> Pair:
-        # Where case does not count, torchvision's MNIST/raw lies inside mnist. It has its own turn.
+        # Where case does not count, torchvision's MNIST/raw lies inside mnist: skip it here.
         return pair_named(folder, self.split.images, skip=self.folders)
 
     def pairs(self) -> list[Pair]:
@@ -179,7 +180,7 @@ def _from_two_folders(published: Published, pairs: list[Pair]) -> tuple[Path, Pa
     return images[0], labels[0]
 
 
-def _supply_missing(search: _Search, download: Download | None) -> None:
+def _download_or_unpack(search: _Search, download: Download | None) -> None:
     """Download or unpack what the first folder lacks. The caller holds its lock."""
     published = search.published
     need_table = bool(download and download.table)
@@ -187,15 +188,15 @@ def _supply_missing(search: _Search, download: Download | None) -> None:
         return
     archive = search.archive()
     if archive:
-        extract(archive, published, search.home)
+        extract(archive, published, search.download_folder)
     elif download and published.archive:
-        archive = search.home / published.archive
+        archive = search.download_folder / published.archive
         _fetch(published, archive, download)
-        extract(archive, published, search.home)
+        extract(archive, published, search.download_folder)
         remove(str(archive))
     elif download:
-        for name in search.missing(search.pair_in(search.home), need_table):
-            _fetch(published, search.home / name, download)
+        for name in search.missing(search.pair_in(search.download_folder), need_table):
+            _fetch(published, search.download_folder / name, download)
 
 
 def _fetch(published: Published, path: Path, download: Download) -> None:
@@ -218,7 +219,7 @@ def _not_found(search: _Search, root: StrPath | None, download: Download | None)
         remedies.append(passing(caller().download))
     if data_folders(search.published, root)[0] in search.folders:
         remedies.append(f"run `{_download_command(search.published, search.split, root)}`")
-    remedies.append(f"put the files in {printable(str(search.home))} by hand")
+    remedies.append(f"put the files in {printable(str(search.download_folder))} by hand")
 
     pairs = search.pairs()
     cause = f"{' and '.join(search.missing(pairs[0]))} not found. {either(*remedies)}"

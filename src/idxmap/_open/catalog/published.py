@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 
 class FileFacts(NamedTuple):
-    """A file as published. Its checksum binds a download, but not a file that is already there."""
+    """A file as published. A download must have its checksum; a file already there need not."""
 
     md5: str
     sha256: str | None = None
     size: int | None = None
-    """Given where `beginning` is not known: it says when a checksum is worth its time."""
-    beginning: int | None = None
+    """Given where `start_crc` is not known: it says when a checksum is worth its time."""
+    start_crc: int | None = None
     """The CRC-32 of its first bytes once unpacked, which identifies it in any container."""
 
     @property
@@ -62,7 +62,7 @@ def _split(prefix: str, labels: str = "idx1-ubyte", suffix: str = "gz") -> Split
 _DIGITS = tuple(string.digits)
 _TRAIN_AND_T10K = {"train": _split("train"), "test": _split("t10k")}
 # How MNIST's training labels begin. So do QMNIST's, in a file that holds only the classes.
-_DIGIT_LABELS = 0xE7A72220
+_DIGIT_LABELS_CRC = 0xE7A72220
 
 _MNIST = Published(
     name="mnist",
@@ -84,17 +84,17 @@ _MNIST = Published(
         "train-labels-idx1-ubyte.gz": FileFacts(
             md5="d53e105ee54ea40749a09fcbcd1e9432",
             sha256="3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
-            beginning=_DIGIT_LABELS,
+            start_crc=_DIGIT_LABELS_CRC,
         ),
         "t10k-images-idx3-ubyte.gz": FileFacts(
             md5="9fb629c4189551a2d022fa330f9573f3",
             sha256="8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
-            beginning=0xBB57D16E,
+            start_crc=0xBB57D16E,
         ),
         "t10k-labels-idx1-ubyte.gz": FileFacts(
             md5="ec29112dd5afa0611ce80d1b7f02629c",
             sha256="f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
-            beginning=0xC7902AC8,
+            start_crc=0xC7902AC8,
         ),
     },
 )
@@ -125,22 +125,22 @@ _FASHION_MNIST = Published(
         "train-images-idx3-ubyte.gz": FileFacts(
             md5="8d4fb7e6c68d591d4c3dfef9ec88bf0d",
             sha256="3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
-            beginning=0xEAD75EC1,
+            start_crc=0xEAD75EC1,
         ),
         "train-labels-idx1-ubyte.gz": FileFacts(
             md5="25c81989df183df01b3e8a0aad5dffbe",
             sha256="a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
-            beginning=0x492F64C8,
+            start_crc=0x492F64C8,
         ),
         "t10k-images-idx3-ubyte.gz": FileFacts(
             md5="bef4ecab320f06d8554ea6380940ec79",
             sha256="346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
-            beginning=0xB5E2CE10,
+            start_crc=0xB5E2CE10,
         ),
         "t10k-labels-idx1-ubyte.gz": FileFacts(
             md5="bb300cfdad3c16e7a12a480ee83cd310",
             sha256="67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
-            beginning=0x1D8BEE05,
+            start_crc=0x1D8BEE05,
         ),
     },
 )
@@ -196,17 +196,17 @@ _QMNIST = Published(
         "qmnist-train-images-idx3-ubyte.gz": FileFacts(md5="ed72d4157d28c017586c42bc6afe6370"),
         "qmnist-train-labels-idx2-int.gz": FileFacts(
             md5="0058f8dd561b90ffdd0f734c6a30e5e4",
-            beginning=_DIGIT_LABELS,
+            start_crc=_DIGIT_LABELS_CRC,
         ),
         "qmnist-test-images-idx3-ubyte.gz": FileFacts(md5="1394631089c404de565df7b7aeaf9412"),
         "qmnist-test-labels-idx2-int.gz": FileFacts(
             md5="5b5b05890a5e13444e108efe57b788aa",
-            beginning=0x44F9D877,
+            start_crc=0x44F9D877,
         ),
         "xnist-images-idx3-ubyte.xz": FileFacts(md5="7f124b3b8ab81486c9d8c2749c17f834"),
         "xnist-labels-idx2-int.xz": FileFacts(
             md5="5ed0e788978e45d4a8bd4b7caec3d79d",
-            beginning=0x5CC26AB5,
+            start_crc=0x5CC26AB5,
         ),
     },
 )

@@ -13,25 +13,25 @@ from idxmap._core.format.containers import Unpacked
 from idxmap._core.io.files import read_fully
 from idxmap._open.catalog.published import CATALOG, Published
 
-_LABELS_BEGINNING_BYTES = 24
-_IMAGES_BEGINNING_BYTES = 4096
+_LABELS_START_BYTES = 24
+_IMAGES_START_BYTES = 4096
 
 
-def _beginning(path: Path) -> int:
-    """The CRC-32 of a file's first bytes once unpacked, as in `FileFacts.beginning`."""
+def _start_crc(path: Path) -> int:
+    """The CRC-32 of a file's first bytes once unpacked, as in `FileFacts.start_crc`."""
     try:
         with open(path, "rb") as file, Unpacked(file, str(path)) as contents:
-            start = read_fully(contents, _IMAGES_BEGINNING_BYTES)
+            start = read_fully(contents, _IMAGES_START_BYTES)
     except (IdxError, OSError):  # Loading it will say what is wrong.
         start = b""
     has_rank_1 = start[3:4] == b"\1"
     if has_rank_1:
-        start = start[:_LABELS_BEGINNING_BYTES]
+        start = start[:_LABELS_START_BYTES]
     return zlib.crc32(start)
 
 
-def _has_beginning(published: Published, beginning: int) -> bool:
-    return any(facts.beginning == beginning for facts in published.files.values())
+def _has_start_crc(published: Published, start_crc: int) -> bool:
+    return any(facts.start_crc == start_crc for facts in published.files.values())
 
 
 def _checksum(path: Path, algorithm: str) -> str:
@@ -52,17 +52,17 @@ def _has_size(published: Published, size: int) -> bool:
 
 
 def is_published_by(published: Published, path: Path) -> bool:
-    return _has_beginning(published, _beginning(path)) or _has_checksum(published, path)
+    return _has_start_crc(published, _start_crc(path)) or _has_checksum(published, path)
 
 
-def owner_of(path: Path, other_than: Published | None = None) -> Published | None:
+def dataset_of_file(path: Path, other_than: Published | None = None) -> Published | None:
     """The dataset that a file is known to be from, unless it is known to be from `other_than`."""
-    beginning = _beginning(path)
-    if other_than and _has_beginning(other_than, beginning):
+    start_crc = _start_crc(path)
+    if other_than and _has_start_crc(other_than, start_crc):
         return None
     candidates = [published for published in CATALOG.values() if published is not other_than]
     for published in candidates:
-        if _has_beginning(published, beginning):
+        if _has_start_crc(published, start_crc):
             return published
     # An unpacked file is known by the .gz beside it, with which it has been compared.
     for packed in filter(Path.is_file, [path, path.with_name(f"{path.name}.gz")]):
@@ -73,9 +73,9 @@ def owner_of(path: Path, other_than: Published | None = None) -> Published | Non
     return None
 
 
-def check_not_another_datasets(published: Published, paths: Iterable[Path]) -> None:
+def refuse_files_of_other_datasets(published: Published, paths: Iterable[Path]) -> None:
     for path in paths:
-        owner = owner_of(path, other_than=published)
+        owner = dataset_of_file(path, other_than=published)
         if owner:
             cause = (
                 f"matches a published file of {owner.name}, but is opened as {published.name}. "

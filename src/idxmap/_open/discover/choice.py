@@ -9,8 +9,8 @@ from pathlib import Path
 from idxmap._core.advice import either, in_python
 from idxmap._core.errors import DatasetError
 from idxmap._dataset.naming.names import TRAIN, Name, Words, parse_name, split_in
-from idxmap._open.discover.listing import listing, note_on_archives, nothing_in
-from idxmap._open.discover.matching import has_words, ranks, with_prefix
+from idxmap._open.discover.listing import listing, no_idx_files_error, note_on_archives
+from idxmap._open.discover.matching import groups_by_fit, has_words, with_prefix
 from idxmap._open.discover.pairs import Pair, find_pairs
 
 _SIZE_WORD = re.compile(r".*\d[km]")
@@ -28,25 +28,23 @@ class Folder:
 
     def distinct_pairs(self) -> list[Pair]:
         """Return all that look like a dataset. Links give one pair several names."""
-        return list(
-            {_real_paths(pair): pair for pair in filter(_looks_like_dataset, self.pairs)}.values()
-        )
+        by_files = {_real_paths(pair): pair for pair in filter(_looks_like_dataset, self.pairs)}
+        return list(by_files.values())
 
     def choose(self, split: str | None) -> Pair:
         """Return the pair that `split` names. None means the training pair, or the only one."""
         if split is None:
-            return self._single_best_fit(ranks(self.pairs, (), frozenset()), "train")
+            return self._single_best_fit(groups_by_fit(self.pairs, (), frozenset()), "train")
         split = split or "train"
         wanted = self._parse_split(split)
-        return self._single_best_fit(ranks(self.pairs, wanted.prefix, wanted.splits), split)
+        return self._single_best_fit(groups_by_fit(self.pairs, wanted.prefix, wanted.splits), split)
 
     def test_pair(self, train: Pair) -> Pair:
         """Return the test pair of the same dataset as `train`."""
-        candidates = _held_out(self.pairs, train, "test")
+        candidates = _pairs_of_split(self.pairs, train, "test")
         groups = _of_same_dataset(candidates, train)
-        if "test" in train.implied_splits or not any(
-            map(_looks_like_dataset, chain.from_iterable(groups))
-        ):
+        has_test = any(map(_looks_like_dataset, chain.from_iterable(groups)))
+        if "test" in train.implied_splits or not has_test:
             cause = f"the pair {train.name!r} has no test pair of its own."
             others = [pair.name for pair in candidates if pair.is_whole]
             if others:
@@ -56,7 +54,7 @@ class Folder:
 
     def validation_pair(self, train: Pair) -> Pair | None:
         """Return the validation pair of the same dataset as `train`, if it has one."""
-        groups = _of_same_dataset(_held_out(self.pairs, train, "val"), train)
+        groups = _of_same_dataset(_pairs_of_split(self.pairs, train, "val"), train)
         if not any(map(_looks_like_dataset, chain.from_iterable(groups))):
             return None
         return self._single_best_fit(groups, "-".join([*train.prefix, "val"]))
@@ -95,18 +93,20 @@ class Folder:
         if any(_is_variant(chosen, of=pair) for pair in lacking):
             raise self._not_found(split, lacking)
 
-        rivals = [pair for pair in dict.fromkeys(lacking + lone_arrays) if _is_rival(pair, chosen)]
-        if rivals:
+        incomplete = dict.fromkeys(lacking + lone_arrays)
+        competing = [pair for pair in incomplete if _competes_with(pair, chosen)]
+        if competing:
             remedies = ["put the missing file beside its partner", "move the lone file away"]
             if chosen.prefix and chosen.name != split:
                 remedies.insert(0, f"name the split {chosen.name!r}")
             cause = f"a pair fits the split {split!r}, but so does a file without a partner."
-            raise self._error(f"{cause} {either(*remedies)} They are:{listing([chosen, *rivals])}")
+            candidates = listing([chosen, *competing])
+            raise self._error(f"{cause} {either(*remedies)} They are:{candidates}")
         return chosen
 
     def _not_found(self, split: str, lacking: list[Pair]) -> DatasetError:
         if not self.pairs:
-            return nothing_in(self.path)
+            return no_idx_files_error(self.path)
         whole = [pair for pair in self.pairs if pair.is_whole]
         remedies = ["put the missing file beside its partner" if lacking else "check the folder"]
         if whole:
@@ -130,7 +130,7 @@ def _is_variant(pair: Pair, of: Pair) -> bool:
     return len(pair.prefix) > len(of.prefix) and has_words(pair.prefix, of.prefix)
 
 
-def _is_rival(lone: Pair, chosen: Pair) -> bool:
+def _competes_with(lone: Pair, chosen: Pair) -> bool:
     """Whether a file without a partner could be what the caller wants, in place of `chosen`."""
     if _is_variant(lone, of=chosen):
         return False
@@ -149,7 +149,7 @@ def _shared_mark(pair: Pair) -> Words:
     return marks.pop() if len(marks) == 1 and not pair.mark else ()
 
 
-def _held_out(pairs: list[Pair], train: Pair, split: str) -> list[Pair]:
+def _pairs_of_split(pairs: list[Pair], train: Pair, split: str) -> list[Pair]:
     """Return the pairs of a split, such as "test", but none with another mark than `train`."""
     mark = _shared_mark(train)
     found = []
@@ -161,7 +161,7 @@ def _held_out(pairs: list[Pair], train: Pair, split: str) -> list[Pair]:
     return found
 
 
-def _family(pair: Pair) -> tuple[list[str], list[Words]]:
+def _dataset_key(pair: Pair) -> tuple[list[str], list[Words]]:
     """Return what "mnist8m" and "test10k" share: the words that give no size, and their place."""
     words = [word for word in pair.prefix if not (_SIZE_WORD.fullmatch(word) or split_in(word))]
     return words, pair.places_with_both[:1]
@@ -169,9 +169,9 @@ def _family(pair: Pair) -> tuple[list[str], list[Words]]:
 
 def _of_same_dataset(pairs: list[Pair], train: Pair) -> list[list[Pair]]:
     """Return the pairs that are named like `train`, in groups from the best fit down."""
-    family = _family(train)
+    key = _dataset_key(train)
     return [
         *with_prefix(pairs, train.prefix + _shared_mark(train)),
         *with_prefix(pairs, train.prefix),
-        [pair for pair in pairs if _family(pair) == family],
+        [pair for pair in pairs if _dataset_key(pair) == key],
     ]

@@ -77,7 +77,7 @@ def _preference(file: File) -> tuple[bool, bool, bool, bool, int]:
 
 
 def _pick(pair: Pair, copies: list[File], partners: list[File], trusted: Collection[str]) -> File:
-    """Return the best sound copy of one side, after holding each other copy against it."""
+    """Return the best sound copy of one side, after comparing each other copy with it."""
     copies = sorted(copies, key=_preference)
     for file in copies:
         if file.path.name in trusted and is_unpacked_and_whole(file):
@@ -102,7 +102,7 @@ def _pick(pair: Pair, copies: list[File], partners: list[File], trusted: Collect
 
 
 def _is_known_copy(first: File, other: File) -> bool:
-    """Whether `other` can be passed over without unpacking anything, as in the usual cases."""
+    """Whether `other` can be skipped without unpacking anything, as in the usual cases."""
     if not other.header:
         return _can_replace(first, other)
     if are_identical(first, other):
@@ -120,7 +120,7 @@ def _is_of_another_pair(other: File, picked: File, partners: list[File]) -> bool
 
 
 def _can_replace(sound: File, broken: File) -> bool:
-    """Whether a broken file is of no account, or is known to have held the same data."""
+    """Whether a broken file does not matter, or is known to have held the same data."""
     if not sound.mark:
         if broken.mark:
             return True

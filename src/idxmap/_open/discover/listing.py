@@ -51,7 +51,7 @@ def note_on_archives(folder: Path) -> str:
     return f"\nArchives are not searched. If the data is in {' or '.join(names)}, unpack it first."
 
 
-def nothing_in(folder: Path) -> DatasetError:
+def no_idx_files_error(folder: Path) -> DatasetError:
     """Return the error for a folder without IDX files."""
     cause = f"found no IDX files here, or up to {MAX_DEPTH} folders down."
     return DatasetError._about(

@@ -29,28 +29,27 @@ def has_words(prefix: Words, wanted: Words) -> bool:
     return dict(absent).keys().isdisjoint(dict(present))
 
 
-def _run_together(words: Words) -> str:
+def _without_separators(words: Words) -> str:
     """Return the same for "FashionMNIST" as for "fashion-mnist"."""
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
 
 
 def with_prefix(pairs: list[Pair], prefix: Words) -> list[list[Pair]]:
     """Return the pairs that have just this prefix: to the letter first, then more loosely."""
-    together = _run_together(prefix)
+
+    def has_same_words(pair: Pair) -> bool:
+        return set(pair.prefix) <= set(prefix) and has_words(pair.prefix, prefix)
+
+    def has_labels_of_that_name(pair: Pair) -> bool:
+        """An array that was joined with labels also answers to their name."""
+        return bool(pair.labels) and pair.labels[0].name.prefix + pair.mark == prefix
+
+    together = _without_separators(prefix)
     return [
         [pair for pair in pairs if pair.prefix == prefix],
-        [
-            pair
-            for pair in pairs
-            if set(pair.prefix) <= set(prefix) and has_words(pair.prefix, prefix)
-        ],
-        # An array that was joined with labels also answers to their name.
-        [
-            pair
-            for pair in pairs
-            if pair.labels and pair.labels[0].name.prefix + pair.mark == prefix
-        ],
-        [pair for pair in pairs if _run_together(pair.prefix) == together],
+        list(filter(has_same_words, pairs)),
+        list(filter(has_labels_of_that_name, pairs)),
+        [pair for pair in pairs if _without_separators(pair.prefix) == together],
     ]
 
 
@@ -69,7 +68,7 @@ def _with_longer_prefix(pairs: list[Pair], prefix: Words, named: list[Pair]) -> 
     return parts
 
 
-def ranks(pairs: list[Pair], prefix: Words, splits: frozenset[str]) -> Iterator[list[Pair]]:
+def groups_by_fit(pairs: list[Pair], prefix: Words, splits: frozenset[str]) -> Iterator[list[Pair]]:
     """Yield the pairs that fit, from the best fit down. Without `splits`, training comes first."""
     wanted = splits or TRAIN
     pairs = [pair for pair in pairs if set(pair.mark) <= set(prefix)]

@@ -16,7 +16,7 @@ from idxmap._core.format.read import open_idx, peek_header
 from idxmap._core.images_labels import could_be_images
 from idxmap._core.io.files import fast_zlib
 from idxmap._dataset.naming.names import (
-    Mark,
+    CopyMark,
     Name,
     Role,
     Words,
@@ -25,12 +25,12 @@ from idxmap._dataset.naming.names import (
     parse_name,
     parse_path,
     role_by_rank,
-    split_off_mark,
+    split_off_copy_mark,
 )
 from idxmap._dataset.naming.walk import MAX_DEPTH, walk
 
 # The last is what a Writer leaves if it is never closed.
-_PASSED_OVER = re.compile(
+_IGNORED_SUFFIX = re.compile(
     r"\.(png|jpe?g|bmp|gif|tiff?|webp|wav|mp[34]|tgz|tar(\.\w+)?|unfinished)$", re.IGNORECASE
 )
 
@@ -44,7 +44,7 @@ class File:
     """Those between the folder that is searched and the file."""
     name: Name
     """What its name and theirs say."""
-    mark: Mark | None
+    mark: CopyMark | None
     place: Words = ()
     """Its folders, without those that only name a role. Partners lie in one place."""
 
@@ -126,9 +126,9 @@ def scan(folder: Path, depth: int = MAX_DEPTH, thorough: bool = False) -> list[F
     """
     files = []
     for folders, entry in walk(folder, depth):
-        if _PASSED_OVER.search(entry.name):
+        if _IGNORED_SUFFIX.search(entry.name):
             continue
-        original_name, mark = split_off_mark(entry.name)
+        original_name, mark = split_off_copy_mark(entry.name)
         file = File(Path(entry), folders, parse_path(folders, original_name), mark)
         if _counts_as_idx(file, original_name, thorough):
             files.append(file)
@@ -140,7 +140,7 @@ def idx_files(folder: Path) -> list[Path]:
     """List every file that is IDX or should be by its name. Links to one file count once."""
     paths = [file.path for file in scan(folder, thorough=True)]
     for _, entry in walk(folder):
-        if mentions_idx(split_off_mark(entry.name)[0]):
+        if mentions_idx(split_off_copy_mark(entry.name)[0]):
             paths.append(Path(entry))
     by_target = {os.path.realpath(path): path for path in sorted(paths, reverse=True)}
     return sorted(by_target.values())
