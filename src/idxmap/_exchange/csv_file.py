@@ -12,8 +12,8 @@ from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
 from idxmap._exchange.csv_cells import Line
+from idxmap._exchange.csv_layout import read_table
 from idxmap._exchange.formats import ReadRequest, checked_start
-from idxmap._exchange.layout import read_table
 from idxmap._exchange.table import Table
 
 _MAX_LINE = 1 << 24

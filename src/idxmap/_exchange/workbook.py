@@ -2,8 +2,8 @@
 
 from idxmap._core.errors import FormatError, printable, require_extra
 from idxmap._exchange.csv_cells import Line
+from idxmap._exchange.csv_layout import read_table
 from idxmap._exchange.formats import ReadRequest
-from idxmap._exchange.layout import read_table
 from idxmap._exchange.records import listed
 from idxmap._exchange.table import Table
 
