@@ -85,6 +85,25 @@ def test_predictions_are_in_the_order_of_the_dataset(numbered, workers, options,
         assert model.predict(data, verbose=0)[:, 0].tolist() == list(range(COUNT))
 
 
+def test_predictions_are_in_order_under_a_subclass_that_calls_no_hook_of_ours(numbered):
+    class Noting:
+        has_begun = False
+
+        def on_epoch_begin(self):
+            self.has_begun = True
+
+    class Own(Noting, KerasDataset):
+        pass
+
+    class Child(Own):
+        pass
+
+    data = Child(numbered, 16, seed=0, normalize=False)
+    model = keras.Sequential([keras.layers.Flatten()])
+    assert model.predict(data, verbose=0)[:, 0].tolist() == list(range(COUNT))
+    assert data.has_begun
+
+
 @with_any_workers
 def test_evaluating_and_validating_score_as_arrays_do(numbered, workers):
     model = compiled()

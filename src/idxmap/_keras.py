@@ -109,6 +109,18 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         self._epochs = dataset.batches(batch_size, **batch_options)._epochs
         self._epochs.seed_from(lambda: random.getrandbits(64))
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass's `on_epoch_begin` may not call ours, and `predict` would then be shuffled."""
+        super().__init_subclass__(**options)
+        own = cls.on_epoch_begin
+
+        def on_epoch_begin(self: KerasDataset) -> None:
+            KerasDataset.on_epoch_begin(self)
+            own(self)
+
+        if own.__module__ != __name__:
+            cls.on_epoch_begin = on_epoch_begin  # type: ignore[method-assign]
+
     @property
     def workers(self) -> int:
         """Always 0, so that Keras keeps no queue of batches.
@@ -165,7 +177,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         return images
 
     def on_epoch_begin(self) -> None:
-        """Note whether the coming pass is for `predict`. A subclass's method must call this one.
+        """Note whether the coming pass is for `predict`. This also runs before a subclass's.
 
         Examples:
             >>> from idxmap.keras import KerasDataset
