@@ -11,6 +11,13 @@ from idxmap._dataset.samples import Channels
 _INT64 = np.dtype(np.int64)
 
 
+def _as_int64_array(labels: Any) -> Array | None:
+    """Return plain int64 labels as an array over their own memory, and None for any others."""
+    if type(labels) is torch.Tensor and labels.dtype is torch.int64 and labels.is_cpu:
+        return labels.numpy()
+    return labels if type(labels) is np.ndarray and labels.dtype == _INT64 else None
+
+
 class Layout(NamedTuple):
     """The defaults are MNIST's."""
 
@@ -34,10 +41,8 @@ class Layout(NamedTuple):
     def targets(self, dataset: Any, positions: Array) -> Array | list[Any]:
         """Return an int64 array if the targets are ints, and else a list."""
         labels = getattr(dataset, self.labels)
-        array = labels
-        if type(labels) is torch.Tensor and labels.dtype is torch.int64 and labels.is_cpu:
-            array = labels.numpy()
-        if self.is_int and type(array) is np.ndarray and array.dtype == _INT64:
+        array = _as_int64_array(labels)
+        if self.is_int and array is not None:
             if not self.has_table and array.ndim == 1:
                 return array.take(positions)
             if self.has_table and array.ndim == 2 and dataset.compat:
@@ -68,7 +73,6 @@ class LabelView:
         # The array keeps that memory, so no other tensor can get its address.
         place = labels.data_ptr(), labels.shape, labels.stride(), labels.dtype
         if place != self._place:
-            is_usual = labels.dtype is torch.int64 and labels.ndim == 1 and labels.is_cpu
-            self._array = labels.numpy() if is_usual else None
-            self._place = place if is_usual else None
+            self._array = _as_int64_array(labels) if labels.ndim == 1 else None
+            self._place = None if self._array is None else place
         return self._array
