@@ -119,6 +119,37 @@ def test_emnist_through_every_call(capsys):
         assert len(printed) == 1
 
 
+@pytest.mark.parametrize("was_saved", [False, True])
+def test_emnist_images_are_upright_without_their_labels(was_saved, capsys):
+    upright = pixels(3, 5, 4)
+    path = "d/emnist-digits-test-images-idx3-ubyte.gz"
+    if was_saved:
+        Dataset(upright, [0, 1, 2]).save("d", "emnist-digits-test")
+        os.remove("d/emnist-digits-test-labels-idx1-ubyte.gz")
+    else:
+        os.mkdir("d")
+        idxmap.save(path, upright.swapaxes(1, 2))
+    assert run_command("export", path, "a.npz") == 0
+    assert_same(np.load("a.npz")["x_test"], upright)
+    assert run_command("export", path, "b.npz", "--as-stored") == 0
+    assert_same(np.load("b.npz")["x_test"], idxmap.load(path, dtype="native"))
+    assert_same(imported((path, ["a", "b", "c"])).images, upright)
+    printed = set()
+    for source in path, put(Path("e/images.idx"), upright):
+        capsys.readouterr()
+        assert run_command("show", source) == 0
+        printed.add(capsys.readouterr().out)
+    assert len(printed) == 1
+
+
+@pytest.mark.parametrize("kind", ["u1", "i1", "i2", "i4", "f4", "f8"])
+@pytest.mark.parametrize("name", ["images.idx", "images.idx.gz"])
+def test_an_idx_file_is_imported_in_its_own_type_from_any_container(name, kind):
+    images = (pixels(3, 5, 4) // 2).astype(kind)
+    idxmap.save(name, images)
+    assert_same(imported((name, ["a", "b", "c"])).images, images)
+
+
 def test_an_images_file_finds_labels_in_a_folder_for_labels():
     put(Path("d/labels/test.idx"), np.array([3, 1], "u1"))
     assert run_command("export", put(Path("d/images/test.idx"), pixels(2, 4, 4)), "a.npz") == 0

@@ -36,9 +36,10 @@ def test_signs_are_two_classes():
     assert labels("val") == [0, 0]
 
 
-def test_labels_in_an_idx_file():
-    Dataset(IMAGES, [1, 0, 0, 1], classes=["z", "a"]).save("in")
-    import_dataset((IMAGES, "in/train-labels-idx1-ubyte.gz"), "out")
+@pytest.mark.parametrize("suffix", [".gz", ""])
+def test_labels_in_an_idx_file(suffix):
+    Dataset(IMAGES, [1, 0, 0, 1], classes=["z", "a"]).save("raw")
+    import_dataset((IMAGES, f"raw/train-labels-idx1-ubyte{suffix}"), "out")
     assert (labels(), open_dataset("out").classes) == ([1, 0, 0, 1], ["z", "a"])
 
 

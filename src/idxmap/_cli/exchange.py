@@ -5,9 +5,10 @@ from argparse import ArgumentTypeError, Namespace
 from collections import Counter
 
 from idxmap._cli.output import print_written
-from idxmap._cli.source import is_file, open_images, open_split
+from idxmap._cli.source import is_file, open_arguments, open_images
+from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.samples import Samples
-from idxmap._open.open_dataset import default_split, splits_of
+from idxmap._open.open_dataset import Splits
 
 
 def parse_sizes(text: str) -> tuple[int, ...]:
@@ -48,24 +49,31 @@ def _by_short_name(splits: dict[str, Samples]) -> dict[str, Samples]:
     }
 
 
+def _export_one(options: Namespace, dataset: Dataset) -> None:
+    from idxmap._exchange.exporting import export_dataset
+
+    export_dataset(dataset, options.target, force=options.force)
+    print_written(options.target, f"{len(dataset)} images")
+
+
 def export(options: Namespace) -> None:
     """Write a dataset as CSV, .npz or PNG files."""
-    from idxmap._exchange.exporting import export_dataset, export_npz, is_npz
+    from idxmap._exchange.exporting import export_npz, is_npz
 
-    splits = {}
-    if options.split is None and not is_file(options.source):
-        splits = splits_of(options.source, options.root)
-    whole = [name for name, is_whole in splits.items() if is_whole]
-    if is_npz(options.target) and whole:
-        keyed = _by_short_name({name: open_split(options, name)._samples for name in whole})
+    if options.split is not None or is_file(options.source):
+        _export_one(options, open_images(options))
+        return
+    splits = Splits(options.source, options.root)
+    how = open_arguments(options)
+    present = splits.present()
+    written = [name for name, is_whole in present.items() if is_whole]
+    if is_npz(options.target) and written:
+        keyed = _by_short_name({name: splits.open(name, how) for name in written})
         export_npz(keyed, options.target, options.force)
         print_written(options.target, f"{sum(map(len, keyed.values()))} images")
-        written = whole
     else:
-        dataset = open_images(options)
-        export_dataset(dataset, options.target, force=options.force)
-        print_written(options.target, f"{len(dataset)} images")
-        written = [default_split(options.source, options.root)] if splits else []
-    left_out = ", ".join(name for name in splits if name not in written)
+        _export_one(options, Dataset._of(splits.open(None, how)))
+        written = [splits.default_name()]
+    left_out = ", ".join(name for name in present if name not in written)
     if left_out:
         print_written(options.target, f"left out, other splits: {left_out}. Name one with --split.")

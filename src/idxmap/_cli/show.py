@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from idxmap._cli.output import print_written
-from idxmap._cli.source import open_source
+from idxmap._cli.source import open_source, without_labels
 from idxmap._core.errors import IdxError
 from idxmap._core.images_labels import could_be_images
 from idxmap._core.types import Array
@@ -90,7 +90,7 @@ def show(options: Namespace) -> None:
 
     labelled = dataset is not None
     if dataset is None:
-        dataset = Dataset(items)
+        dataset = without_labels(options, items)
     samples = dataset._samples
     steps = tuple(options.augment)
     seed = choose_seed(options.seed)

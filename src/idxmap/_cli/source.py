@@ -17,7 +17,7 @@ from idxmap._core.types import Array
 from idxmap._dataset.dataset import Dataset
 from idxmap._open.catalog.published import look_up
 from idxmap._open.discover import labels_beside
-from idxmap._open.open_dataset import OpenArguments, open_dataset, open_pair
+from idxmap._open.open_dataset import OpenArguments, Splits, open_pair, open_without_labels
 
 
 def is_file(source: str) -> bool:
@@ -26,13 +26,16 @@ def is_file(source: str) -> bool:
     return os.path.exists(source) and not os.path.isdir(source)
 
 
+def open_arguments(options: Namespace) -> OpenArguments:
+    return OpenArguments(options.as_stored, None, ReadOptions(True, options.cache, options.strict))
+
+
 def _with_labels(options: Namespace, required: bool) -> Dataset | None:
     images = Path(absolute(options.source))
-    how = OpenArguments(options.as_stored, None, ReadOptions(True, options.cache, options.strict))
     try:
         labels = labels_beside(images)
         if labels:
-            return Dataset._of(open_pair((images, labels), how))
+            return Dataset._of(open_pair((images, labels), open_arguments(options)))
     except (IdxError, OSError) as error:
         if required:
             cause = f"the labels beside it cannot be used: mend or move them. {explain(error)}"
@@ -41,24 +44,20 @@ def _with_labels(options: Namespace, required: bool) -> Dataset | None:
     return None
 
 
-def open_split(options: Namespace, split: str | None) -> Dataset:
-    return open_dataset(
-        options.source,
-        split,
-        root=options.root,
-        as_stored=options.as_stored,
-        cache=options.cache,
-        strict=options.strict,
-    )
-
-
 def open_source(options: Namespace, only_to_show: bool = True) -> tuple[Array, Dataset | None]:
     """Return the items and their dataset, which is None for a file without labels beside it."""
     if is_file(options.source):
         items = load(options.source, dtype="native", cache=options.cache, strict=options.strict)
         return np.atleast_1d(items), _with_labels(options, required=not only_to_show)
-    dataset = open_split(options, options.split)
+    samples = Splits(options.source, options.root).open(options.split, open_arguments(options))
+    dataset = Dataset._of(samples)
     return dataset.images, dataset
+
+
+def without_labels(options: Namespace, items: Array) -> Dataset:
+    if not os.path.isfile(options.source):  # A pipe has been read already.
+        return Dataset(items)
+    return Dataset._of(open_without_labels(Path(options.source), open_arguments(options)))
 
 
 def open_images(options: Namespace) -> Dataset:
@@ -69,6 +68,4 @@ def open_images(options: Namespace) -> Dataset:
     if not could_be_images(items.dtype, items.shape):
         cause = "holds labels, not images. Name the images file, or its folder."
         raise IdxError._about(options.source, cause)
-    if os.path.isfile(options.source):  # Its name may give the split.
-        return Dataset(options.source, cache=options.cache, strict=options.strict)
-    return Dataset(items)
+    return without_labels(options, items)

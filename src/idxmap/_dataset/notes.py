@@ -116,9 +116,8 @@ class Notes(NamedTuple):
             )
             raise DatasetError._about(self.source, cause)
         number = self.classes.number
-        highest = int(labels.max(initial=-1))
-        if highest >= number:
-            cause = f"has {number} classes, but there is a label {highest}. Add its name."
+        if (labels >= number).any():
+            cause = f"has {number} classes, but there is a label {labels.max():.0f}. Add its name."
             raise DatasetError._about(self.source, cause)
         return self.classes
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from itertools import filterfalse
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from idxmap._core.io.files import not_found, read_fully
 from idxmap._core.load import load
 from idxmap._exchange.arrays import lazy_array, open_npz
 from idxmap._exchange.records import Job, LazyArray, Part
+from idxmap._open.open_dataset import is_transposed
 
 # OpenDocument and newer Excel files are zips, which their first member tells from others.
 _WORKBOOK = rb"PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0"
@@ -82,7 +84,10 @@ def read_idx(request: ReadRequest) -> dict[str, LazyArray]:
     if not request.job.has_second_file:
         advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
         raise FormatError._about(request.name, f"is an IDX file already. {advice}")
-    return {"": lazy_array(request.name, load(request.name, cache=False))}
+    array = load(request.name, dtype="native", cache=False)
+    if array.ndim > 2 and is_transposed(Path(request.name)):
+        array = array.swapaxes(1, 2)
+    return {"": lazy_array(request.name, array)}
 
 
 def read_numpy(request: ReadRequest) -> dict[str, LazyArray]:

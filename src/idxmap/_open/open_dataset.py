@@ -98,10 +98,15 @@ def _open_files(
     return Samples.of(segment, names if how.classes is None else how.classes)
 
 
+def _emnist_variant(images: Path) -> Published | None:
+    published = CATALOG.get("-".join(parse_name(images.name).prefix))
+    return published if published and published.transposed else None
+
+
 def _published_dataset_of(images: Path, labels: Path, options: ReadOptions) -> Published | None:
     """The published dataset that files in a folder are: EMNIST by name, the others by content."""
-    published = CATALOG.get("-".join(parse_name(images.name).prefix))
-    if published is None or not published.transposed:
+    published = _emnist_variant(images)
+    if published is None:
         published = dataset_of_file(labels)
         if published is None or published.classes[0].isdecimal():  # Digits need no names.
             return None
@@ -115,6 +120,18 @@ def open_pair(paths: tuple[Path, Path], how: OpenArguments) -> Samples:
     """Open two files as the dataset that they are, however they were found."""
     samples = _open_files(paths, _published_dataset_of(*paths, how.options), how)
     return replace(samples, split_name=split_of_paths(map(str, paths)))
+
+
+def is_transposed(images: Path) -> bool:
+    """Whether a file is one of EMNIST's by its name, and was not saved upright by idxmap."""
+    labels = images.with_name(images.name.replace("images-idx3", "labels-idx1"))
+    return _emnist_variant(images) is not None and not os.path.isfile(notes_name(str(labels)))
+
+
+def open_without_labels(images: Path, how: OpenArguments) -> Samples:
+    transposed = is_transposed(images) and not how.as_stored
+    samples = Samples.of(open_segment(images, None, how.options, transposed))
+    return replace(samples, split_name=split_of_paths([str(images)]))
 
 
 def _open_found(pair: Pair, asked: str | None, how: OpenArguments) -> Samples:
@@ -166,17 +183,28 @@ def _with_common_classes(source: StrPath, parts: list[Samples]) -> list[Samples]
     return [replace(part, classes=classes) for part in parts]
 
 
-def splits_of(source: StrPath, root: StrPath | None) -> dict[str, bool]:
-    """Return each split that a folder or a name has, and whether it has both of its files."""
-    published = _in_catalog(source, root)
-    if published:
-        return splits_present(published, root)
-    return {pair.name: pair.is_whole for pair in _folder(source).distinct_pairs()}
+class Splits:
+    """The splits of a folder, which is searched once, or of a name in the catalog."""
 
+    def __init__(self, source: StrPath, root: StrPath | None) -> None:
+        self._root = root
+        self._source = _in_catalog(source, root) or _folder(source)
 
-def default_split(source: StrPath, root: StrPath | None) -> str:
-    """Return which of `splits_of` is opened if none is named."""
-    return "train" if _in_catalog(source, root) else _folder(source).choose(None).name
+    def present(self) -> dict[str, bool]:
+        """Return each split's name, and whether it has both of its files."""
+        if isinstance(self._source, Published):
+            return splits_present(self._source, self._root)
+        return {pair.name: pair.is_whole for pair in self._source.distinct_pairs()}
+
+    def default_name(self) -> str:
+        return "train" if isinstance(self._source, Published) else self._source.choose(None).name
+
+    def open(
+        self, split: str | None, how: OpenArguments, download: Download | None = None
+    ) -> Samples:
+        if isinstance(self._source, Published):
+            return _open_published(self._source, split or "train", self._root, download, how)
+        return _open_found(self._source.choose(split), split, how)
 
 
 def open_dataset(
@@ -225,14 +253,8 @@ def open_dataset(
         [3, 1, 4]
     """
     how = OpenArguments(as_stored, classes, ReadOptions(True, cache, strict, progress))
-    published = _in_catalog(source, root)
-    if published:
-        downloading = Download(mirror, progress) if download else None
-        split = split or "train"
-        samples = _open_published(published, split, root, downloading, how)
-    else:
-        samples = _open_found(_folder(source).choose(split), split, how)
-    return Dataset._of(samples)
+    downloading = Download(mirror, progress) if download else None
+    return Dataset._of(Splits(source, root).open(split, how, downloading))
 
 
 def load_splits(
