@@ -16,6 +16,14 @@ _MAX_LISTED = 12
 _MAX_NUMBERED = 1 << 24  # Their names take a gigabyte.
 
 
+def as_number(text: str) -> float | None:
+    """Return the number that a class's name or a table's cell spells, if it is one."""
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
 class Classes(NamedTuple):
     """How many classes there are, and their names. Without names, they go by their numbers."""
 

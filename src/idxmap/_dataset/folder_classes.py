@@ -10,7 +10,7 @@ import numpy as np
 from idxmap._core.errors import DatasetError, printable
 from idxmap._core.format.containers import without_container
 from idxmap._core.types import Array
-from idxmap._dataset.classes import Classes
+from idxmap._dataset.classes import Classes, as_number
 from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import Notes
 from idxmap._dataset.segment import UNLABELLED
@@ -24,13 +24,6 @@ class NumberedLabels(NamedTuple):
     values: Array
     classes: Classes | None
     """The values are places in this list. None if the source gives bare numbers."""
-
-
-def as_number(text: str) -> float | None:
-    try:
-        return None if "_" in text else float(text)
-    except ValueError:
-        return None
 
 
 def classes_of_numbers(values: Array) -> Classes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from idxmap._core.errors import FormatError, require_extra
 from idxmap._core.types import Array
-from idxmap._dataset.folder_classes import as_number
+from idxmap._dataset.classes import as_number
 
 with require_extra("tables"):
     import pyarrow as pa

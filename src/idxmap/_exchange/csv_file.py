@@ -71,7 +71,7 @@ def read_csv(request: ReadRequest) -> dict[None, Table]:
     job = request.job
     path = request.name
     encoding = _ENCODING_BY_BOM.get(checked_start(path)[:2], job.options.encoding or "UTF-8")
-    job.options = job.options._replace(has_text=True)
+    job.has_text = True
     try:
         with (
             Source(path) as source,

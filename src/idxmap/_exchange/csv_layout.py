@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from idxmap._core.errors import FormatError
-from idxmap._dataset.folder_classes import as_number
+from idxmap._dataset.classes import as_number
 from idxmap._exchange.csv_cells import Block, Line, parse, split_rows
 from idxmap._exchange.records import Job
 from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels

@@ -138,9 +138,7 @@ def _chosen(job: Job, name: str, splits: list[_Split]) -> dict[str, _Split]:
 def _write(job: Job, split: _Split, labels: Array, classes: Classes, output: SplitFiles) -> str:
     """Write a split, and return its line of the summary."""
     images = split.images
-    dtype = images.dtype
-    if dtype.kind != "b":
-        dtype = idx_type(images.name, dtype, images.pieces())
+    dtype = idx_type(images.name, images.dtype, images.pieces())
 
     def pieces() -> Iterator[Array]:
         yield np.empty((0, *images.shape[1:]), dtype)
@@ -179,9 +177,9 @@ def _read(job: Job, images: object, labels: object) -> list[Part]:
     return parts
 
 
-def _classes_of(labels_files: list[str]) -> tuple[Classes | None, str]:
+def _classes_of(labels_files: list[str], notes: list[Notes]) -> tuple[Classes | None, str]:
     """Return the classes of a folder's other splits, and advice on adding one."""
-    classes, advice = classes_in_notes(notes_beside(labels_files))
+    classes, advice = classes_in_notes(notes)
     if classes:
         return classes, advice
     each = [load_labels(path, cache=False).max(initial=-1) for path in labels_files]
@@ -216,8 +214,9 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
     if notes is None:
         refuse_case_variants(name, own)
     others = labels_of_other_splits(stage.folder, [out.labels_name for out in outputs.values()])
-    _require_same_rendering(name, job.rendering, notes_beside(others))
-    existing, advice = _classes_of(others)
+    other_notes = notes_beside(others)
+    _require_same_rendering(name, job.rendering, other_notes)
+    existing, advice = _classes_of(others, other_notes)
     classes = existing or joint_classes(name, own)
     summary = []
     for key, split in chosen.items():

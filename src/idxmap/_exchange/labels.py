@@ -9,8 +9,8 @@ import numpy as np
 
 from idxmap._core.errors import DatasetError, IdxError
 from idxmap._core.types import Array
-from idxmap._dataset.classes import Classes
-from idxmap._dataset.folder_classes import NumberedLabels, as_number, classes_of_numbers
+from idxmap._dataset.classes import Classes, as_number
+from idxmap._dataset.folder_classes import NumberedLabels, classes_of_numbers
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.records import Labels, place_of

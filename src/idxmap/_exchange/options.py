@@ -35,8 +35,6 @@ class ImportOptions(NamedTuple):
     shape: tuple[int, ...] | None
     encoding: str | None
     skip_unmatched: bool
-    has_text: bool = False
-    """Whether a source has turned out to be a text file, to which `encoding` applies."""
 
     @classmethod
     def checked(
@@ -70,11 +68,6 @@ class ImportOptions(NamedTuple):
                 flag = "--" + option.replace("_", "-") if caller().is_command else option
                 flag = flag.replace("--color", "--color or --gray")
                 raise DatasetError._about(name, f"is {kind}, to which {flag} does not apply.")
-
-    def refuse_unused_encoding(self, name: str) -> None:
-        if self.encoding and not self.has_text:
-            cause = f"is no text file, so {spelled('encoding', self.encoding)} does not apply."
-            raise DatasetError._about(name, f"{cause} Leave it out.")
 
 
 def spelled_with_labels(source: str, labels: str) -> str:

@@ -8,7 +8,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from idxmap._core.errors import printable
+from idxmap._core.advice import spelled
+from idxmap._core.errors import DatasetError, printable
 from idxmap._core.format.header import describe_array
 from idxmap._core.types import Array, DType
 from idxmap._dataset.classes import Classes
@@ -84,6 +85,14 @@ class Job:
     remarks: list[str] = field(default_factory=list)
     """What was decided or left out, for the summary."""
     rendering: Rendering = NO_RENDERING
+    has_text: bool = False
+    """Whether a source has turned out to be a text file, to which `encoding` applies."""
+
+    def refuse_unused_encoding(self, name: str) -> None:
+        encoding = self.options.encoding
+        if encoding and not self.has_text:
+            cause = f"is no text file, so {spelled('encoding', encoding)} does not apply."
+            raise DatasetError._about(name, f"{cause} Leave it out.")
 
     def spool_array(self, array: Array) -> int:
         """Put an array aside, and return its place."""

@@ -41,7 +41,7 @@ def read_images(job: Job, source: object) -> list[Part]:
     name = request.name
     holds, contents = read(request)
     if not job.has_second_file:
-        job.options.refuse_unused_encoding(name)
+        job.refuse_unused_encoding(name)
     if holds == "pictures":
         return list(contents.values())
     if holds == "tables":
@@ -88,7 +88,7 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
         if part.labels and not part.files:
             job.leave_out("other labels", [part.labels.origin])
     holds, contents = read(request)
-    job.options.refuse_unused_encoding(name)
+    job.refuse_unused_encoding(name)
     keys = [key for key in contents if parse_name(str(key)).role == "labels"] or list(contents)
     if len(keys) != 1:
         raise DatasetError._about(name, f"expected one list of labels, found {len(keys)}.")

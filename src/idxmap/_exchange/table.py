@@ -9,8 +9,7 @@ import numpy as np
 from idxmap._core.advice import spelled
 from idxmap._core.errors import FormatError
 from idxmap._core.types import Array, DType
-from idxmap._dataset.classes import Classes
-from idxmap._dataset.folder_classes import as_number
+from idxmap._dataset.classes import Classes, as_number
 from idxmap._exchange.labels import distinct
 from idxmap._exchange.records import Job, LazyArray, place_of
 
