@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import pixels
+from helpers import pixels, run_python
 
 from idxmap import Dataset
 
@@ -121,6 +121,31 @@ def test_any_pipeline_gives_torchvisions_bits_and_draws(kernel):
 def test_right_angles_and_ties(version, mode, angle, shape):
     turn = version.RandomRotation((angle, angle), mode, fill=0.3)
     assert_exact_and_native([v1.ToTensor(), turn], shape)
+
+
+BYTES_RESIZED = """
+import numpy as np, torch, idxmap, idxmap.torch
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+images = np.random.default_rng(1).integers(0, 256, (4000, 28, 28), np.uint8)
+dataset = idxmap.Dataset(images, np.zeros(len(images), "u1"))
+for version in v1, v2:
+    for side in 9, 22:
+        resize = version.Resize(side)
+        ours = idxmap.torch.TorchDataset(dataset, transform=v1.Compose([v1.PILToTensor(), resize]))
+        found, _ = next(iter(torch.utils.data.DataLoader(ours, len(images))))
+        expected = resize(torch.from_numpy(images)[:, None])
+        print(int((found != expected).sum()))
+"""
+
+
+@pytest.mark.parametrize("capability", ["default", None])
+def test_resized_bytes_round_as_this_torch_does(capability, monkeypatch):
+    """A wrong last bit changes one byte in many thousands."""
+    if capability:
+        monkeypatch.setenv("ATEN_CPU_CAPABILITY", capability)
+    assert run_python(BYTES_RESIZED).split() == ["0"] * 4
 
 
 @both_versions

@@ -4,7 +4,6 @@ How torch rounds depends on its build and on the processor. Each way that is kno
 noise, in which every bit of the arithmetic shows.
 """
 
-from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -104,11 +103,24 @@ def _filter(given: int, made: int, mode: str, group: int) -> ExactStep:
     return ExactStep(floats.ColumnsToRows, (weights.tobytes(), firsts, taps, unfused))
 
 
-def _resizings(mode: str, shape: Shape, dtype: DType, size: list[int]) -> Iterator[list[ExactStep]]:
+def _resize_of_floats(transform: Any, mode: str, shape: Shape, size: list[int]) -> list[ExactStep]:
+    """Find the way on floats even if the images are bytes, which seldom show a wrong last bit."""
+    images = _noise(shape, FLOAT, min(size))
     for group in 4, _LONGEST_SIDE, 8, 1:
         across = _filter(shape[2], size[1], mode, group)
         down = _filter(shape[1], size[0], mode, group)
-        yield _through_floats([across, down], dtype)
+        if _agree([across, down], transform, images):
+            return [across, down]
+    raise Unfusable(_NO_MATCH)
+
+
+def _v2_resizes_bytes_through_floats() -> bool:
+    """In some versions and on some processors, it uses torch's code for bytes instead."""
+    from torchvision.transforms import v2
+
+    probe = v2.Resize([17, 19], antialias=True)
+    image = torch.from_numpy(noise(1, 28, 28))
+    return torch.equal(probe(image), probe(image.float()).round().byte())
 
 
 def _resize(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
@@ -118,18 +130,16 @@ def _resize(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
     size = resized(transform, shape[1], shape[2])
     if max(*shape, *size) > _LONGEST_SIDE:
         raise Unfusable(f"a side above {_LONGEST_SIDE}")
-    images = _noise(shape, dtype, min(size))
-    # torch has code of its own for bytes, on some processors.
-    if dtype != FLOAT and mode == "bilinear" and is_v2_transform(transform):
+    blends_bytes = dtype != FLOAT and mode == "bilinear"
+    if blends_bytes and is_v2_transform(transform) and not _v2_resizes_bytes_through_floats():
         if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
             raise Unfusable("uint8 on this processor")
-        ways = iter([[ExactStep(exact.TorchByteResize, (size, False))]])
+        steps = [ExactStep(exact.TorchByteResize, (size, False))]
     else:
-        ways = _resizings(mode, shape, dtype, size)
-    for steps in ways:
-        if _agree(steps, transform, images):
-            return steps
-    raise Unfusable(_NO_MATCH)
+        steps = _through_floats(_resize_of_floats(transform, mode, shape, size), dtype)
+    if dtype != FLOAT and not _agree(steps, transform, _noise(shape, dtype, min(size))):
+        raise Unfusable(_NO_MATCH)
+    return steps
 
 
 def mixing_steps(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
