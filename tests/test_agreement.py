@@ -142,6 +142,14 @@ def test_emnist_images_are_upright_without_their_labels(was_saved, capsys):
     assert len(printed) == 1
 
 
+@pytest.mark.filterwarnings("always::idxmap.IdxWarning")
+def test_showing_a_file_without_labels_warns_once_of_extra_bytes(capsys):
+    path = put(Path("images.idx"), pixels(3, 5, 4))
+    path.write_bytes(path.read_bytes() + b"xyz")
+    assert run_command("show", path, "--no-strict") == 0
+    assert capsys.readouterr().err.count("trailing bytes") == 1
+
+
 @pytest.mark.parametrize("kind", ["u1", "i1", "i2", "i4", "f4", "f8"])
 @pytest.mark.parametrize("name", ["images.idx", "images.idx.gz"])
 def test_an_idx_file_is_imported_in_its_own_type_from_any_container(name, kind):

@@ -54,10 +54,13 @@ def open_source(options: Namespace, only_to_show: bool = True) -> tuple[Array, D
     return dataset.images, dataset
 
 
-def without_labels(options: Namespace, items: Array) -> Dataset:
-    if not os.path.isfile(options.source):  # A pipe has been read already.
+def without_labels(options: Namespace, items: Array, reopen: bool = False) -> Dataset:
+    """A file that is opened again is named in errors, and watched for changes."""
+    path = Path(options.source)
+    if not path.is_file():  # A pipe has been read already.
         return Dataset(items)
-    return Dataset._of(open_without_labels(Path(options.source), open_arguments(options)))
+    images = path if reopen else items
+    return Dataset._of(open_without_labels(path, images, open_arguments(options)))
 
 
 def open_images(options: Namespace) -> Dataset:
@@ -68,4 +71,4 @@ def open_images(options: Namespace) -> Dataset:
     if not could_be_images(items.dtype, items.shape):
         cause = "holds labels, not images. Name the images file, or its folder."
         raise IdxError._about(options.source, cause)
-    return without_labels(options, items)
+    return without_labels(options, items, reopen=True)

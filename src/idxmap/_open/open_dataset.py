@@ -14,7 +14,7 @@ from idxmap._core.format.target import keep_type
 from idxmap._core.io.files import not_found
 from idxmap._core.load import fetch
 from idxmap._core.options import ReadOptions
-from idxmap._core.types import StrPath
+from idxmap._core.types import Array, StrPath
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.naming.names import parse_name, split_of_paths
@@ -128,10 +128,11 @@ def is_transposed(images: Path) -> bool:
     return _emnist_variant(images) is not None and not os.path.isfile(notes_name(str(labels)))
 
 
-def open_without_labels(images: Path, how: OpenArguments) -> Samples:
-    transposed = is_transposed(images) and not how.as_stored
+def open_without_labels(path: Path, images: Path | Array, how: OpenArguments) -> Samples:
+    """`images` is the file again, or the values that were read from it."""
+    transposed = is_transposed(path) and not how.as_stored
     samples = Samples.of(open_segment(images, None, how.options, transposed))
-    return replace(samples, split_name=split_of_paths([str(images)]))
+    return replace(samples, split_name=split_of_paths([str(path)]))
 
 
 def _open_found(pair: Pair, asked: str | None, how: OpenArguments) -> Samples:
