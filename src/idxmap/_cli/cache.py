@@ -11,6 +11,7 @@ from idxmap._core.cache import upkeep
 from idxmap._core.cache.lookup import cache_folder
 from idxmap._core.errors import printable
 from idxmap._core.format.header import describe_array
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.source import absolute, require_reopenable
 from idxmap._core.load import load
 
@@ -53,7 +54,7 @@ def build(options: Namespace) -> int:
     """Build the entries for files ahead of their first use."""
     status = 0
     folder = cache_folder(options.cache)
-    for path in options.files:
+    for path in map(local_path, options.files):
         try:
             require_reopenable(path)
             array = load(

@@ -12,6 +12,7 @@ from idxmap._core.format.npy import map_npy, npy_header
 from idxmap._core.format.read import open_idx
 from idxmap._core.format.target import Target
 from idxmap._core.format.write import checked_array, open_output, stored_type, write_values
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.staging import overwrite_advice
 from idxmap._core.options import ReadOptions
 from idxmap._core.types import Writable
@@ -50,7 +51,8 @@ def _write(source: str, file: Writable, output: str, strict: bool) -> str:
 
 def convert(options: Namespace) -> None:
     """Convert between IDX, its containers and .npy."""
-    source, output = options.input, options.output
+    source = local_path(options.input)
+    output = local_path(options.output)
     if os.path.lexists(output) and not options.force:
         raise IdxError._about(output, f"already exists. {overwrite_advice()}")
     if re.search(_FOREIGN_NAME, output, re.IGNORECASE):

@@ -13,7 +13,8 @@ from idxmap._cli.synthetic import write_digits
 from idxmap._core.errors import IdxError, printable
 from idxmap._core.format.read import read_header
 from idxmap._core.images_labels import load_labels
-from idxmap._core.io.source import require_reopenable
+from idxmap._core.io.paths import local_path
+from idxmap._core.io.source import absolute, require_reopenable
 from idxmap._core.load import load
 from idxmap._dataset.display.text import text_picture
 
@@ -45,13 +46,15 @@ def _load_twice(path: Path, cache: Path, caption: str, strict: bool = True) -> N
 
 def demo(options: Namespace) -> None:
     """Load a gzip file cold and then cached, and show the times."""
-    if options.cache:
-        os.makedirs(options.cache, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="idxmap-demo-", dir=options.cache) as scratch:
+    parent = local_path(options.cache) if options.cache else None
+    if parent:
+        os.makedirs(parent, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="idxmap-demo-", dir=parent) as scratch:
         folder = Path(scratch)
         if options.file:
-            require_reopenable(options.file)
-            _load_twice(Path(options.file), folder, "#0", options.strict)
+            path = local_path(options.file)
+            require_reopenable(path)
+            _load_twice(Path(absolute(path)), folder, "#0", options.strict)
         else:
             print("Generating 60,000 synthetic digit-like images. This is not MNIST.\n", flush=True)
             images, labels = write_digits(folder)

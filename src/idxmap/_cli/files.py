@@ -12,6 +12,7 @@ from idxmap._core.errors import printable
 from idxmap._core.format.decode import read_through
 from idxmap._core.format.header import Header, describe_array, encode_header
 from idxmap._core.format.read import open_idx
+from idxmap._core.io.paths import local_path
 from idxmap._core.options import ReadOptions
 from idxmap._open.discover import idx_files, no_idx_files_error
 
@@ -50,13 +51,14 @@ def _examine_all(sources: list[str], examine: Callable[[str], Facts]) -> Iterato
 def _each_file(
     options: Namespace, examine: Callable[[str], Facts], show: Callable[[Facts], None]
 ) -> int:
+    sources = [local_path(source) for source in options.files]
     results = []
-    for facts in _examine_all(options.files, examine):
+    for facts in _examine_all(sources, examine):
         results.append(facts)
         if not options.json:
             show(facts)
     if options.json:
-        is_one_file = len(options.files) == 1 and not os.path.isdir(options.files[0])
+        is_one_file = len(sources) == 1 and not os.path.isdir(sources[0])
         print_json(results[0] if is_one_file else results)
     return int(not all(facts["ok"] for facts in results))
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 from idxmap._core.errors import ChangedError
 from idxmap._core.format.target import Request
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.source import STAMP, Source, absolute, require_reopenable
 from idxmap._core.load import fetch
 from idxmap._core.options import ReadOptions
@@ -54,8 +55,8 @@ class KnownFile(NamedTuple):
     def at(cls, path: StrPath, options: ReadOptions) -> Self:
         """The file as it is now. The paths outlive a change of directory."""
         if options.cache and not isinstance(options.cache, bool):
-            options = options._replace(cache=absolute(os.path.expanduser(options.cache)))
-        path = absolute(path)
+            options = options._replace(cache=absolute(local_path(options.cache)))
+        path = absolute(local_path(path))
         if os.path.exists(path) and not os.path.isfile(path):
             return cls(path, None, options)
         with Source(path) as source:

@@ -15,6 +15,7 @@ from idxmap._core.format.header import Header, parse_header
 from idxmap._core.format.read import open_idx, report_surplus
 from idxmap._core.format.target import Request, request_for
 from idxmap._core.io.files import EXHAUSTED, map_array
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.source import Source, absolute
 from idxmap._core.options import DEFAULTS, ReadOptions
 from idxmap._core.types import Array, MapMode, Readable, StrPath
@@ -91,6 +92,7 @@ def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> A
         if not hasattr(path, "read"):
             raise TypeError(f"expected a path or an open binary file, not {type(path).__name__}")
         return _decode(path, request, options)
+    path = local_path(path)
     attempt = 1
     while True:
         try:
@@ -105,7 +107,7 @@ def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> A
             attempt += 1
         except OSError as error:
             if error.errno in EXHAUSTED:
-                raise _exhausted(os.fsdecode(path), error) from error
+                raise _exhausted(path, error) from error
             raise
 
 

@@ -12,6 +12,8 @@ from idxmap._core.advice import in_python
 from idxmap._core.errors import DatasetError
 from idxmap._core.format.target import keep_type
 from idxmap._core.io.files import not_found
+from idxmap._core.io.paths import local_path
+from idxmap._core.io.source import absolute
 from idxmap._core.load import fetch
 from idxmap._core.options import ReadOptions
 from idxmap._core.types import Array, StrPath
@@ -57,7 +59,7 @@ def _is_other_data(path: Path, published: Published) -> bool:
 
 
 def _folder(source: StrPath) -> Folder:
-    folder = Path(os.path.expanduser(source))
+    folder = Path(local_path(source))
     if not folder.exists():
         problem = f"No such folder, and not a name in the catalog ({', '.join(CATALOG)})"
         raise not_found(os.fspath(source), problem)
@@ -80,20 +82,22 @@ def _open_files(
     paths: tuple[Path, Path], published: Published | None, how: OpenArguments
 ) -> Samples:
     """Open a pair with what its notes say of it, or else with what the catalog says."""
-    notes = read_notes(notes_name(str(paths[1])))
+    images, labels = map(absolute, paths)
+    notes = read_notes(notes_name(labels))
     if notes:  # idxmap saved it, and so it needs no correction.
-        segment = open_segment(*paths, how.options, boolean=notes.dtype.kind == "b")
+        segment = open_segment(images, labels, how.options, boolean=notes.dtype.kind == "b")
         classes = how.classes
         if classes is None and published and not notes.classes.names and not published.first_label:
             classes = published.classes
         return with_notes(Samples.of(segment, classes), notes, keep_classes=classes is not None)
     if published is None:
-        return Samples.of(open_segment(*paths, how.options), how.classes)
+        return Samples.of(open_segment(images, labels, how.options), how.classes)
     if how.as_stored:
-        segment = open_segment(*paths, how.options)
+        segment = open_segment(images, labels, how.options)
         names = published.stored_classes
     else:
-        segment = open_segment(*paths, how.options, published.transposed, published.first_label)
+        corrections = published.transposed, published.first_label
+        segment = open_segment(images, labels, how.options, *corrections)
         names = published.classes
     return Samples.of(segment, names if how.classes is None else how.classes)
 
@@ -110,7 +114,8 @@ def _published_dataset_of(images: Path, labels: Path, options: ReadOptions) -> P
         published = dataset_of_file(labels)
         if published is None or published.classes[0].isdecimal():  # Digits need no names.
             return None
-    numbers = fetch(labels, keep_type(), options).astype(np.int64) - published.first_label
+    stored = fetch(absolute(labels), keep_type(), options)
+    numbers = stored.astype(np.int64) - published.first_label
     if ((numbers < 0) | (numbers >= len(published.classes))).any():  # Someone has changed them.
         return None
     return published

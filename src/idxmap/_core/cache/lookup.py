@@ -12,6 +12,7 @@ from idxmap._core.cache.trust import is_trusted
 from idxmap._core.format.read import has_current_wording
 from idxmap._core.format.target import Request, Target
 from idxmap._core.io.files import EXHAUSTED, READ_ONLY, map_array
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.source import Source, absolute
 from idxmap._core.types import Array, StrPath
 
@@ -25,9 +26,9 @@ def cache_folder(cache: StrPath | None = None) -> str:
 
     The last is the one platformdirs gives, whose import would add 19 ms to a first load.
     """
-    folder = os.environ.get("IDXMAP_CACHE_DIR") if cache is None else os.fspath(cache)
+    folder = os.environ.get("IDXMAP_CACHE_DIR") if cache is None else cache
     if folder:
-        return absolute(os.path.expanduser(folder) if folder[0] == "~" else folder)
+        return absolute(local_path(folder))
     if sys.platform == "win32":
         base = os.environ.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
         return os.path.join(base, "idxmap", "Cache")

@@ -13,6 +13,7 @@ from idxmap._core.format import diagnose
 from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.format.header import Header, describe_array, parse_header
 from idxmap._core.io.files import EXHAUSTED, bytes_left, read_fully
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
 from idxmap._core.options import DEFAULTS, ReadOptions, size_setting
@@ -295,6 +296,8 @@ def read_header(path: StrPath | Readable) -> Header:
         >>> header.shape, header.dtype, header.compression
         ((10, 28, 28), dtype('uint8'), 'gzip')
     """
+    if isinstance(path, str | bytes | os.PathLike):
+        path = local_path(path)
     with open_idx(path) as reader:
         return reader.header
 

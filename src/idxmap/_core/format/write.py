@@ -17,6 +17,7 @@ from idxmap._core.format.gzip_writer import GzipWriter
 from idxmap._core.format.header import DTYPES, encode_header
 from idxmap._core.format.read import name_of
 from idxmap._core.io.output import replacing
+from idxmap._core.io.paths import local_path
 from idxmap._core.types import Array, DType, StrPath, Writable
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def compressed(file: IO[bytes], name: str) -> Iterator[Writable]:
 @contextmanager
 def open_output(path: StrPath) -> Iterator[Writable]:
     """Replace a file atomically, compressed as its suffix says."""
-    name = os.fsdecode(path)
+    name = local_path(path)
     with replacing(name) as file, compressed(file, name) as packed:
         yield packed
 

@@ -27,6 +27,7 @@ from idxmap._core.format.write import (
 )
 from idxmap._core.io.files import SUFFIXES
 from idxmap._core.io.output import is_stream, replacing
+from idxmap._core.io.paths import local_path
 from idxmap._core.types import Array, DType, StrPath
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ class Writer:
     """
 
     def __init__(self, path: StrPath) -> None:
-        self._name = os.fsdecode(path)
+        self._name = local_path(path)
         self._output = _Output(self._name)
         self._finalizer = weakref.finalize(self, self._output.abandon)
         self._is_written = False

@@ -9,6 +9,7 @@ from idxmap._core.advice import spelled
 from idxmap._core.errors import IdxError
 from idxmap._core.io.atomic import check_replaceable, copy_access, partial_name, rename
 from idxmap._core.io.files import NO_ROOM, remove
+from idxmap._core.io.paths import local_path
 from idxmap._core.types import StrPath
 
 
@@ -140,7 +141,7 @@ def _nearest_existing(folder: str) -> str:
 @contextmanager
 def staged(target: StrPath, force: bool) -> Iterator[Stage]:
     """Write into a folder, which need not exist. After a failure, its files are as they were."""
-    folder = os.path.expanduser(os.fsdecode(target)) or "."
+    folder = local_path(target) or "."
     new = partial_name(os.path.join(_nearest_existing(folder), "idxmap"))
     try:
         os.mkdir(new)

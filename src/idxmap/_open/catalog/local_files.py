@@ -11,6 +11,7 @@ from idxmap._core.advice import caller, either, passing
 from idxmap._core.errors import DatasetError, printable
 from idxmap._core.io.files import remove
 from idxmap._core.io.lock import run_locked
+from idxmap._core.io.paths import local_path
 from idxmap._core.types import StrPath
 from idxmap._dataset.naming.names import parse_name
 from idxmap._open.catalog.addresses import mirror_urls
@@ -42,7 +43,7 @@ def data_folders(published: Published, root: StrPath | None) -> list[Path]:
     if root is None:
         root = os.environ.get("IDXMAP_DATA_DIR") or _user_data_folder()
     names = [published.folder, published.name, f"{published.torchvision_folder}/raw"]
-    return [Path(os.path.expanduser(root), name) for name in dict.fromkeys(names)]
+    return [Path(local_path(root), name) for name in dict.fromkeys(names)]
 
 
 def _user_data_folder() -> str:
