@@ -67,7 +67,7 @@ if _typing.TYPE_CHECKING:
     from idxmap._dataset.batch.batches import Batches
     from idxmap._dataset.dataset import Dataset, concat
     from idxmap._dataset.stats import Stats
-    from idxmap._exchange.exporting import export_dataset
+    from idxmap._exchange.export.exporting import export_dataset
     from idxmap._exchange.importing import import_dataset
     from idxmap._open.open_dataset import load_splits, open_dataset
 else:
@@ -80,7 +80,7 @@ else:
         "augment": "augment",
         "cache": "cache",
         "concat": "_dataset.dataset",
-        "export_dataset": "_exchange.exporting",
+        "export_dataset": "_exchange.export.exporting",
         "import_dataset": "_exchange.importing",
         "load_splits": "_open.open_dataset",
         "open_dataset": "_open.open_dataset",

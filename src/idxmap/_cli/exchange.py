@@ -50,7 +50,7 @@ def _by_short_name(splits: dict[str, Samples]) -> dict[str, Samples]:
 
 
 def _export_one(options: Namespace, dataset: Dataset) -> None:
-    from idxmap._exchange.exporting import export_dataset
+    from idxmap._exchange.export.exporting import export_dataset
 
     export_dataset(dataset, options.target, force=options.force)
     print_written(options.target, f"{len(dataset)} images")
@@ -58,7 +58,7 @@ def _export_one(options: Namespace, dataset: Dataset) -> None:
 
 def export(options: Namespace) -> None:
     """Write a dataset as CSV, .npz or PNG files."""
-    from idxmap._exchange.exporting import export_npz, is_npz
+    from idxmap._exchange.export.exporting import export_npz, is_npz
 
     if options.split is not None or is_file(options.source):
         _export_one(options, open_images(options))

@@ -16,11 +16,11 @@ from idxmap._core.types import Array, DType
 from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import parse_notes
 from idxmap._dataset.saving import rows_at_once
-from idxmap._exchange.columns import Columns
-from idxmap._exchange.export_notes import NOTES_MEMBER
+from idxmap._exchange.export.notes import NOTES_MEMBER
 from idxmap._exchange.options import is_square
 from idxmap._exchange.records import Job, Labels, LazyArray, Part, listed
-from idxmap._exchange.table import Table
+from idxmap._exchange.tables.columns import Columns
+from idxmap._exchange.tables.table import Table
 
 
 def lazy_array(name: str, array: Array) -> LazyArray:

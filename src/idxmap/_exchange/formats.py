@@ -73,7 +73,7 @@ def read_pictures(request: ReadRequest) -> dict[str | None, Part]:
     if role == "labels":
         cause = "expected labels, found a folder. Give the table or array by its own path."
         raise DatasetError._about(path, cause)
-    from idxmap._exchange.pictures import read_folder
+    from idxmap._exchange.pictures.reading import read_folder
 
     if not job.has_second_file:
         job.options.allow_only(path, "a folder of pictures", "size", "color")
@@ -98,13 +98,13 @@ def read_numpy(request: ReadRequest) -> dict[str, LazyArray]:
 
 # What a source holds, how to know it, and its reader. The first that finds something is taken.
 _FORMATS: list[tuple[str, Callable[[str], object], str]] = [
-    ("tables", shards_in, "parquet:read_parquet"),
+    ("tables", shards_in, "tables.parquet:read_parquet"),
     ("pictures", os.path.isdir, "formats:read_pictures"),
-    ("tables", partial(_starts_with, b"PAR1"), "parquet:read_parquet"),
-    ("tables", partial(_starts_with, _WORKBOOK), "workbook:read_workbook"),
+    ("tables", partial(_starts_with, b"PAR1"), "tables.parquet:read_parquet"),
+    ("tables", partial(_starts_with, _WORKBOOK), "tables.workbook:read_workbook"),
     ("arrays", peek_header, "formats:read_idx"),
     ("arrays", os.path.isfile, "formats:read_numpy"),
-    ("tables", os.path.isfile, "csv_file:read_csv"),
+    ("tables", os.path.isfile, "tables.csv_file:read_csv"),
 ]
 
 

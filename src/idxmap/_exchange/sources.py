@@ -11,12 +11,12 @@ from idxmap._core.format.read import peek_header
 from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import notes_name, read_notes
 from idxmap._exchange.arrays import array_labels, array_part, npz_parts
-from idxmap._exchange.columns import Columns
-from idxmap._exchange.export_notes import table_notes
+from idxmap._exchange.export.notes import table_notes
 from idxmap._exchange.formats import ReadRequest, read
-from idxmap._exchange.matching import join_by_name
 from idxmap._exchange.records import Job, Labels, LazyArray, Part
-from idxmap._exchange.table import Table
+from idxmap._exchange.tables.columns import Columns
+from idxmap._exchange.tables.matching import join_by_name
+from idxmap._exchange.tables.table import Table
 
 
 def _table_part(job: Job, name: str, split: str | None, table: Table) -> Part:

@@ -10,10 +10,10 @@ from idxmap._core.io.clutter import is_clutter
 from idxmap._core.io.files import not_found
 from idxmap._dataset.naming.names import parse_name, split_in
 from idxmap._dataset.notes import Notes
-from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
+from idxmap._exchange.export.notes import NOTES_NAME, folder_notes
 from idxmap._exchange.name_order import name_in, sort_key
 from idxmap._exchange.options import spelled_with_labels
-from idxmap._exchange.picture_file import is_picture
+from idxmap._exchange.pictures.picture_file import is_picture
 from idxmap._exchange.records import Job, listed
 
 _WRAPPER = re.compile(r"images?|imgs?|data|test|unknown|unlabell?ed", re.IGNORECASE)

@@ -14,7 +14,7 @@ from idxmap._core.errors import CorruptError, DatasetError, LimitError, printabl
 from idxmap._core.format.diagnose import foreign_format
 from idxmap._core.types import Array
 from idxmap._dataset.notes import Rendering
-from idxmap._exchange.small_png import decode_small_png
+from idxmap._exchange.pictures.small_png import decode_small_png
 
 with require_extra("png"):
     from PIL import Image, UnidentifiedImageError

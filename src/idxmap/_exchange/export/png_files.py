@@ -18,7 +18,7 @@ from idxmap._dataset.notes import Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
 from idxmap._dataset.segment import UNLABELLED
-from idxmap._exchange.export_notes import NOTES_NAME, folder_notes
+from idxmap._exchange.export.notes import NOTES_NAME, folder_notes
 from idxmap._exchange.name_order import sort_key
 
 with require_extra("png"):

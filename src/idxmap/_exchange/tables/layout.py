@@ -12,9 +12,9 @@ import numpy as np
 
 from idxmap._core.errors import FormatError
 from idxmap._dataset.classes import as_number
-from idxmap._exchange.csv_cells import Block, Line, parse, split_rows
 from idxmap._exchange.records import Job
-from idxmap._exchange.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels
+from idxmap._exchange.tables.csv_cells import Block, Line, parse, split_rows
+from idxmap._exchange.tables.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels
 
 _BLOCK_CHARS = 1 << 22
 _THREADS = 3  # Each holds a block, at ten times the size of its text.

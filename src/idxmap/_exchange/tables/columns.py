@@ -17,7 +17,7 @@ from idxmap._exchange.labels import distinct, is_one_hot
 from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.options import is_square, shape_example, spelled_with_labels
 from idxmap._exchange.records import Job, Labels, Part, listed
-from idxmap._exchange.table import (
+from idxmap._exchange.tables.table import (
     INDEX_NAME,
     LABEL_NAME,
     Table,

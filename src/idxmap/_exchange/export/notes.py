@@ -11,7 +11,7 @@ import os
 from idxmap._core.format.containers import without_container
 from idxmap._core.io.files import SUFFIXES
 from idxmap._dataset.notes import NOTES_SUFFIX, Notes, labels_checksum, read_notes
-from idxmap._exchange.table import Table
+from idxmap._exchange.tables.table import Table
 
 NOTES_NAME = "classes.idxmap.json"  # In a folder of pictures.
 NOTES_MEMBER = "idxmap"  # In an .npz file.

@@ -1,11 +1,11 @@
 """Reads a table from an Excel or OpenDocument workbook."""
 
 from idxmap._core.errors import FormatError, printable, require_extra
-from idxmap._exchange.csv_cells import Line
-from idxmap._exchange.csv_layout import read_table
 from idxmap._exchange.formats import ReadRequest
 from idxmap._exchange.records import listed
-from idxmap._exchange.table import Table
+from idxmap._exchange.tables.csv_cells import Line
+from idxmap._exchange.tables.layout import read_table
+from idxmap._exchange.tables.table import Table
 
 with require_extra("tables"):
     from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook

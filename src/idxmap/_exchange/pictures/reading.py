@@ -18,8 +18,8 @@ from idxmap._dataset.notes import Notes, Rendering
 from idxmap._dataset.saving import rows_at_once
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._exchange.name_order import name_in, sort_key
-from idxmap._exchange.picture_file import PictureFile, decide_rendering, read_picture
-from idxmap._exchange.picture_folders import Finder, Group
+from idxmap._exchange.pictures.folders import Finder, Group
+from idxmap._exchange.pictures.picture_file import PictureFile, decide_rendering, read_picture
 from idxmap._exchange.records import Job, Labels, LazyArray, Part
 
 _Files: TypeAlias = tuple[str, int, Callable[[], Iterable[tuple[PictureFile, str]]]]

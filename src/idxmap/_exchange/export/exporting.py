@@ -21,7 +21,7 @@ from idxmap._dataset.dataset import Dataset
 from idxmap._dataset.notes import NOTES_SUFFIX, Notes
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.saving import image_pieces
-from idxmap._exchange.export_notes import NOTES_MEMBER, tables_sharing_notes
+from idxmap._exchange.export.notes import NOTES_MEMBER, tables_sharing_notes
 
 _CSV_SUFFIXES = tuple(f".csv{suffix}" for suffix in ("", *SUFFIXES))
 _FLOAT_FORMATS = {"float32": "%.9g", "float64": "%r"}  # Enough digits to give the same value.
@@ -107,7 +107,7 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
         cause = f"expected .csv, .npz or a folder. If it is to be a folder, end it with {os.sep}."
         raise IdxError._about(path, cause + in_python(" For IDX files, use the dataset's save."))
     else:
-        from idxmap._exchange.export_pictures import export_pictures
+        from idxmap._exchange.export.png_files import export_pictures
 
         with staged(path, force) as stage:
             export_pictures(dataset._samples, stage)

@@ -11,10 +11,10 @@ from idxmap._core.errors import FormatError, LimitError
 from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
-from idxmap._exchange.csv_cells import Line
-from idxmap._exchange.csv_layout import read_table
 from idxmap._exchange.formats import ReadRequest, checked_start
-from idxmap._exchange.table import Table
+from idxmap._exchange.tables.csv_cells import Line
+from idxmap._exchange.tables.layout import read_table
+from idxmap._exchange.tables.table import Table
 
 _MAX_LINE = 1 << 24
 _READ_CHARS = 1 << 18  # Each read hands the GIL to a parsing thread, so reads must be few.

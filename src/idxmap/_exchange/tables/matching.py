@@ -13,9 +13,9 @@ import numpy as np
 from idxmap._core.advice import spelled
 from idxmap._core.errors import DatasetError
 from idxmap._core.types import Array
-from idxmap._exchange.columns import Columns
 from idxmap._exchange.records import Job, Part, listed
-from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
+from idxmap._exchange.tables.columns import Columns
+from idxmap._exchange.tables.table import LABEL_NAME, Table, named_like_pixels
 
 _MAX_STEPS = 3  # Of a path, as in "train/cat/1.png".
 _COUNTER_NAME = re.compile(r"|unnamed: 0.*|index|idx|row|#|.*level_0_*", re.IGNORECASE)

@@ -19,7 +19,7 @@ from idxmap._exchange.formats import ReadRequest, checked_start, shards_in
 from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.options import spelled_with_labels
 from idxmap._exchange.records import Job, LazyArray, listed
-from idxmap._exchange.table import LABEL_NAME, Table, named_like_pixels
+from idxmap._exchange.tables.table import LABEL_NAME, Table, named_like_pixels
 
 with require_extra("tables"):
     import pyarrow as pa
@@ -217,7 +217,7 @@ def read_parquet(request: ReadRequest) -> dict[str | None, Table]:
             with_pictures.append(table)
             groups.append((shards[0], table.count, partial(_pictures, shards, column)))
     if groups:
-        from idxmap._exchange.pictures import decode
+        from idxmap._exchange.pictures.reading import decode
 
         for table, images in zip(with_pictures, decode(job, groups), strict=True):
             table.packed = images

@@ -1,0 +1,1 @@
+"""Exports, and the notes by which an import knows them."""

@@ -1,0 +1,1 @@
+"""Pictures: finding them in folders, and turning them into bytes."""

@@ -1,0 +1,1 @@
+"""Tables of any format: reading their cells, and telling what each column holds."""
