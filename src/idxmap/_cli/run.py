@@ -14,7 +14,7 @@ import uuid
 from argparse import Namespace
 from pathlib import Path
 
-from idxmap._torch.usage import FOLDER_VARIABLE
+from idxmap._torch.serving.usage import FOLDER_VARIABLE
 
 _PYTHON_SUFFIXES = ".py", ".pyw", ".pyc", ".pyz", ".zip"
 _SHELL_SUFFIXES = ".sh", ".bat", ".cmd"

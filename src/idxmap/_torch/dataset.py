@@ -19,13 +19,13 @@ from idxmap._dataset.batch.steps import Step, as_steps, as_views
 from idxmap._dataset.batch.views import Views
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._dataset.samples import Samples
-from idxmap._torch.forms import TensorForm, as_pillow
-from idxmap._torch.handover import Batch, GetItems, Sample, draws_from_torch, each_target
-from idxmap._torch.head import planes_shape
-from idxmap._torch.layout import Layout
-from idxmap._torch.plan import Transform
-from idxmap._torch.serving import Server
-from idxmap._torch.usage import Way
+from idxmap._torch.serving.handover import Batch, GetItems, Sample, draws_from_torch, each_target
+from idxmap._torch.serving.head import planes_shape
+from idxmap._torch.serving.layout import Layout
+from idxmap._torch.serving.plan import Transform
+from idxmap._torch.serving.server import Server
+from idxmap._torch.serving.usage import Way
+from idxmap._torch.transforms.forms import TensorForm, as_pillow
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

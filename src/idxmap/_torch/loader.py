@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from idxmap._core.types import Array
 from idxmap._dataset.batch.epochs import Epochs
 from idxmap._dataset.dataset import Dataset, check_is_dataset
-from idxmap._torch.handover import draws_from_torch
+from idxmap._torch.serving.handover import draws_from_torch
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
 _DATA_LOADER_ONLY_OPTIONS = (

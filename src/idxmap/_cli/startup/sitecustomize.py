@@ -94,7 +94,7 @@ def report(folder: str, main_process: int) -> None:
     if os.getpid() != main_process or not os.path.isdir(folder):
         return
     if os.listdir(folder):
-        from idxmap._torch.usage import closing_lines
+        from idxmap._torch.serving.usage import closing_lines
 
         for line in closing_lines(folder):
             say(line)

@@ -21,19 +21,19 @@ from idxmap._core.options import DEFAULTS
 from idxmap._core.types import Array, StrPath
 from idxmap._dataset.segment import Segment
 from idxmap._open.catalog.published import CATALOG, Published
-from idxmap._torch.base import (
+from idxmap._torch.serving.handover import Batch, GetItems, Sample
+from idxmap._torch.serving.layout import Layout
+from idxmap._torch.serving.plan import Plan, Transform
+from idxmap._torch.serving.server import Server
+from idxmap._torch.vision.base import (
     Base,
     TorchvisionEMNIST,
     TorchvisionFashionMNIST,
     TorchvisionKMNIST,
     TorchvisionQMNIST,
 )
-from idxmap._torch.files import Files
-from idxmap._torch.handover import Batch, GetItems, Sample
-from idxmap._torch.layout import Layout
-from idxmap._torch.plan import Plan, Transform
-from idxmap._torch.resources import Mapped, published_resources, qmnist_resources
-from idxmap._torch.serving import Server
+from idxmap._torch.vision.files import Files
+from idxmap._torch.vision.resources import Mapped, published_resources, qmnist_resources
 
 _NUMBERS = "zero one two three four five six seven eight nine"
 _NEVER_STORED = "_mapped", "_watch", "_server"

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from idxmap._core.types import Array
-from idxmap._torch.handover import Batch, Sample
-from idxmap._torch.layout import LabelView, Layout
-from idxmap._torch.plan import Plan, Planner
-from idxmap._torch.usage import usage_of
+from idxmap._torch.serving.handover import Batch, Sample
+from idxmap._torch.serving.layout import LabelView, Layout
+from idxmap._torch.serving.plan import Plan, Planner
+from idxmap._torch.serving.usage import usage_of
 
 _SWITCHED_OFF = Plan.without_head("fuse=False")
 _ODD_INDEX = Plan.without_head("an index is not a position")

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from idxmap._core.types import Array
-from idxmap._torch.transforms import Unfusable
+from idxmap._torch.transforms.reading import Unfusable
 
 _HALF_TYPES = torch.float16, torch.bfloat16  # The kernels carry their bits as int16.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from idxmap._torch.plan import Transform
+from idxmap._torch.serving.plan import Transform
 
 try:
     from torchvision import datasets as _torchvision_datasets

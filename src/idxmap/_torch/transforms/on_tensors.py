@@ -15,10 +15,15 @@ from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.batch.steps import Step
 from idxmap._native import exact, floats
 from idxmap._native.rearrange import Lookup
-from idxmap._torch.draws import draws_for
-from idxmap._torch.exact import ExactStep, checked, fill_values, resized, tensor_matrices
-from idxmap._torch.transforms import Unfusable, interpolation_of, is_v2_transform, stated_fill
-from idxmap._torch.trial import PrivateDraws, assembler_for, noise, trial_generator
+from idxmap._torch.transforms.draws import draws_for
+from idxmap._torch.transforms.exact import ExactStep, checked, fill_values, resized, tensor_matrices
+from idxmap._torch.transforms.reading import (
+    Unfusable,
+    interpolation_of,
+    is_v2_transform,
+    stated_fill,
+)
+from idxmap._torch.transforms.trial import PrivateDraws, assembler_for, noise, trial_generator
 
 FLOAT = np.dtype(np.float32)
 _TO_FLOATS = ExactStep(Lookup, (np.arange(256, dtype=FLOAT).tobytes(), FLOAT))

@@ -15,11 +15,11 @@ from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.batch.steps import Numbers, Step, operations_for
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Lookup
-from idxmap._torch.exact import exact_step
-from idxmap._torch.forms import as_array, as_pillow
-from idxmap._torch.fused import MATCHES, Match, interpolates
-from idxmap._torch.on_tensors import FLOAT, mixing_steps, normalize_step
-from idxmap._torch.transforms import (
+from idxmap._torch.transforms.exact import exact_step
+from idxmap._torch.transforms.forms import as_array, as_pillow
+from idxmap._torch.transforms.fused import MATCHES, Match, interpolates
+from idxmap._torch.transforms.on_tensors import FLOAT, mixing_steps, normalize_step
+from idxmap._torch.transforms.reading import (
     Kind,
     Unfusable,
     fill_of,
@@ -28,7 +28,7 @@ from idxmap._torch.transforms import (
     name_of,
     stated_fill,
 )
-from idxmap._torch.trial import assembler_for
+from idxmap._torch.transforms.trial import assembler_for
 
 _BYTES = np.arange(256, dtype=np.uint8).reshape(16, 16)
 

@@ -16,7 +16,12 @@ from idxmap._core.types import Array, DType, Shape
 from idxmap._dataset.batch.steps import Step, middle_part
 from idxmap._native import exact as native
 from idxmap._native.operation import MAX_SIDE, Operation
-from idxmap._torch.transforms import Unfusable, interpolation_of, is_v2_transform, stated_fill
+from idxmap._torch.transforms.reading import (
+    Unfusable,
+    interpolation_of,
+    is_v2_transform,
+    stated_fill,
+)
 
 _LARGEST = 1e9  # Of an angle or a factor, so that nothing made from them overflows a float32.
 _BYTE = np.dtype(np.uint8)

@@ -24,8 +24,8 @@ from idxmap._open.catalog.local_files import (
 )
 from idxmap._open.catalog.published import Published, Split
 from idxmap._open.catalog.recognition import refuse_files_of_other_datasets
-from idxmap._torch.base import Base
-from idxmap._torch.resources import STAND_IN, Mapped, fetch_extra, origins, unpack
+from idxmap._torch.vision.base import Base
+from idxmap._torch.vision.resources import STAND_IN, Mapped, fetch_extra, origins, unpack
 
 
 class Files(Base):

@@ -15,12 +15,12 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 
 from idxmap._core.types import Array
 from idxmap._dataset.segment import Segment
-from idxmap._torch.forms import TensorForm
-from idxmap._torch.handover import as_positions, collated, has_usual_rules
-from idxmap._torch.head import Head
-from idxmap._torch.layout import Layout
-from idxmap._torch.serving import Server
-from idxmap._torch.snapshot import have_same_settings
+from idxmap._torch.serving.handover import as_positions, collated, has_usual_rules
+from idxmap._torch.serving.head import Head
+from idxmap._torch.serving.layout import Layout
+from idxmap._torch.serving.server import Server
+from idxmap._torch.serving.snapshot import have_same_settings
+from idxmap._torch.transforms.forms import TensorForm
 
 
 class ServedDataset(NamedTuple):

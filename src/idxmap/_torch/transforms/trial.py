@@ -12,8 +12,8 @@ from idxmap._dataset.batch.assembler import Assembler
 from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
-from idxmap._torch.forms import as_array
-from idxmap._torch.transforms import Unfusable
+from idxmap._torch.transforms.forms import as_array
+from idxmap._torch.transforms.reading import Unfusable
 
 _DRAWING = ("rand", "uniform", "normal", "bernoulli", "multinomial", "poisson", "exponential")
 

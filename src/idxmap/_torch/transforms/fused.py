@@ -21,7 +21,7 @@ from idxmap._dataset.batch.steps import (
     Resize,
     Step,
 )
-from idxmap._torch.transforms import Unfusable, interpolation_of, is_v2_transform
+from idxmap._torch.transforms.reading import Unfusable, interpolation_of, is_v2_transform
 
 
 def _pad(transform: Any, shape: Shape, fill: Numbers) -> Step:

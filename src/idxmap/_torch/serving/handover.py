@@ -25,7 +25,7 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from idxmap._core.types import Array
 from idxmap._dataset.batch.seeds import Draws
-from idxmap._torch.forms import TensorForm, rows_of
+from idxmap._torch.transforms.forms import TensorForm, rows_of
 
 Sample = tuple[Any, Any]
 

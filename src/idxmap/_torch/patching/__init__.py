@@ -11,11 +11,11 @@ from torch.utils.data import DataLoader
 from torchvision import datasets
 
 from idxmap._core.types import Array
-from idxmap._torch.handover import Batch, GetItems, Sample, defining_module
-from idxmap._torch.iterator import native_iterator
-from idxmap._torch.layout import Layout
-from idxmap._torch.nest import ServedDataset
-from idxmap._torch.serving import Server
+from idxmap._torch.patching.iterator import native_iterator
+from idxmap._torch.patching.nest import ServedDataset
+from idxmap._torch.serving.handover import Batch, GetItems, Sample, defining_module
+from idxmap._torch.serving.layout import Layout
+from idxmap._torch.serving.server import Server
 
 # Stored datasets name torchvision's classes by this module's path.
 MNIST = datasets.MNIST

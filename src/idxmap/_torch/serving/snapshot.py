@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from idxmap._torch.transforms import GLOBAL_HOOKS, walk
+from idxmap._torch.transforms.reading import GLOBAL_HOOKS, walk
 
 # This module keeps the setting of `tv_tensors.set_return_type`.
 _RETURN_TYPE = "torchvision.tv_tensors._torch_function_helpers"

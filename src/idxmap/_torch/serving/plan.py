@@ -18,15 +18,15 @@ from idxmap._core.cached_property import cached_property
 from idxmap._core.types import Array
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import Segment
-from idxmap._torch.forms import TensorForm
-from idxmap._torch.fused import is_random
-from idxmap._torch.handover import Batch, Sample, each_target
-from idxmap._torch.head import Head
-from idxmap._torch.layout import Layout
-from idxmap._torch.snapshot import Snapshot
-from idxmap._torch.tail import tail_of
-from idxmap._torch.transforms import Unfusable, kind_of, leaves, name_of
-from idxmap._torch.usage import Usage, Way
+from idxmap._torch.serving.handover import Batch, Sample, each_target
+from idxmap._torch.serving.head import Head
+from idxmap._torch.serving.layout import Layout
+from idxmap._torch.serving.snapshot import Snapshot
+from idxmap._torch.serving.tail import tail_of
+from idxmap._torch.serving.usage import Usage, Way
+from idxmap._torch.transforms.forms import TensorForm
+from idxmap._torch.transforms.fused import is_random
+from idxmap._torch.transforms.reading import Unfusable, kind_of, leaves, name_of
 
 Transform = Callable[[Any], Any] | None
 

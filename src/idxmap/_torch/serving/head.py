@@ -11,12 +11,18 @@ from idxmap._dataset.batch.assembler import Assembler
 from idxmap._dataset.batch.seeds import NO_DRAWS
 from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
-from idxmap._torch.chain import Chain
-from idxmap._torch.draws import draws_for
-from idxmap._torch.forms import PillowForm, TensorForm, as_pillow
-from idxmap._torch.handover import draws_from_torch
-from idxmap._torch.on_tensors import product_settings
-from idxmap._torch.trial import PrivateDraws, assembler_for, noise, require_alike, trial_generator
+from idxmap._torch.serving.handover import draws_from_torch
+from idxmap._torch.transforms.chain import Chain
+from idxmap._torch.transforms.draws import draws_for
+from idxmap._torch.transforms.forms import PillowForm, TensorForm, as_pillow
+from idxmap._torch.transforms.on_tensors import product_settings
+from idxmap._torch.transforms.trial import (
+    PrivateDraws,
+    assembler_for,
+    noise,
+    require_alike,
+    trial_generator,
+)
 
 _RANDOM_TRIALS = 12
 

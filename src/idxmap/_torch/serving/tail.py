@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 
 from idxmap._core.types import Array
-from idxmap._torch.chain import all_bytes, map_values
-from idxmap._torch.forms import TensorForm, as_array, as_pillow
-from idxmap._torch.transforms import Kind, kind_of
-from idxmap._torch.trial import PrivateDraws, noise, require_alike, trial_generator
+from idxmap._torch.transforms.chain import all_bytes, map_values
+from idxmap._torch.transforms.forms import TensorForm, as_array, as_pillow
+from idxmap._torch.transforms.reading import Kind, kind_of
+from idxmap._torch.transforms.trial import PrivateDraws, noise, require_alike, trial_generator
 
 _CHANNELS = {"L": 1, "RGB": 3}
 

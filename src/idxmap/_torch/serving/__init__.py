@@ -1,0 +1,1 @@
+"""Makes the samples and batches of one dataset, by a plan that has been tried."""

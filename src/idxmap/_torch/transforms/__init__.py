@@ -1,0 +1,1 @@
+"""Reads torchvision's transforms as native steps with the same bits and draws."""
