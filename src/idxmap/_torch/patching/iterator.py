@@ -18,8 +18,9 @@ from torch.utils import data
 from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch, pin_memory, worker
 
-from idxmap._torch.patching.nest import Nest, NotNative, ServedDataset, copy_indices
+from idxmap._torch.patching.nest import Nest, ServedDataset, copy_indices
 from idxmap._torch.serving.handover import as_positions, defining_module
+from idxmap._torch.transforms.reading import NotNative
 from idxmap._torch.transforms.trial import PrivateDraws
 
 _KNOWN_SAMPLERS = (

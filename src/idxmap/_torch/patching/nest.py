@@ -21,6 +21,7 @@ from idxmap._torch.serving.layout import Layout
 from idxmap._torch.serving.server import Server
 from idxmap._torch.serving.snapshot import have_same_settings
 from idxmap._torch.transforms.forms import TensorForm
+from idxmap._torch.transforms.reading import NotNative
 
 
 class ServedDataset(NamedTuple):
@@ -28,10 +29,6 @@ class ServedDataset(NamedTuple):
 
     server: Server
     layout: Layout
-
-
-class NotNative(Exception):
-    """Some part of a loader is not known, so torch must serve it."""
 
 
 def _pick(indices: Any, positions: Array) -> Array:

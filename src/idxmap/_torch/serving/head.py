@@ -38,7 +38,7 @@ def planes_shape(samples: Samples) -> Shape:
 
 
 class Head:
-    """Makes what known `transforms` would of the samples' Pillow images, or raises Unfusable."""
+    """Makes what known `transforms` would of the samples' Pillow images, or raises NotNative."""
 
     form: PillowForm | TensorForm
 

@@ -1,7 +1,7 @@
 """A plan makes a transform's results with a native head and a Python tail.
 
 The head is as long as it can be with torchvision's bits and draws. A step that cannot join it
-raises Unfusable, whose text becomes the plan's `reason`.
+raises NotNative, whose text becomes the plan's `reason`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from idxmap._torch.serving.tail import tail_of
 from idxmap._torch.serving.usage import Usage, Way
 from idxmap._torch.transforms.forms import TensorForm
 from idxmap._torch.transforms.fused import is_random
-from idxmap._torch.transforms.reading import Unfusable, kind_of, leaves, name_of
+from idxmap._torch.transforms.reading import NotNative, kind_of, leaves, name_of
 
 Transform = Callable[[Any], Any] | None
 
@@ -45,7 +45,7 @@ def _longest_head(samples: Samples, steps: list[Any], own_draws: bool) -> tuple[
         last = name_of(known[length - 1]) if length else "making an image"
         try:
             return Head(samples, known[:length], own_draws), reason
-        except Unfusable as refusal:
+        except NotNative as refusal:
             reason = f"{last} {refusal}"
         except Exception as error:  # In the tail, the program gets it as torchvision raises it.
             reason = f"{last} fails ({error})"

@@ -21,7 +21,7 @@ from idxmap._torch.transforms.fused import MATCHES, Match, interpolates
 from idxmap._torch.transforms.on_tensors import FLOAT, mixing_steps, normalize_step
 from idxmap._torch.transforms.reading import (
     Kind,
-    Unfusable,
+    NotNative,
     fill_of,
     is_v2_transform,
     kind_of,
@@ -83,7 +83,7 @@ def _writes_fill(transform: Any) -> bool:
 
 
 class Chain:
-    """The steps for some known transforms, on uint8 images of `shape`. Raises Unfusable.
+    """The steps for some known transforms, on uint8 images of `shape`. Raises NotNative.
 
     They are steps on bytes, then one table for all the changes of values, then steps on its values.
     If a transform mixes the floats of a tensor, the table ends there, and the rest are such steps.
@@ -109,8 +109,8 @@ class Chain:
                 continue
             try:
                 self._add_step(transform, transforms[at + 1 :])
-            except (Unfusable, ValueError) as reason:
-                raise Unfusable(f"is not native with {reason}") from None
+            except (NotNative, ValueError) as reason:
+                raise NotNative(f"is not native with {reason}") from None
 
     def spec(self) -> BatchSpec:
         steps = tuple(self._on_bytes)
@@ -129,7 +129,7 @@ class Chain:
         self._probe = transform(self._probe)
         values = as_array(self._probe)
         if len(values) != self._shape[0]:
-            raise Unfusable("changes the number of channels")
+            raise NotNative("changes the number of channels")
         if values.dtype != np.uint8 or (values != _BYTES).any():
             self._values_changed = True
         if self._final_table is None:
@@ -137,7 +137,7 @@ class Chain:
         if name_of(transform) == "Normalize":
             self._on_values.append(normalize_step(transform))
         elif values.dtype != FLOAT or values.tobytes() != before:
-            raise Unfusable("changes the type of a tensor whose pixels were mixed")
+            raise NotNative("changes the type of a tensor whose pixels were mixed")
 
     def _add_step(self, transform: Any, later: list[Any]) -> None:
         if self._needs_tensor_steps(transform, later):
@@ -147,14 +147,14 @@ class Chain:
         if match and self._own_draws:
             try:
                 self._add_match(match, transform, later)
-            except Unfusable:
+            except NotNative:
                 if match.is_random:
                     raise
                 self._add_exact(transform)
             return
         try:
             self._add_exact(transform)
-        except Unfusable:
+        except NotNative:
             if not (match and match.is_exact):
                 raise
             self._add_match(match, transform, later)
@@ -171,9 +171,9 @@ class Chain:
     def _add_on_tensor(self, transform: Any) -> None:
         values = as_array(self._probe)
         if self._values_changed and values.dtype != FLOAT:
-            raise Unfusable(f"a tensor of {self._probe.dtype}")
+            raise NotNative(f"a tensor of {self._probe.dtype}")
         if self._may_drop_subclass(transform):
-            raise Unfusable("a subclass of tensor")
+            raise NotNative("a subclass of tensor")
         if kind_of(transform) is Kind.MIXES:
             steps = mixing_steps(transform, self._shape, values.dtype)
         else:
@@ -206,10 +206,10 @@ class Chain:
     def _add_exact(self, transform: Any) -> None:
         has_tensor = isinstance(self._probe, torch.Tensor)
         if has_tensor and not self._can_precede_table(transform):
-            raise Unfusable("a tensor")
+            raise NotNative("a tensor")
         step = exact_step(transform, self._shape)
         if step.is_random and self._own_draws:
-            raise Unfusable("the other steps of fuse=True")
+            raise NotNative("the other steps of fuse=True")
         self._shape = operations_for([step], self._shape, _BYTES.dtype)[0].shape
         self._on_bytes.append(step)
         self.takes_torchs_draws |= step.is_random
@@ -228,7 +228,7 @@ class Chain:
             steps = self._on_values
         step = match.step(transform, self._shape, fill)
         if self._values_changed and interpolates(step) and dtype.kind != "f":
-            raise Unfusable("a result that is neither float32 nor float64")
+            raise NotNative("a result that is neither float32 nor float64")
         self._shape = operations_for([step], self._shape, dtype)[0].shape
         steps.append(step)
         self.is_exact &= match.is_exact

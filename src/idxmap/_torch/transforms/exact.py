@@ -17,7 +17,7 @@ from idxmap._dataset.batch.steps import Step, middle_part
 from idxmap._native import exact as native
 from idxmap._native.operation import MAX_SIDE, Operation
 from idxmap._torch.transforms.reading import (
-    Unfusable,
+    NotNative,
     interpolation_of,
     is_v2_transform,
     stated_fill,
@@ -41,7 +41,7 @@ class ExactStep(Step):
 
 def _require(condition: object, transform: Any, name: str) -> None:
     if not condition:
-        raise Unfusable(f"{name}={getattr(transform, name)!r}")
+        raise NotNative(f"{name}={getattr(transform, name)!r}")
 
 
 def _numbers(
@@ -116,10 +116,10 @@ def _padding(transform: Any) -> list[int]:
 def _padded(places: Array, before: int, after: int, mode: Any) -> Array:
     """Pad the numbers of the rows, or of the columns, as the image would be. The fill is -1."""
     if mode not in ("constant", "edge", "reflect", "symmetric"):
-        raise Unfusable(f"padding_mode={mode!r}")
+        raise NotNative(f"padding_mode={mode!r}")
     kept = places[max(-before, 0) : max(len(places) + min(after, 0), 0)]
     if not len(kept):
-        raise Unfusable("a padding that cuts off the whole image")
+        raise NotNative("a padding that cuts off the whole image")
     widths = max(before, 0), max(after, 0)
     if mode == "constant":
         return np.pad(kept, widths, constant_values=-1)
@@ -252,7 +252,7 @@ def _warping(transform: Any, shape: Shape) -> tuple[bool, list[float], bytes]:
     """Return the arguments that a rotation and an affine transform share."""
     nearest = interpolation_of(transform, "nearest", "bilinear") == "nearest"
     if not nearest and _warps_with_fused_arithmetic():
-        raise Unfusable("interpolation=bilinear in this build of Pillow")
+        raise NotNative("interpolation=bilinear in this build of Pillow")
     centre = [shape[2] / 2, shape[1] / 2]
     if transform.center is not None:
         centre = _numbers(transform, "center", (2,))
@@ -322,12 +322,12 @@ _READERS: dict[str, Callable[[Any, Shape], ExactStep]] = {
 def exact_step(transform: Any, shape: Shape, dtype: DType = _BYTE) -> ExactStep:
     """Return the step for a known transform, for an image of mode L or RGB.
 
-    `shape` is (channels, height, width). Unfusable names the argument that is not supported.
+    `shape` is (channels, height, width). NotNative names the argument that is not supported.
     A transform that only moves pixels may have another `dtype`.
     """
     read = _READERS.get(type(transform).__name__)
     if read is None:
-        raise Unfusable("torchvision's draws")
+        raise NotNative("torchvision's draws")
     step = read(transform, shape)
     if step.kind is native.PaddedWindow:
         step = replace(step, arguments=(*step.arguments, _fill(transform, shape, dtype)))
@@ -335,15 +335,15 @@ def exact_step(transform: Any, shape: Shape, dtype: DType = _BYTE) -> ExactStep:
 
 
 def checked(step: ExactStep, shape: Shape, dtype: DType) -> ExactStep:
-    """Return the step, marked as random if it draws, or raise Unfusable."""
+    """Return the step, marked as random if it draws, or raise NotNative."""
     try:
         operation = step._operation(shape, dtype)
     except ValueError as error:
-        raise Unfusable(str(error)) from None
+        raise NotNative(str(error)) from None
     if not operation.min_words:
         return step
     # torchvision draws with tensors of the default kind.
     default = torch.empty(0)
     if default.dtype != torch.float32 or not default.is_cpu:
-        raise Unfusable(f"{default.dtype} on {default.device} as torch's default")
+        raise NotNative(f"{default.dtype} on {default.device} as torch's default")
     return replace(step, is_random=True)

@@ -21,12 +21,12 @@ from idxmap._dataset.batch.steps import (
     Resize,
     Step,
 )
-from idxmap._torch.transforms.reading import Unfusable, interpolation_of, is_v2_transform
+from idxmap._torch.transforms.reading import NotNative, interpolation_of, is_v2_transform
 
 
 def _pad(transform: Any, shape: Shape, fill: Numbers) -> Step:
     if transform.padding_mode != "constant":
-        raise Unfusable(f"padding_mode={transform.padding_mode}")
+        raise NotNative(f"padding_mode={transform.padding_mode}")
     return Pad(transform.padding, fill)
 
 
@@ -46,7 +46,7 @@ def _random_crop(transform: Any, shape: Shape, fill: Numbers) -> Step:
         lacking = np.subtract(transform.size, shape[1:])[::-1] - sides[:2] - sides[2:]
         sides = sides + np.resize(lacking.clip(0), 4)
     if transform.padding_mode != "constant" and sides.any():
-        raise Unfusable(f"padding_mode={transform.padding_mode}")
+        raise NotNative(f"padding_mode={transform.padding_mode}")
     return Crop(transform.size, sides.tolist(), fill)
 
 
@@ -60,7 +60,7 @@ def _vertical_flip(transform: Any, shape: Shape, fill: Numbers) -> Step:
 
 def _affine(transform: Any, shape: Shape, fill: Numbers) -> Step:
     if transform.center is not None:
-        raise Unfusable("center")
+        raise NotNative("center")
     mode = interpolation_of(transform, "nearest", "bilinear")
     degrees = sorted(transform.degrees)
     return Affine(degrees, transform.translate, transform.scale, transform.shear, mode, fill)
@@ -68,7 +68,7 @@ def _affine(transform: Any, shape: Shape, fill: Numbers) -> Step:
 
 def _rotation(transform: Any, shape: Shape, fill: Numbers) -> Step:
     if transform.center is not None or transform.expand:
-        raise Unfusable("center or expand")
+        raise NotNative("center or expand")
     mode = interpolation_of(transform, "nearest", "bilinear")
     clockwise = sorted(-angle for angle in transform.degrees)
     return Affine(clockwise, interpolation=mode, fill=fill)
@@ -86,10 +86,10 @@ def _erase(transform: Any, shape: Shape, fill: Numbers) -> Step:
 def _resize(transform: Any, shape: Shape, fill: Numbers) -> Step:
     interpolation_of(transform, "bilinear")
     if transform.max_size is not None:
-        raise Unfusable("max_size")
+        raise NotNative("max_size")
     sides = shape[1:] if np.size(transform.size) > 1 else min(shape[1:])
     if np.any(np.less(transform.size, sides)) and not transform.antialias:
-        raise Unfusable("antialias off")
+        raise NotNative("antialias off")
     return Resize(transform.size)
 
 

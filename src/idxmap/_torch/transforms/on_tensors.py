@@ -18,7 +18,7 @@ from idxmap._native.rearrange import Lookup
 from idxmap._torch.transforms.draws import draws_for
 from idxmap._torch.transforms.exact import ExactStep, checked, fill_values, resized, tensor_matrices
 from idxmap._torch.transforms.reading import (
-    Unfusable,
+    NotNative,
     interpolation_of,
     is_v2_transform,
     stated_fill,
@@ -87,7 +87,7 @@ def _fusing_in_warps(transform: Any, shape: Shape) -> tuple[bool, bool]:
     for fusing in product((False, True), (True, False)):
         if all(_agree([_warp(probe, plane, FLOAT, fusing)], probe, images) for probe in probes):
             return fusing
-    raise Unfusable(_NO_MATCH)
+    raise NotNative(_NO_MATCH)
 
 
 def _filter(given: int, made: int, mode: str, group: int) -> ExactStep:
@@ -116,7 +116,7 @@ def _resize_of_floats(transform: Any, mode: str, shape: Shape, size: list[int]) 
         down = _filter(shape[1], size[0], mode, group)
         if _agree([across, down], transform, images):
             return [across, down]
-    raise Unfusable(_NO_MATCH)
+    raise NotNative(_NO_MATCH)
 
 
 def _v2_resizes_bytes_through_floats() -> bool:
@@ -131,19 +131,19 @@ def _v2_resizes_bytes_through_floats() -> bool:
 def _resize(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
     mode = interpolation_of(transform, "bilinear", "nearest")
     if mode == "bilinear" and transform.antialias is not True:
-        raise Unfusable(f"antialias={transform.antialias}")
+        raise NotNative(f"antialias={transform.antialias}")
     size = resized(transform, shape[1], shape[2])
     if max(*shape, *size) > _LONGEST_SIDE:
-        raise Unfusable(f"a side above {_LONGEST_SIDE}")
+        raise NotNative(f"a side above {_LONGEST_SIDE}")
     blends_bytes = dtype != FLOAT and mode == "bilinear"
     if blends_bytes and is_v2_transform(transform) and not _v2_resizes_bytes_through_floats():
         if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-            raise Unfusable("uint8 on this processor")
+            raise NotNative("uint8 on this processor")
         steps = [ExactStep(exact.TorchByteResize, (size, False))]
     else:
         steps = _through_floats(_resize_of_floats(transform, mode, shape, size), dtype)
     if dtype != FLOAT and not _agree(steps, transform, _noise(shape, dtype, min(size))):
-        raise Unfusable(_NO_MATCH)
+        raise NotNative(_NO_MATCH)
     return steps
 
 
@@ -153,9 +153,9 @@ def mixing_steps(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
     if name == "Resize":
         return _resize(transform, shape, dtype)
     if name not in ("RandomAffine", "RandomRotation"):
-        raise Unfusable("a tensor")
+        raise NotNative("a tensor")
     if product_settings()[0]:
-        raise Unfusable("autocast")
+        raise NotNative("autocast")
     fusing = _fusing_in_warps(transform, shape)
     return _through_floats([_warp(transform, shape, dtype, fusing)], dtype)
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 
-class Unfusable(Exception):
-    """Says why a step cannot run natively. It ends the head of a plan."""
+class NotNative(Exception):
+    """Says why some work must be left to torchvision, torch or the program."""
 
 
 class Kind(Enum):
@@ -119,7 +119,7 @@ def interpolation_of(transform: Any, *known: str) -> Any:
     mode = getattr(transform.interpolation, "value", transform.interpolation)
     mode = _PILLOW_MODES.get(mode, mode)
     if mode not in known:
-        raise Unfusable(f"interpolation={mode}")
+        raise NotNative(f"interpolation={mode}")
     return mode
 
 
@@ -128,7 +128,7 @@ def stated_fill(transform: Any) -> Any:
     if not hasattr(transform, "_fill"):
         return getattr(transform, "fill", 0)
     if transform._fill.keys() != {"others"}:
-        raise Unfusable("a fill for each type")
+        raise NotNative("a fill for each type")
     return transform._fill["others"]
 
 
@@ -137,10 +137,10 @@ def fill_of(transform: Any) -> float:
     if hasattr(transform, "value"):
         fill = transform.value
         if fill is None or isinstance(fill, str):
-            raise Unfusable("value=random")
+            raise NotNative("value=random")
     else:
         fill = stated_fill(transform)
     if np.size(fill) != 1:
-        raise Unfusable("several fill values")
+        raise NotNative("several fill values")
     value: float = np.ravel(fill or 0).tolist()[0]
     return value

@@ -13,7 +13,7 @@ from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
 from idxmap._torch.transforms.forms import as_array
-from idxmap._torch.transforms.reading import Unfusable
+from idxmap._torch.transforms.reading import NotNative
 
 _DRAWING = ("rand", "uniform", "normal", "bernoulli", "multinomial", "poisson", "exponential")
 
@@ -42,7 +42,7 @@ class PrivateDraws(TorchFunctionMode):
 
     def require_state_of(self, other: torch.Generator) -> None:
         if not torch.equal(self.generator.get_state(), other.get_state()):
-            raise Unfusable("draws other random numbers in this torchvision")
+            raise NotNative("draws other random numbers in this torchvision")
 
 
 def noise(*shape: int) -> Array:
@@ -55,10 +55,10 @@ def assembler_for(images: Array, spec: BatchSpec) -> Assembler:
 
 
 def require_alike(ours: Any, theirs: Any, same_bits: bool = True) -> None:
-    """Raise Unfusable unless two samples have one class, shape and type, and the same bits."""
+    """Raise NotNative unless two samples have one class, shape and type, and the same bits."""
     our_values = as_array(ours)
     their_values = as_array(theirs)
     alike = type(ours) is type(theirs) and our_values.dtype == their_values.dtype
     alike = alike and our_values.shape == their_values.shape
     if not alike or (same_bits and our_values.tobytes() != their_values.tobytes()):
-        raise Unfusable("gives other values in this torchvision")
+        raise NotNative("gives other values in this torchvision")
