@@ -40,7 +40,7 @@ def test_uncompressed_file_is_mapped_in_place(write, cache_dir, kind):
     array = idxmap.load(path)
     twin = np.memmap(path, ">" + kind, "r", 12, values.shape)
     assert type(array) is np.memmap
-    assert (array.dtype, array.offset, array.mode) == (twin.dtype, 12, "r")
+    assert (array.dtype, array.offset, array.mode) == (twin.dtype, 12, "c")
     assert os.path.samefile(array.filename, path)
     assert vars(array).keys() == vars(twin).keys()
     assert type(array[1:]) is np.memmap
@@ -84,7 +84,7 @@ def test_highest_rank_is_numpys(write):
 @pytest.mark.parametrize("name", NAMES)
 def test_nothing_returned_can_alter_a_file(write, name):
     path = write(IMAGES.astype("i2"), name)
-    mapped = idxmap.load(path)
+    mapped = idxmap.load(path, "r")
     with pytest.raises(ValueError, match="read-only"):
         mapped[0] = 1
     with pytest.raises(ValueError, match="WRITEABLE"):

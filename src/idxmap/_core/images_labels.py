@@ -109,7 +109,7 @@ def load_images(
 
     Args:
         path: A path, or an open binary file or pipe, which is decoded into memory.
-        mmap: True maps read-only, "c" copy-on-write; False gives a plain, writable array.
+        mmap: True or "c" maps copy-on-write, "r" read-only; False gives a plain array.
         dtype: The type to return in place of float32; "native" is the stored type.
         normalize: None divides uint8 by 255, if the result is a float type. It is an error for
             uint8 of only 0 and 1, and for wider types that look like pixels in 0..255. True

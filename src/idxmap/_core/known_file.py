@@ -53,7 +53,11 @@ class KnownFile(NamedTuple):
 
     @classmethod
     def at(cls, path: StrPath, options: ReadOptions) -> Self:
-        """The file as it is now. The paths outlive a change of directory."""
+        """The file as it is now. The paths outlive a change of directory.
+
+        It is mapped read-only: what travels as a path cannot carry an edit.
+        """
+        options = options._replace(mmap="r")
         if options.cache and not isinstance(options.cache, bool):
             options = options._replace(cache=absolute(local_path(options.cache)))
         path = absolute(local_path(path))

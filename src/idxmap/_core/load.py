@@ -14,7 +14,8 @@ from idxmap._core.format.decode import decode_to_array
 from idxmap._core.format.header import Header, parse_header
 from idxmap._core.format.read import open_idx, report_surplus
 from idxmap._core.format.target import Request, request_for
-from idxmap._core.io.files import EXHAUSTED, map_array
+from idxmap._core.io.files import EXHAUSTED
+from idxmap._core.io.maps import map_array
 from idxmap._core.io.paths import local_path
 from idxmap._core.io.source import Source, absolute
 from idxmap._core.options import DEFAULTS, ReadOptions
@@ -49,7 +50,8 @@ def load(
 
     Args:
         path: A path, or an open binary file or pipe, which is decoded into memory.
-        mmap: True maps read-only, "c" copy-on-write; False gives a plain, writable array.
+        mmap: True or "c" maps copy-on-write: a write changes this array alone. "r" maps read-only.
+            False gives a plain array in memory.
         dtype: The type to return; "native" is the stored type in this machine's byte order.
         normalize: Divide uint8 values by 255. The result is float32 unless `dtype` is given.
         cache: True for the default folder, a folder, or False to decode into memory.
@@ -85,7 +87,7 @@ def fetch(path: StrPath | Readable, request: Request, options: ReadOptions) -> A
     """`load`, with the choice of type left to a Request."""
     mmap, cache, _, _ = options
     if mmap not in (True, False, "r", "c"):
-        raise ValueError(f"mmap must be True, False or 'c', not {mmap!r}: maps never write back")
+        raise ValueError(f"mmap must be True, False, 'r' or 'c', not {mmap!r}: no map writes back")
     if not cache and cache is not False:
         raise ValueError(f"cache must be True, False or a folder, not {cache!r}")
     if not isinstance(path, (str, bytes)) and not isinstance(path, os.PathLike):
@@ -125,8 +127,7 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
             if surplus:
                 report_surplus(source.name, surplus, strict)
             path = absolute(source.name)
-            private = mmap == "c"
-            return map_array(source.fd, path, target.dtype, header.shape, header.offset, private)
+            return map_array(source.fd, path, target.dtype, header.shape, header.offset, mmap)
 
     found = find_or_build(source, request, target, options) if cache else None
     if found is not None:
@@ -166,7 +167,7 @@ def _exhausted(name: str, error: OSError) -> IdxError:
     if error.errno == errno.ENOMEM:
         cause = (
             "no address space is left to map it. Let go of arrays that are no longer needed, or "
-            "raise `ulimit -v`. A copy-on-write map must also fit in memory."
+            "raise `ulimit -v`. On some systems, a map with mmap='c' must also fit in memory."
         )
     else:
         cause = (

@@ -126,7 +126,7 @@ class Segment:
         if not (self.image_file and isinstance(stored, np.memmap)):
             return
         if hasattr(mmap, "MADV_WILLNEED"):
-            mapping: Any = stored.base
+            mapping: Any = stored._mmap  # type: ignore[attr-defined]
             offsets = stored.offset + rows * stored[:1].nbytes
             for piece in np.unique(offsets // _READ_AHEAD_BYTES).tolist():
                 mapping.madvise(mmap.MADV_WILLNEED, piece * _READ_AHEAD_BYTES, _READ_AHEAD_BYTES)

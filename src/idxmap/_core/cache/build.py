@@ -36,7 +36,7 @@ def find_or_build(
     slot = Slot(cache_folder(None if isinstance(cache, bool) else cache), source)
     size = 0
     try:
-        found = slot.open(target, mmap == "c") if target else slot.find(request, mmap == "c")
+        found = slot.open(target, mmap) if target else slot.find(request, mmap)
         if found:
             return found
         source.settle()
@@ -56,10 +56,10 @@ def _build(
     slot: Slot, source: Source, reader: IdxReader, target: Target, size: int
 ) -> Found | None:
     path = slot.path_for(target)
-    private = reader.options.mmap == "c"
+    mode = reader.options.mmap
 
     def build_if_missing() -> Found | None:
-        found = slot.open(target, private)  # Another may have built it while this one waited.
+        found = slot.open(target, mode)  # Another may have built it while this one waited.
         if found:
             return found
         durable = boot_identity() is None
@@ -67,7 +67,7 @@ def _build(
             _reserve(file, slot.folder, size)
             _write_entry(file, slot, reader, target)
         seal(path)
-        return slot.open(target, private)
+        return slot.open(target, mode)
 
     os.makedirs(slot.folder, exist_ok=True)
     limit = sweep.size_limit()

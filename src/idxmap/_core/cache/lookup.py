@@ -11,10 +11,11 @@ from idxmap._core.cache.entry import Entry, entry_name, read_entry, version_key
 from idxmap._core.cache.trust import is_trusted
 from idxmap._core.format.read import has_current_wording
 from idxmap._core.format.target import Request, Target
-from idxmap._core.io.files import EXHAUSTED, READ_ONLY, map_array
+from idxmap._core.io.files import EXHAUSTED, READ_ONLY
+from idxmap._core.io.maps import map_array
 from idxmap._core.io.paths import local_path
 from idxmap._core.io.source import Source, absolute
-from idxmap._core.types import Array, StrPath
+from idxmap._core.types import Array, MapMode, StrPath
 
 Found: TypeAlias = tuple[Array, Entry]
 
@@ -66,7 +67,7 @@ class Slot:
     def path_for(self, target: Target) -> str:
         return _entry_path(self.folder, self.source, self.stamp, target)
 
-    def open(self, target: Target, private: bool) -> Found | None:
+    def open(self, target: Target, mode: MapMode) -> Found | None:
         """Map the entry for this target, unless it is missing, damaged or another file's."""
         path = self.path_for(target)
         try:
@@ -88,17 +89,17 @@ class Slot:
             _record_use(fd, path, status)
             if not is_trusted(fd, path, status, entry):
                 return None
-            return map_array(fd, path, target.dtype, entry.header.shape, start, private), entry
+            return map_array(fd, path, target.dtype, entry.header.shape, start, mode), entry
         finally:
             os.close(fd)
 
-    def find(self, request: Request, private: bool) -> Found | None:
+    def find(self, request: Request, mode: MapMode) -> Found | None:
         """Map the entry for a compressed source without decompressing any of it.
 
         The target depends on the stored type, so try what each type would call for, uint8 first.
         """
         for target in request.entry_targets:
-            found = self.open(target, private)
+            found = self.open(target, mode)
             if found and request.if_compressed[found[1].header.dtype] == target:
                 return found
         return None

@@ -1,8 +1,7 @@
-"""File operations that differ between systems: reading, mapping, syncing, removing."""
+"""File operations that differ between systems: reading, syncing, removing."""
 
 import errno
 import io
-import mmap
 import os
 import stat
 import sys
@@ -11,10 +10,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from idxmap._core.errors import ChangedError, printable
-from idxmap._core.types import Array, DType, Readable
+from idxmap._core.errors import printable
+from idxmap._core.types import Readable
 
 try:
     from zlib_ng import zlib_ng as zlib
@@ -91,27 +88,6 @@ def keep_freed_memory() -> None:
     Faulting it in again adds a third to a first load, and a tenth to an epoch of MNIST.
     """
     bytes(4 << 20)
-
-
-def map_array(
-    fd: int, path: str, dtype: DType, shape: tuple[int, ...], offset: int, private: bool
-) -> Array:
-    """Map an open file, read-only or copy-on-write.
-
-    This fills in the attributes of an np.memmap by hand. Its constructor would check again what
-    the caller has checked, and take 44 us in place of 26.
-    """
-    try:
-        memory = mmap.mmap(fd, 0, access=mmap.ACCESS_COPY if private else mmap.ACCESS_READ)
-        array: Any = np.ndarray.__new__(np.memmap, shape, dtype, memory, offset)
-    except (ValueError, TypeError) as error:  # The map is empty, or too short for the array.
-        cause = "shrank while it was being mapped. Try again once it is completely written."
-        raise ChangedError._about(path, cause) from error
-    array._mmap = memory
-    array.filename = path
-    array.offset = offset
-    array.mode = "c" if private else "r"
-    return array  # type: ignore[no-any-return]
 
 
 def sync(fd: int) -> None:
