@@ -1,12 +1,18 @@
 """A heavy batch is shared among the cores."""
 
 import os
+import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 from helpers import assert_same, linux_only, pixels, posix_only, run_python
 
 from idxmap import Dataset
+from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import Segment
 from idxmap.augment import Affine, Elastic, Flip, Resize, ResizedCrop
 
 DATASET = Dataset(pixels(700, 28, 28), np.arange(700))
@@ -77,6 +83,17 @@ def test_other_threads_work_if_they_may(limit, preparation, shared, monkeypatch)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     assert run_python(f"{SHARES_WORK}\n{preparation}\nprint(shares_work())").strip() == str(shared)
+
+
+def test_a_further_limit_is_asked_only_for_heavy_batches():
+    samples = Samples.of(Segment(pixels(700, 28, 28), None))
+    assembler = Assembler(samples, BatchSpec(augment=(Elastic(),)))
+    assembler.thread_limit = limit = mock.Mock(return_value=1)
+    assembler.images(np.arange(2))
+    assert not limit.called
+    assembler.images(np.arange(700))
+    assert limit.called
+    assert pickle.loads(pickle.dumps(assembler)).thread_limit is None
 
 
 @linux_only

@@ -18,7 +18,7 @@ class PaddedWindow(Operation):
         rows: tuple[int, ...],
         columns: tuple[int, ...],
         drawn: tuple[bool, bool],
-        fill: bytes,
+        fill: bytes = b"",
     ) -> None: ...
 
 class Resize(Operation):

@@ -124,9 +124,8 @@ cdef class PaddedWindow(Operation):
     cdef bint fills, repeats
     cdef Py_ssize_t run_start, run_stop  # The longest run of columns that can be copied whole.
 
-    def __cinit__(self, shape, dtype, size, rows, columns, drawn, bytes fill):
+    def __cinit__(self, shape, dtype, size, rows, columns, drawn, bytes fill=b""):
         self.declare(shape, dtype, (shape[0], *size))
-        self.set_fill(fill)
         check_shape((shape[0], len(rows), len(columns)))
         for places, side, window in zip((rows, columns), shape[1:], size):
             if min(places) < -1 or max(places) >= side or len(places) < window:
@@ -139,6 +138,8 @@ cdef class PaddedWindow(Operation):
             self.choice_count = 2
         self.find_run()
         self.fills = -1 in rows or -1 in columns
+        if self.fills:
+            self.set_fill(fill)
         self.repeats = len(columns) - columns.count(-1) > self.run_stop - self.run_start
 
     cdef void find_run(self) noexcept:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from idxmap._native.convert import Converter
 from idxmap._native.operation import Operation
-from idxmap._native.words import Words
 
 class Gather:
+    most_threads: Callable[[], int]
     def __init__(
         self,
         segments: Sequence[NDArray[Any]],
@@ -18,10 +18,10 @@ class Gather:
         converter: Converter,
         mean: NDArray[np.uint8],
         std: NDArray[np.uint8],
+        most_threads: Callable[[], int],
     ) -> None: ...
     @property
-    def choice_count(self) -> int: ...
-    def choose(self, words: Words, choices: NDArray[np.float64]) -> None: ...
+    def nanoseconds(self) -> float: ...
     def fill(
         self,
         order: NDArray[np.int64],

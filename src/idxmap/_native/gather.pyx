@@ -10,7 +10,6 @@ from libc.string cimport memcpy, memset
 from idxmap._native.convert cimport Converter, swap_bytes
 from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, aligned_size
 from idxmap._native.threads cimport Pace, run_paced, threads_for
-from idxmap._native.words cimport Words
 
 
 cdef extern from "vector.h" nogil:
@@ -99,7 +98,7 @@ cdef class Gather:
     `segments` are arrays with any strides whose rows are numbered on from one to the next. The
     sample at position p is row `rows[p]`, with `labels[p]`. Each operation is given the result of
     the one before, and may change its size and type. `mean` and `std` are empty, or the bytes of
-    one finished row.
+    one finished row. `most_threads` is called only for a batch that has work for several.
     """
 
     cdef Segment *segments
@@ -114,9 +113,10 @@ cdef class Gather:
     cdef const uint8_t[::1] mean, std
     cdef Py_ssize_t given_values, given_bytes, made_values
     cdef Py_ssize_t image_room, thread_room
-    cdef double nanoseconds  # For a sample, roughly.
+    cdef readonly double nanoseconds  # For a sample, roughly.
+    cdef public object most_threads
     cdef Pace pace
-    cdef readonly Py_ssize_t choice_count  # For each sample, over all operations.
+    cdef Py_ssize_t choice_count  # For each sample, over all operations.
 
     def __cinit__(
         self,
@@ -127,6 +127,7 @@ cdef class Gather:
         Converter converter not None,
         const uint8_t[::1] mean not None,
         const uint8_t[::1] std not None,
+        most_threads,
     ):
         if not segments or len(rows) != labels.shape[0]:
             raise ValueError("there must be a segment, and one label for each row")
@@ -140,6 +141,7 @@ cdef class Gather:
         self.converter = converter
         self.mean = mean
         self.std = std
+        self.most_threads = most_threads
         self.segments = <Segment *>calloc(len(segments), sizeof(Segment))
         self.chain = <void **>calloc(len(operations) + 1, sizeof(void *))
         if self.segments == NULL or self.chain == NULL:
@@ -210,21 +212,6 @@ cdef class Gather:
         self.thread_room = 2 * self.image_room + aligned_size(scratch_bytes)
         return 0
 
-    def choose(self, Words words not None, double[:, ::1] choices not None):
-        """Turn torch's words into a row of choices for each sample, in torchvision's order."""
-        cdef Operation operation
-        cdef Py_ssize_t sample
-        cdef double *target
-        if not 0 < choices.shape[1] == self.choice_count:
-            raise ValueError(f"a sample has {self.choice_count} choices")
-        for operation in self.operations:
-            words.expect(choices.shape[0] * operation.min_words)
-        for sample in range(choices.shape[0]):
-            target = &choices[sample, 0]
-            for operation in self.operations:
-                operation.choose(words, target)
-                target += operation.choice_count
-
     def fill(
         self,
         order,
@@ -240,13 +227,13 @@ cdef class Gather:
         """Write the samples at the positions order[start:stop] into the two arrays.
 
         The draws for order[i] follow from `key` and its place, first_place + i * place_step.
-        Operations that follow torch read row i of `choices`, which `choose` has written.
+        Operations that follow torch read row i of `choices`, as `choose_all` gives them.
         """
         cdef Py_buffer[4] views
         cdef Job job
         cdef Py_ssize_t count = stop - start
         cdef double nanoseconds = count * self.nanoseconds
-        cdef Py_ssize_t threads = threads_for(nanoseconds, count)
+        cdef Py_ssize_t threads = threads_for(nanoseconds, count, self.most_threads)
         cdef uint8_t *memory = NULL
         memset(views, 0, sizeof(views))  # Releasing such a view does nothing.
         try:

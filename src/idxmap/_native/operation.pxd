@@ -108,7 +108,7 @@ cdef class Operation:
     cdef double nanoseconds_per_value  # A rough cost, which decides the number of threads.
     cdef bytes fill_bytes
     cdef const uint8_t *fill  # One value for each channel, if the operation has a use for it.
-    cdef Py_ssize_t choice_count
+    cdef readonly Py_ssize_t choice_count
     cdef readonly Py_ssize_t min_words  # The fewest of torch's random words that an image takes.
 
     cdef int declare(self, shape, dtype, made_shape=*, made_dtype=*) except -1

@@ -1,4 +1,5 @@
-from idxmap._core.types import DType, Shape
+from idxmap._core.types import Array, DType, Shape
+from idxmap._native.words import Words
 
 MAX_SIDE: int
 MAX_VALUES: int
@@ -11,4 +12,10 @@ class Operation:
     @property
     def dtype(self) -> DType: ...
     @property
+    def choice_count(self) -> int: ...
+    @property
     def min_words(self) -> int: ...
+
+def choose_all(
+    choosers: tuple[Operation, ...], words: Words, count: int, taken: Array | None
+) -> Array: ...

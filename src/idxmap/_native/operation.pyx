@@ -1,5 +1,7 @@
 """What the batch kernel can do to an image between reading it and converting it."""
 
+import numpy as np
+
 MAX_SIDE = 1 << 18  # Coordinates have 12 bits after the point, in an int32.
 MAX_VALUES = 1 << 28
 
@@ -50,3 +52,33 @@ cdef class Operation:
     ) noexcept nogil:
         """Fill `target`, or return False to keep the image as it is."""
         return False
+
+
+def choose_all(tuple choosers, Words words not None, Py_ssize_t count, const uint8_t[:, :] taken):
+    """Turn torch's words into a row of choices for each sample, one sample after another.
+
+    Unless `taken` is None, it says which of the operations choose for which sample.
+    """
+    cdef Operation chooser
+    cdef Py_ssize_t sample, at, width = 0
+    cdef bint takes_all = taken is None
+    cdef double[:, ::1] rows
+    cdef double *target
+    if not takes_all and (taken.shape[0], taken.shape[1]) != (count, len(choosers)):
+        raise ValueError("taken must have a row for each sample, and a column for each chooser")
+    for at in range(len(choosers)):
+        chooser = <Operation?>choosers[at]
+        width += chooser.choice_count
+        for sample in range(count):
+            if takes_all or taken[sample, at]:
+                words.expect(chooser.min_words)
+    choices = np.zeros((count, width))
+    rows = choices
+    for sample in range(count if width else 0):
+        target = &rows[sample, 0]
+        for at in range(len(choosers)):
+            chooser = <Operation>choosers[at]
+            if takes_all or taken[sample, at]:
+                chooser.choose(words, target)
+            target += chooser.choice_count
+    return choices

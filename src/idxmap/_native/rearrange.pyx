@@ -1,13 +1,15 @@
 """Operations that only move or overwrite values, and so are exact for every type."""
 
 from libc.math cimport exp, log, rint, sqrt
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from idxmap._native cimport convert
 from idxmap._native.operation cimport (
     Draw, Operation, Planes, below, between, bytes_of, copy_row, fill_with, pick, uniform
 )
+
+import numpy as np
 
 
 cdef extern from "vector.h" nogil:
@@ -18,6 +20,7 @@ cdef extern from "vector.h" nogil:
 
 cdef enum:
     ERASE_ATTEMPTS = 10  # As in torchvision.
+    SHORTEST_RUN = 16  # Fewer values are quicker to copy one by one.
 
 
 cdef inline void reverse_eight(uint8_t *target, const uint8_t *source) noexcept nogil:
@@ -209,6 +212,41 @@ cdef class Lookup(Operation):
             pick(table, source + done, target + done * item, count - done, item)
             source += count
             target += count * item
+        return True
+
+
+cdef class Pick(Operation):
+    """Makes an image of `made_shape` from the values at `places`, which are uint32."""
+
+    cdef const uint32_t[::1] starts  # Of each run of values that follow each other in the source.
+    cdef Py_ssize_t run_bytes
+    cdef bint changes_nothing
+
+    def __cinit__(self, shape, dtype, made_shape, bytes places not None):
+        self.declare(shape, dtype, made_shape)
+        listed = np.frombuffer(places, np.uint32)
+        if len(listed) != np.prod(made_shape) or listed.max() >= np.prod(shape):
+            raise ValueError("there must be a place inside the image for each value")
+        breaks = np.flatnonzero(np.diff(listed) != 1) + 1
+        run = np.gcd.reduce(breaks, initial=len(listed))
+        if run < SHORTEST_RUN:
+            run = 1
+        self.starts = listed[::run].copy()
+        self.run_bytes = run * self.given.item
+        self.changes_nothing = len(breaks) == 0 and len(listed) == np.prod(shape)
+        self.nanoseconds_per_value = 0.25 / run
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        cdef Py_ssize_t at, item = self.given.item, size = self.run_bytes
+        if self.changes_nothing:
+            return False
+        if size == item:
+            pick(source, &self.starts[0], target, self.starts.shape[0], item)
+            return True
+        for at in range(self.starts.shape[0]):
+            copy_row(target + at * size, source + self.starts[at] * item, size)
         return True
 
 

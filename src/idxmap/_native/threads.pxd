@@ -9,7 +9,7 @@ cdef struct Pace:
     double alone  # Seconds for an item on one thread.
     double credit  # Seconds that the threads have saved of late. Below zero, they rest.
 
-cdef Py_ssize_t threads_for(double nanoseconds, Py_ssize_t count) except -1
+cdef Py_ssize_t threads_for(double nanoseconds, Py_ssize_t count, object most_threads) except -1
 cdef int run_paced(
     Pace *pace, Work work, void *context, Py_ssize_t count, Py_ssize_t threads, double nanoseconds
 ) except -1

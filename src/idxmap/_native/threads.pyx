@@ -10,9 +10,6 @@ from cpython.pythread cimport (
 )
 from libc.stdlib cimport calloc, free
 
-import os
-import sys
-from functools import cache
 from time import perf_counter
 
 
@@ -48,44 +45,12 @@ cdef struct SharedJob:
     Span[MAX_THREADS] shares  # What is left of each thread's items.
 
 
-def _words_in(name):
-    with open(f"/sys/fs/cgroup/{name}") as file:
-        return file.read().split()
-
-
-@cache
-def _cores_in_quota():
-    """How many cores a Linux container may keep busy, in either version of cgroups."""
-    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
-        try:
-            quota, period = [int(word) for name in names for word in _words_in(name)]
-        except (OSError, ValueError):  # There is no such file, or the quota is "max".
-            continue
-        if quota > 0:
-            return max(quota // period, 1)
-    return MAX_THREADS
-
-
-def _usable_cores():
-    torch_data = sys.modules.get("torch.utils.data")
-    if hasattr(torch_data, "get_worker_info") and torch_data.get_worker_info() is not None:
-        return 1  # The other workers of the DataLoader have the other cores.
-    if hasattr(os, "sched_getaffinity"):
-        cores = min(len(os.sched_getaffinity(0)), _cores_in_quota())
-    else:
-        cores = os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if limit.isdecimal() and int(limit) > 0:
-        return min(cores, int(limit))
-    return cores
-
-
-cdef Py_ssize_t threads_for(double nanoseconds, Py_ssize_t count) except -1:
+cdef Py_ssize_t threads_for(double nanoseconds, Py_ssize_t count, object most_threads) except -1:
     """How many threads to use for `count` items that take about that long in all."""
     cdef double worthwhile = min(nanoseconds / MIN_NANOSECONDS_PER_THREAD, count, MAX_THREADS)
     if worthwhile < 2:
         return 1
-    return min(<Py_ssize_t>worthwhile, <Py_ssize_t>_usable_cores())
+    return min(<Py_ssize_t>worthwhile, <Py_ssize_t>most_threads())
 
 
 cdef void wait_for(PyThread_type_lock lock) noexcept nogil:

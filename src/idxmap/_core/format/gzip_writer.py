@@ -2,7 +2,6 @@
 
 Blocks of a fixed size are deflated apart, each knowing the end of the one before, so the bytes do
 not depend on the number of threads. No time is stored: equal data gives equal bytes.
-It is 1.7 times as fast as zlib-ng's own threaded writer.
 """
 
 import os
@@ -11,6 +10,7 @@ from _thread import allocate_lock, start_new_thread
 from collections import deque
 from typing import IO, Self
 
+from idxmap._core.io.cores import usable_cores
 from idxmap._core.io.files import fast_zlib
 
 _LEVEL = 6
@@ -88,7 +88,7 @@ class GzipWriter:
         self._pending = bytearray()
         self._before = b""
         self._jobs: deque[_Job] = deque()
-        self._max_jobs = min(2 * (os.cpu_count() or 1), _MAX_JOBS)
+        self._max_jobs = min(2 * usable_cores(), _MAX_JOBS)
         self._crc = fast_zlib.crc32(head)
         self._size = 0
         file.write(_GZIP_HEADER)

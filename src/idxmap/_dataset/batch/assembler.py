@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from idxmap._core.format.header import describe_array
+from idxmap._core.io.cores import usable_cores
 from idxmap._core.types import Array
 from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
 from idxmap._dataset.batch.spec import BatchSpec
@@ -18,7 +19,6 @@ from idxmap._native.convert import Converter, supports
 from idxmap._native.gather import Gather
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Interleave
-from idxmap._native.words import Words
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -92,10 +92,25 @@ class Assembler:
             mean = self._for_each_value("mean", 0 if spec.mean is None else spec.mean, layout)
             std = self._for_each_value("std", 1 if spec.std is None else spec.std, layout)
         converter = Converter(stored, self.dtype, spec.scale)
-        self._gather = Gather(
-            layout.arrays, dataset.rows, dataset.labels, layout.operations, converter, mean, std
-        )
-        self.follows_torch = self._gather.choice_count > 0
+        samples = layout.arrays, dataset.rows, dataset.labels
+        self._gather = Gather(*samples, layout.operations, converter, mean, std, usable_cores)
+        self._thread_limit: Callable[[], int] | None = None
+
+    @property
+    def nanoseconds(self) -> float:
+        """Roughly how long one sample takes on one thread."""
+        return self._gather.nanoseconds
+
+    @property
+    def thread_limit(self) -> Callable[[], int] | None:
+        """A limit besides the usable cores. It is asked only for heavy batches, and not pickled."""
+        return self._thread_limit
+
+    @thread_limit.setter
+    def thread_limit(self, limit: Callable[[], int] | None) -> None:
+        self._thread_limit = limit
+        further = limit or usable_cores
+        self._gather.most_threads = lambda: max(min(usable_cores(), further()), 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Assembler, (self.dataset, self.spec)
@@ -121,12 +136,6 @@ class Assembler:
         if layout.channel_axis == 0:
             values = np.expand_dims(values.ravel(), tuple(range(1, len(layout.shape))))
         return np.broadcast_to(values, layout.shape).flatten().view(np.uint8)
-
-    def choose(self, words: Words, count: int) -> Draws:
-        """Make the random choices for `count` samples, ahead of any work on their pixels."""
-        choices = np.empty((count, self._gather.choice_count))
-        self._gather.choose(words, choices)
-        return Draws(choices=choices)
 
     def batches(
         self, order: Array, bounds: Iterable[int], draws: Draws = NO_DRAWS

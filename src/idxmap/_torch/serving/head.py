@@ -8,18 +8,17 @@ import torch
 
 from idxmap._core.types import Array, Shape
 from idxmap._dataset.batch.assembler import Assembler
-from idxmap._dataset.batch.seeds import NO_DRAWS
+from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
 from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
-from idxmap._torch.serving.handover import draws_from_torch
 from idxmap._torch.transforms.chain import Chain
-from idxmap._torch.transforms.draws import draws_for
+from idxmap._torch.transforms.draws import choices_for
 from idxmap._torch.transforms.forms import PillowForm, TensorForm, as_pillow
-from idxmap._torch.transforms.on_tensors import product_settings
 from idxmap._torch.transforms.trial import (
     PrivateDraws,
     assembler_for,
     noise,
+    product_settings,
     require_alike,
     trial_generator,
 )
@@ -42,22 +41,22 @@ class Head:
 
     form: PillowForm | TensorForm
 
-    def __init__(self, samples: Samples, transforms: list[Any], own_draws: bool) -> None:
+    def __init__(self, samples: Samples, transforms: list[Any]) -> None:
         self.samples = samples
         self.transforms = transforms
         self.count = len(samples)
         shape = planes_shape(samples)
         with PrivateDraws():
-            chain = Chain(transforms, shape, own_draws)
-        self.takes_torchs_draws = chain.takes_torchs_draws
-        self.takes_own_draws = chain.takes_own_draws
+            chain = Chain(transforms, shape)
+        self._choosers = sum(chain.choosers, ())
+        self.takes_torchs_draws = bool(self._choosers)
         self.mixes_tensors = chain.mixes_tensors
         self._product_settings = product_settings() if self.mixes_tensors else None
         spec = chain.spec()
-        self._check_against_torchvision(spec, shape, chain.is_exact)
+        self._check_against_torchvision(spec, shape)
         self._assembler = Assembler(samples, spec)
 
-    def _check_against_torchvision(self, spec: BatchSpec, shape: Shape, is_exact: bool) -> None:
+    def _check_against_torchvision(self, spec: BatchSpec, shape: Shape) -> None:
         """Compare results and draws with the real transforms', and learn the form of a sample."""
         count = _RANDOM_TRIALS if self.takes_torchs_draws or self.mixes_tensors else 1
         images = noise(count, *shape)
@@ -73,12 +72,11 @@ class Head:
 
         assembler = assembler_for(images, spec)
         generator = trial_generator()
-        draws = draws_for(assembler, count, generator)
+        draws = Draws(choices=choices_for(self._choosers, count, generator))
         ours = self.form.samples(assembler.images(np.arange(count, dtype=np.int64), draws))
-        if not self.takes_own_draws:
-            private.require_state_of(generator)
+        private.require_state_of(generator)
         for our_sample, their_sample in zip(ours, theirs, strict=True):
-            require_alike(our_sample, their_sample, is_exact)
+            require_alike(our_sample, their_sample)
 
     def has_trial_precision(self) -> bool:
         """Whether torch still multiplies as in the trial. Only ask if it `mixes_tensors`."""
@@ -98,16 +96,14 @@ class Head:
         torchvision's draws come from `generator`, by default the global one.
         """
         draws = NO_DRAWS
-        if self.takes_own_draws:
-            draws = draws_from_torch()
-        elif self.takes_torchs_draws:
+        if self.takes_torchs_draws:
             if positions.view(np.uint64).max() >= self.count:  # Draws cannot be given back.
                 raise IndexError("a position is outside the samples")
-            draws = draws_for(self._assembler, len(positions), generator)
+            draws = Draws(choices=choices_for(self._choosers, len(positions), generator))
         return self._assembler.images(positions, draws)
 
     def single(self, position: int) -> Array:
         """Return the values at a position that exists, with torchvision's draws."""
         if self.takes_torchs_draws:
-            return self._assembler.image(position, draws_for(self._assembler, 1))
+            return self._assembler.image(position, Draws(choices=choices_for(self._choosers, 1)))
         return self._assembler.image(position)

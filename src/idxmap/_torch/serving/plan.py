@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch.overrides import has_torch_function_unary
 
-from idxmap._core.cached_property import cached_property
 from idxmap._core.types import Array
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import Segment
@@ -25,7 +24,6 @@ from idxmap._torch.serving.snapshot import Snapshot
 from idxmap._torch.serving.tail import tail_of
 from idxmap._torch.serving.usage import Usage, Way
 from idxmap._torch.transforms.forms import TensorForm
-from idxmap._torch.transforms.fused import is_random
 from idxmap._torch.transforms.reading import NotNative, kind_of, leaves, name_of
 
 Transform = Callable[[Any], Any] | None
@@ -35,7 +33,7 @@ _SAMPLES_BETWEEN_SNAPSHOTS = 64
 _ANY_TENSOR = torch.from_numpy(np.empty(0))
 
 
-def _longest_head(samples: Samples, steps: list[Any], own_draws: bool) -> tuple[Head | None, str]:
+def _longest_head(samples: Samples, steps: list[Any]) -> tuple[Head | None, str]:
     """Return the head, and why the step after it is not in it."""
     known = list(takewhile(kind_of, steps))
     reason = ""
@@ -44,7 +42,7 @@ def _longest_head(samples: Samples, steps: list[Any], own_draws: bool) -> tuple[
     for length in range(len(known), -1, -1):
         last = name_of(known[length - 1]) if length else "making an image"
         try:
-            return Head(samples, known[:length], own_draws), reason
+            return Head(samples, known[:length]), reason
         except NotNative as refusal:
             reason = f"{last} {refusal}"
         except Exception as error:  # In the tail, the program gets it as torchvision raises it.
@@ -59,11 +57,10 @@ class Plan:
         self.head = head
         self.tail = tail_of(rest)
         self.reason = reason
-        self._rest = rest
 
     @classmethod
-    def make(cls, samples: Samples, steps: list[Any], own_draws: bool = False) -> Plan:
-        head, reason = _longest_head(samples, steps, own_draws)
+    def make(cls, samples: Samples, steps: list[Any]) -> Plan:
+        head, reason = _longest_head(samples, steps)
         if head is None:
             return cls.without_head(reason)
         return cls(head, steps[len(head.transforms) :], reason)
@@ -71,17 +68,6 @@ class Plan:
     @classmethod
     def without_head(cls, reason: str) -> Plan:
         return cls(None, [], reason)
-
-    @cached_property
-    def fused(self) -> Plan:
-        """The plan for batches under `fuse=True`. It has a tail only if no plan is all native."""
-        head = self.head
-        if head is None:
-            return self
-        if not (self.tail or head.mixes_tensors or any(map(is_random, head.transforms))):
-            return self
-        own = Plan.make(head.samples, head.transforms + self._rest, own_draws=True)
-        return self if own.reason and not (self.reason or head.mixes_tensors) else own
 
     def sample(self, position: int) -> Any:
         """Return the transformed image at a position that exists."""

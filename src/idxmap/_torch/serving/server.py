@@ -66,8 +66,7 @@ class Server:
         return image, target
 
     def batch_plan(self, dataset: Any, layout: Layout) -> Plan:
-        plan = self._headless_plan or self._planner.plan(dataset, layout)
-        return plan.fused if self._fuse else plan
+        return self._headless_plan or self._planner.plan(dataset, layout)
 
     def targets(self, dataset: Any, layout: Layout, positions: Array) -> Array | list[Any]:
         labels = self._labels.of(dataset, layout)

@@ -1,10 +1,14 @@
 """Turns known transforms into a chain of native steps.
 
 The transforms that map each value by itself are run on all 256 bytes, which gives a table with
-their bits, whatever the release of torchvision.
+their bits, whatever the release of torchvision. It is looked up as late as can be, since bytes are
+the quickest to move. Changes of shape are run on the numbers of the places, and so are joined.
 """
 
-from dataclasses import dataclass, replace
+import math
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,41 +16,29 @@ import torch
 
 from idxmap._core.types import Array, DType, Shape
 from idxmap._dataset.batch.spec import BatchSpec
-from idxmap._dataset.batch.steps import Numbers, Step, operations_for
+from idxmap._dataset.batch.steps import operations_for
 from idxmap._native.operation import Operation
-from idxmap._native.rearrange import Lookup
-from idxmap._torch.transforms.exact import exact_step
+from idxmap._native.rearrange import Interleave, Lookup, Pick
+from idxmap._torch.transforms.draws import choosers_among
+from idxmap._torch.transforms.exact import ExactStep, checked, exact_step
 from idxmap._torch.transforms.forms import as_array, as_pillow
-from idxmap._torch.transforms.fused import MATCHES, Match, interpolates
 from idxmap._torch.transforms.on_tensors import FLOAT, mixing_steps, normalize_step
-from idxmap._torch.transforms.reading import (
-    Kind,
-    NotNative,
-    fill_of,
-    is_v2_transform,
-    kind_of,
-    name_of,
-    stated_fill,
-)
-from idxmap._torch.transforms.trial import assembler_for
+from idxmap._torch.transforms.own import OwnStep
+from idxmap._torch.transforms.reading import Kind, NotNative, is_v2_transform, kind_of, name_of
+from idxmap._torch.transforms.trial import PrivateDraws, assembler_for
 
 _BYTES = np.arange(256, dtype=np.uint8).reshape(16, 16)
+_BYTE = _BYTES.dtype
+Fill = tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class Table(Step):
-    """Replaces each byte by one of the 256 values of its channel."""
-
-    values: bytes
-    dtype: DType
-
-    def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        return Lookup(shape, dtype, self.values, self.dtype)
+def _byte_planes(channels: int) -> Array:
+    return np.stack([_BYTES] * channels)
 
 
 def all_bytes(channels: int) -> Any:
     """Return a Pillow image that has every byte, in order, in each channel."""
-    return as_pillow(np.stack([_BYTES] * channels))
+    return as_pillow(_byte_planes(channels))
 
 
 def map_values(image: Any, transforms: list[Any]) -> Any:
@@ -57,179 +49,258 @@ def map_values(image: Any, transforms: list[Any]) -> Any:
     return image
 
 
-def _arithmetic_for(table: Array, transforms: list[Any]) -> BatchSpec | None:
-    """Return a spec that computes the table's very bits, which is faster than a look-up."""
-    spec = BatchSpec(scale=True, channels_first=True)
-    for transform in transforms:
-        if name_of(transform) == "Normalize":
-            spec = replace(spec, mean=transform.mean, std=transform.std)
-    probe = as_array(all_bytes(len(table)))[None]
-    try:
-        computed = assembler_for(probe, spec).image(0)
-    except ValueError:  # Such as a negative std.
-        return None
-    if computed.dtype == table.dtype and computed.tobytes() == table.tobytes():
-        return spec
-    return None
+def _bits(values: Array) -> Array:
+    """Return what is equal only where the bits are, which tells 0 from -0."""
+    return values.view(f"u{values.itemsize}")
 
 
-def _writes_fill(transform: Any) -> bool:
-    name = type(transform).__name__
-    if name == "RandomCrop" and transform.padding is None and not transform.pad_if_needed:
-        return False
-    if name in ("Pad", "RandomCrop"):
-        return bool(transform.padding_mode == "constant")
-    return name == "CenterCrop"
+def _as_planes(shape: tuple[int, ...]) -> Shape:
+    """Return three sides for the values of a tensor of any shape."""
+    *others, height, width = 1, 1, *shape
+    return math.prod(others), height, width
 
 
 class Chain:
     """The steps for some known transforms, on uint8 images of `shape`. Raises NotNative.
 
-    They are steps on bytes, then one table for all the changes of values, then steps on its values.
-    If a transform mixes the floats of a tensor, the table ends there, and the rest are such steps.
-    With `own_draws`, a transform becomes its match in `idxmap.augment` if it has one.
+    Its `spec` gives the values of the result in C order, but maybe in another shape, and before
+    the steps of `on_batch`.
     """
 
-    def __init__(self, transforms: list[Any], shape: Shape, own_draws: bool) -> None:
-        self.is_exact = True
-        self.takes_torchs_draws = False
-        self.takes_own_draws = False
+    def __init__(self, transforms: list[Any], shape: Shape) -> None:
+        self.choosers: list[tuple[Operation, ...]] = []
+        """For each transform, its operations that take torch's words."""
+        self.on_batch: list[OwnStep] = []
+        """What torch must still do to the values of a whole batch."""
         self.mixes_tensors = False
         self._transforms = transforms
-        self._own_draws = own_draws
+        self._first_shape = shape
+        self._steps: list[ExactStep] = []
         self._shape = shape
-        self._on_bytes: list[Step] = []
-        self._on_values: list[Step] = []
-        self._probe = all_bytes(shape[0])  # What the transforms so far make of each byte.
-        self._values_changed = False
-        self._final_table: Array | None = None
-        for at, transform in enumerate(transforms):
-            if kind_of(transform) is Kind.VALUES:
-                self._add_to_table(transform)
-                continue
+        self._dtype: DType = _BYTE  # Of what the steps give. Only bytes can have a table.
+        # What is put off, in this order: the table, moves whose fill it lacks, and a new order.
+        self._table = all_bytes(shape[0])
+        self._late_moves: list[ExactStep] = []
+        self._places: torch.Tensor | None = None
+        self._normalize: Any = None
+        for transform in transforms:
             try:
-                self._add_step(transform, transforms[at + 1 :])
-            except (NotNative, ValueError) as reason:
-                raise NotNative(f"is not native with {reason}") from None
+                self._add(transform)
+            except ValueError as error:
+                raise NotNative(f"is not native with {error}") from None
+        if self._places is not None and not self._keeps_order(self._places):
+            self._rearrange()
+        self._spec = self._as_arithmetic() or self._as_steps()
 
     def spec(self) -> BatchSpec:
-        steps = tuple(self._on_bytes)
-        if self._final_table is not None:
-            steps = (*steps, Table(self._final_table.tobytes(), FLOAT), *self._on_values)
-        elif self._values_changed:
-            table = as_array(self._probe)
-            arithmetic = _arithmetic_for(table, self._transforms)
-            if arithmetic and not self._on_values:
-                return replace(arithmetic, augment=steps)
-            steps = (*steps, Table(table.tobytes(), table.dtype), *self._on_values)
-        return BatchSpec(dtype="native", augment=steps, channels_first=True)
+        return self._spec
 
-    def _add_to_table(self, transform: Any) -> None:
-        before = as_array(self._probe).tobytes()
-        self._probe = transform(self._probe)
-        values = as_array(self._probe)
-        if len(values) != self._shape[0]:
-            raise NotNative("changes the number of channels")
-        if values.dtype != np.uint8 or (values != _BYTES).any():
-            self._values_changed = True
-        if self._final_table is None:
+    def _as_steps(self) -> BatchSpec:
+        self._end_table()
+        return BatchSpec(dtype="native", augment=tuple(self._steps), channels_first=True)
+
+    def _as_arithmetic(self) -> BatchSpec | None:
+        """Return a spec that computes the table's very bits, which is faster than a look-up."""
+        table = as_array(self._table)
+        if self._dtype != _BYTE or self._late_moves or table.dtype != FLOAT:
+            return None
+        spec = BatchSpec(scale=True, channels_first=True)
+        if self._normalize is not None:
+            spec = replace(spec, mean=self._normalize.mean, std=self._normalize.std)
+        try:
+            computed = assembler_for(_byte_planes(len(table))[None], spec).image(0)
+        except ValueError:  # Such as a negative std.
+            return None
+        if computed.tobytes() != table.tobytes():
+            return None
+        return replace(spec, augment=tuple(self._steps))
+
+    def _add(self, transform: Any) -> None:
+        kind = kind_of(transform)
+        choosers: tuple[Operation, ...] = ()
+        if type(transform) is OwnStep:
+            self._add_own(transform)
+        elif self.on_batch:
+            raise NotNative(f"follows {self.on_batch[-1].name}, which follows mixed pixels")
+        elif kind is Kind.VALUES:
+            self._make_planes()
+            self._add_values(transform)
+        else:
+            self._make_planes()
+            try:
+                choosers = self._add_spatial(transform)
+            except NotNative as reason:
+                raise NotNative(f"is not native with {reason}") from None
+        self.choosers.append(choosers)
+
+    def _append(self, steps: list[ExactStep]) -> tuple[Operation, ...]:
+        operations = operations_for(steps, self._shape, self._dtype)
+        self._steps += steps
+        self._shape = operations[-1].shape
+        self._dtype = operations[-1].dtype
+        return choosers_among(operations)
+
+    # Changes of values
+
+    def _add_own(self, step: OwnStep) -> None:
+        if not isinstance(self._table, torch.Tensor):
+            step(self._table)  # Most raise here, with the program's own error.
+            raise NotNative("is given no tensor")
+        if step.kind is Kind.SHAPE:
+            self._places = step(self._numbered() if self._places is None else self._places)
+        elif self._dtype == _BYTE:
+            self._map_table(step)
+        else:
+            self.on_batch.append(step)
+
+    def _add_values(self, transform: Any) -> None:
+        before = as_array(self._table).copy()
+        self._map_table(transform)
+        after = as_array(self._table)
+        is_normalize = name_of(transform) == "Normalize"
+        if is_normalize:
+            self._normalize = transform
+        if self._dtype == _BYTE:
             return
-        if name_of(transform) == "Normalize":
-            self._on_values.append(normalize_step(transform))
-        elif values.dtype != FLOAT or values.tobytes() != before:
+        if is_normalize:
+            self._append([normalize_step(transform)])
+        elif after.dtype != before.dtype or after.tobytes() != before.tobytes():
             raise NotNative("changes the type of a tensor whose pixels were mixed")
 
-    def _add_step(self, transform: Any, later: list[Any]) -> None:
-        if self._needs_tensor_steps(transform, later):
-            self._add_on_tensor(transform)
-            return
-        match = MATCHES.get(name_of(transform))
-        if match and self._own_draws:
-            try:
-                self._add_match(match, transform, later)
-            except NotNative:
-                if match.is_random:
-                    raise
-                self._add_exact(transform)
-            return
-        try:
-            self._add_exact(transform)
-        except NotNative:
-            if not (match and match.is_exact):
-                raise
-            self._add_match(match, transform, later)
+    def _map_table(self, transform: Any) -> None:
+        map_fill = partial(self._mapped_fill, transform)
+        self._late_moves = [step.with_fills(map_fill) for step in self._late_moves]
+        channels = len(as_array(self._table))
+        self._table = transform(self._table)
+        values = as_array(self._table)
+        if len(values) != channels:
+            raise NotNative("changes the number of channels")
+        if values.dtype.kind not in "biuf":
+            raise NotNative(f"gives {values.dtype}")
 
-    def _needs_tensor_steps(self, transform: Any, later: list[Any]) -> bool:
-        if self._own_draws or not isinstance(self._probe, torch.Tensor):
-            return False
-        if self._final_table is not None or kind_of(transform) is Kind.MIXES:
-            return True
-        if not self._values_changed or Kind.MIXES not in map(kind_of, later):
-            return False
-        return np.size(stated_fill(transform)) > 1 or not self._can_precede_table(transform)
+    def _mapped_fill(self, transform: Any, fill: Fill) -> Fill:
+        values = torch.from_numpy(np.array(fill, as_array(self._table).dtype))
+        pixel = values.view(self._table.dtype).view(-1, 1, 1).as_subclass(type(self._table))
+        return tuple(as_array(transform(pixel)).ravel().tolist())
 
-    def _add_on_tensor(self, transform: Any) -> None:
-        values = as_array(self._probe)
-        if self._values_changed and values.dtype != FLOAT:
-            raise NotNative(f"a tensor of {self._probe.dtype}")
-        if self._may_drop_subclass(transform):
-            raise NotNative("a subclass of tensor")
-        if kind_of(transform) is Kind.MIXES:
-            steps = mixing_steps(transform, self._shape, values.dtype)
+    def _stored_fill(self, fill: Fill) -> Fill:
+        """Round a fill to the tensor's type, and give it as the kernels carry that."""
+        values = torch.from_numpy(np.array(fill, float)).to(self._table.dtype)
+        return tuple(as_array(values).tolist())
+
+    def _bytes_for_fill(self, fill: Fill) -> Fill:
+        """Return the bytes that the table turns into a fill. Raises LookupError."""
+        table = as_array(self._table).reshape(-1, 256)
+        is_fill = _bits(table) == _bits(np.array(fill, table.dtype))[:, None]
+        if not is_fill.any(axis=1).all():
+            raise LookupError
+        return tuple(is_fill.argmax(axis=1).tolist())
+
+    def _end_table(self) -> None:
+        """Look the values up now. If they are bytes again, a new table starts."""
+        if self._dtype != _BYTE:
+            return
+        values = as_array(self._table)
+        changes_values = values.dtype != _BYTE or (values != _BYTES).any()
+        if changes_values:
+            self._append([ExactStep(Lookup, (values.tobytes(), values.dtype))])
+        if self._late_moves:
+            self._append(self._late_moves)
+            self._late_moves = []
+        if changes_values and self._dtype == _BYTE:
+            self._start_table()
+
+    def _start_table(self) -> None:
+        """Give the table the channels that the image has now, and keep its class and type."""
+        channels = self._shape[0]
+        if not isinstance(self._table, torch.Tensor):
+            self._table = all_bytes(channels)
+            return
+        values = torch.from_numpy(_byte_planes(channels)).to(self._table.dtype)
+        self._table = values.as_subclass(type(self._table))
+
+    # Changes of shape
+
+    def _numbered(self) -> torch.Tensor:
+        """Return the place of each value, in the shape that the tensor really has by now."""
+        image: Any = as_pillow(np.zeros(self._first_shape, _BYTE))
+        with PrivateDraws():
+            for transform in self._transforms[: len(self.choosers)]:
+                image = transform(image)
+        return torch.from_numpy(np.arange(image.numel()).reshape(image.shape))
+
+    def _late_shape(self) -> Shape:
+        if not self._late_moves:
+            return self._shape
+        return operations_for(self._late_moves, self._shape, as_array(self._table).dtype)[-1].shape
+
+    def _keeps_order(self, places: torch.Tensor) -> bool:
+        return np.array_equal(places.numpy().ravel(), np.arange(math.prod(self._late_shape())))
+
+    def _make_planes(self) -> None:
+        """Make the changes of shape so far, for a step that goes by channels, rows and columns."""
+        if self._places is None:
+            return
+        if math.prod(self._places.shape[:-3]) != 1:
+            raise NotNative("is given several images")
+        self._rearrange()
+
+    def _rearrange(self) -> None:
+        assert self._places is not None
+        shape = _as_planes(self._places.shape)
+        if not math.prod(shape):
+            raise NotNative("leaves no values")
+        places = self._places.numpy().reshape(shape[0], -1)
+        self._places = None
+        rows = self._table_rows(places)
+        if rows is None:
+            self._end_table()
+        numbers = np.arange(math.prod(self._shape)).reshape(self._shape[0], -1)
+        if np.array_equal(places.ravel(), numbers.T.ravel()):
+            self._append([ExactStep(Interleave, ())])
+            places = numbers
+        step = ExactStep(Pick, (shape, places.astype(np.uint32).tobytes()))
+        self._append([checked(step, self._shape, self._dtype)])
+        if rows is None:
+            self._start_table()
         else:
-            steps = [exact_step(transform, self._shape, values.dtype)]
-        self._shape = operations_for(steps, self._shape, values.dtype)[-1].shape
-        self.takes_torchs_draws |= any(step.is_random for step in steps)
-        self.mixes_tensors = True
-        if not self._values_changed:
-            self._on_bytes += steps
-            return
-        if self._final_table is None:
-            self._final_table = values.copy()  # A later Normalize may work in place.
-        self._on_values += steps
+            self._table = self._table[rows]
 
-    def _may_drop_subclass(self, transform: Any) -> bool:
-        """A v1 transform keeps a subclass only if it leaves the image as it is."""
-        return type(self._probe) is not torch.Tensor and not is_v2_transform(transform)
+    def _table_rows(self, places: Array) -> list[int] | None:
+        """Return the row of the table for each new plane, if one serves for all its values."""
+        if self._dtype != _BYTE or self._late_moves:
+            return None
+        tables = [values.tobytes() for values in as_array(self._table)]
+        first_alike = np.array([tables.index(table) for table in tables])
+        rows = first_alike[places // math.prod(self._shape[1:])]
+        return rows[:, 0].tolist() if (rows == rows[:, :1]).all() else None
 
-    def _can_precede_table(self, transform: Any) -> bool:
-        """Whether a transform of a tensor could as well come before the table."""
-        if kind_of(transform) is not Kind.MOVES or self._on_values:
-            return False
-        if self._may_drop_subclass(transform):
-            return False
-        if not _writes_fill(transform):
-            return True
-        black = as_array(self._probe)[:, 0, 0]
-        return fill_of(transform) == 0 and not any(black.tobytes())
+    # Steps that go by rows and columns
 
-    def _add_exact(self, transform: Any) -> None:
-        has_tensor = isinstance(self._probe, torch.Tensor)
-        if has_tensor and not self._can_precede_table(transform):
-            raise NotNative("a tensor")
-        step = exact_step(transform, self._shape)
-        if step.is_random and self._own_draws:
-            raise NotNative("the other steps of fuse=True")
-        self._shape = operations_for([step], self._shape, _BYTES.dtype)[0].shape
-        self._on_bytes.append(step)
-        self.takes_torchs_draws |= step.is_random
-        if not has_tensor:
-            self._probe = all_bytes(self._shape[0])
+    def _add_spatial(self, transform: Any) -> tuple[Operation, ...]:
+        if not isinstance(self._table, torch.Tensor):
+            choosers = self._append([exact_step(transform, self._shape)])
+        elif type(self._table) is not torch.Tensor and not is_v2_transform(transform):
+            raise NotNative("a subclass of tensor")
+        elif kind_of(transform) is Kind.MOVES:
+            return self._add_move(transform)
+        else:
+            if self._table.dtype not in (torch.uint8, torch.float32):
+                raise NotNative(f"a tensor of {self._table.dtype}")
+            self._end_table()
+            self.mixes_tensors = True
+            choosers = self._append(mixing_steps(transform, self._shape, self._dtype))
+        self._start_table()
+        return choosers
 
-    def _add_match(self, match: Match, transform: Any, later: list[Any]) -> None:
-        fill: Numbers = fill_of(transform)
-        dtype: DType = _BYTES.dtype
-        steps = self._on_bytes
-        if self._values_changed:  # The table does the later changes too, so the fill needs them.
-            filled = torch.full_like(self._probe, fill_of(transform))
-            final: Array = as_array(map_values(filled.as_subclass(type(self._probe)), later))
-            fill = final[: self._shape[0], 0, 0].tolist()
-            dtype = final.dtype
-            steps = self._on_values
-        step = match.step(transform, self._shape, fill)
-        if self._values_changed and interpolates(step) and dtype.kind != "f":
-            raise NotNative("a result that is neither float32 nor float64")
-        self._shape = operations_for([step], self._shape, dtype)[0].shape
-        steps.append(step)
-        self.is_exact &= match.is_exact
-        self.takes_own_draws |= match.is_random
+    def _add_move(self, transform: Any) -> tuple[Operation, ...]:
+        shape = self._late_shape()
+        dtype = as_array(self._table).dtype
+        step = exact_step(transform, shape, dtype).with_fills(self._stored_fill)
+        if self._dtype != _BYTE:
+            return self._append([step])
+        if not self._late_moves:
+            with suppress(LookupError):
+                return self._append([step.with_fills(self._bytes_for_fill)])
+        self._late_moves.append(step)
+        return choosers_among(operations_for([step], shape, dtype))

@@ -1,13 +1,13 @@
 """Takes from torch's generator the very words that torchvision's transforms would take."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 
 import numpy as np
 import torch
 
 from idxmap._core.types import Array
-from idxmap._dataset.batch.assembler import Assembler
-from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
+from idxmap._native.operation import Operation, choose_all
 from idxmap._native.words import Words
 
 
@@ -40,12 +40,21 @@ def _rounding() -> tuple[bool, bool]:
     return bool(fused), bool(wraps)
 
 
-def draws_for(assembler: Assembler, count: int, generator: torch.Generator | None = None) -> Draws:
-    """Draw for `count` samples in order, by default from the global generator.
+def choices_for(
+    choosers: tuple[Operation, ...],
+    count: int,
+    generator: torch.Generator | None = None,
+    taken: Array | None = None,
+) -> Array:
+    """Return a row of choices for each of `count` samples, by default from the global generator.
 
-    It is left as torchvision would leave it, by drawing alone: its state is never set.
+    That is left as torchvision would leave it, by drawing alone: its state is never set.
+    `taken` has a bool for each sample and chooser. Where it is false, nothing is drawn, and the
+    choices are zeros, which no operation may be given.
     """
-    if not assembler.follows_torch:
-        return NO_DRAWS
     words = Words(partial(_take_pairs, generator), partial(_take_one, generator), *_rounding())
-    return assembler.choose(words, count)
+    return choose_all(choosers, words, count, taken)
+
+
+def choosers_among(operations: Iterable[Operation]) -> tuple[Operation, ...]:
+    return tuple(operation for operation in operations if operation.choice_count)

@@ -33,10 +33,16 @@ class ExactStep(Step):
 
     kind: Callable[..., Operation]
     arguments: tuple[Any, ...]
-    is_random: bool = False
+    fill: tuple[float, ...] | None = None
+    """What a step that moves pixels writes into each channel, if it writes any such value."""
 
     def _operation(self, shape: Shape, dtype: DType) -> Operation:
-        return self.kind(shape, dtype, *self.arguments)
+        if self.fill is None:
+            return self.kind(shape, dtype, *self.arguments)
+        return self.kind(shape, dtype, *self.arguments, np.array(self.fill).astype(dtype).tobytes())
+
+    def with_fills(self, change: Callable[[tuple[float, ...]], tuple[float, ...]]) -> "ExactStep":
+        return self if self.fill is None else replace(self, fill=change(self.fill))
 
 
 def _require(condition: object, transform: Any, name: str) -> None:
@@ -89,8 +95,8 @@ def fill_values(transform: Any, shape: Shape, dtype: DType) -> list[float]:
     return list(fill)
 
 
-def _fill(transform: Any, shape: Shape, dtype: DType = _BYTE) -> bytes:
-    return np.array(fill_values(transform, shape, dtype), float).astype(dtype).tobytes()
+def _fill(transform: Any, shape: Shape) -> bytes:
+    return np.array(fill_values(transform, shape, _BYTE), float).astype(_BYTE).tobytes()
 
 
 def _grayscale(transform: Any, shape: Shape) -> ExactStep:
@@ -330,12 +336,14 @@ def exact_step(transform: Any, shape: Shape, dtype: DType = _BYTE) -> ExactStep:
         raise NotNative("torchvision's draws")
     step = read(transform, shape)
     if step.kind is native.PaddedWindow:
-        step = replace(step, arguments=(*step.arguments, _fill(transform, shape, dtype)))
+        fill = tuple(fill_values(transform, shape, dtype))
+        if -1 in step.arguments[1] + step.arguments[2]:
+            step = replace(step, fill=fill)
     return checked(step, shape, dtype)
 
 
 def checked(step: ExactStep, shape: Shape, dtype: DType) -> ExactStep:
-    """Return the step, marked as random if it draws, or raise NotNative."""
+    """Return the step, or raise NotNative."""
     try:
         operation = step._operation(shape, dtype)
     except ValueError as error:
@@ -346,4 +354,4 @@ def checked(step: ExactStep, shape: Shape, dtype: DType) -> ExactStep:
     default = torch.empty(0)
     if default.dtype != torch.float32 or not default.is_cpu:
         raise NotNative(f"{default.dtype} on {default.device} as torch's default")
-    return replace(step, is_random=True)
+    return step

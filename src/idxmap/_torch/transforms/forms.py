@@ -74,6 +74,7 @@ class TensorForm:
     def __init__(self, examples: list[torch.Tensor]) -> None:
         self._example = examples[0]
         self.image_class = type(self._example)
+        self.shape = tuple(self._example.shape)
         self._dtype = self._example.dtype
         self._strides = _unusual_strides(self._example)
         if any(_unusual_strides(example) != self._strides for example in examples):
@@ -87,8 +88,10 @@ class TensorForm:
         if self._is_half:
             tensor = tensor.view(self._dtype)
         if self._strides:
-            spaced = torch.empty_strided(tensor.shape, self._strides, dtype=self._dtype)
-            tensor = spaced.copy_(tensor)
+            # Along an axis with a stride of 0, as after `expand`, all values are one.
+            distinct = tensor[tuple(slice(None if stride else 1) for stride in self._strides)]
+            spaced = torch.empty_strided(distinct.shape, self._strides, dtype=self._dtype)
+            tensor = spaced.copy_(distinct).as_strided(tensor.shape, self._strides)
         if self.image_class is not torch.Tensor:
             tensor = tensor.as_subclass(self.image_class)
         return tensor
@@ -107,6 +110,6 @@ class TensorForm:
         if self._is_half:
             tensor = tensor.view(self._dtype)
         # A setting of torchvision's says whether operations keep its subclass.
-        if self.image_class is not torch.Tensor and type(self._example[0]) is self.image_class:
+        if self.image_class is not torch.Tensor and type(self._example[None]) is self.image_class:
             tensor = tensor.as_subclass(self.image_class)
         return tensor

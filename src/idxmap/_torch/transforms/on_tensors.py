@@ -11,11 +11,12 @@ import numpy as np
 import torch
 
 from idxmap._core.types import Array, DType, Shape
+from idxmap._dataset.batch.seeds import Draws
 from idxmap._dataset.batch.spec import BatchSpec
-from idxmap._dataset.batch.steps import Step
+from idxmap._dataset.batch.steps import operations_for
 from idxmap._native import exact, floats
 from idxmap._native.rearrange import Lookup
-from idxmap._torch.transforms.draws import draws_for
+from idxmap._torch.transforms.draws import choices_for, choosers_among
 from idxmap._torch.transforms.exact import ExactStep, checked, fill_values, resized, tensor_matrices
 from idxmap._torch.transforms.reading import (
     NotNative,
@@ -23,7 +24,13 @@ from idxmap._torch.transforms.reading import (
     is_v2_transform,
     stated_fill,
 )
-from idxmap._torch.transforms.trial import PrivateDraws, assembler_for, noise, trial_generator
+from idxmap._torch.transforms.trial import (
+    PrivateDraws,
+    assembler_for,
+    noise,
+    product_settings,
+    trial_generator,
+)
 
 FLOAT = np.dtype(np.float32)
 _TO_FLOATS = ExactStep(Lookup, (np.arange(256, dtype=FLOAT).tobytes(), FLOAT))
@@ -32,21 +39,12 @@ _LONGEST_SIDE = 2048  # The weights of a resizing take the square of this.
 _NO_MATCH = "the rounding of this build of torch"
 
 
-def product_settings() -> tuple[bool, str]:
-    """Return what may make torch multiply matrices in 16 bits, and so changes a warp."""
-    # Each newer way of asking makes the older one warn or raise.
-    products = getattr(torch.backends.mkldnn, "matmul", None)
-    precision = products.fp32_precision if products else torch.get_float32_matmul_precision()
-    if hasattr(torch, "get_autocast_dtype"):
-        return torch.is_autocast_enabled("cpu"), precision
-    return torch.is_autocast_cpu_enabled(), precision
-
-
 def _agree(steps: list[ExactStep], transform: Any, images: Array) -> bool:
     with PrivateDraws():
         theirs = torch.stack([transform(torch.from_numpy(image)) for image in images])
     assembler = assembler_for(images, BatchSpec(dtype="native", augment=tuple(steps)))
-    draws = draws_for(assembler, len(images), trial_generator())
+    choosers = choosers_among(operations_for(steps, images.shape[1:], images.dtype))
+    draws = Draws(choices=choices_for(choosers, len(images), trial_generator()))
     ours = torch.from_numpy(assembler.images(np.arange(len(images), dtype=np.int64), draws))
     return ours.dtype == theirs.dtype and torch.equal(ours, theirs)
 
@@ -160,7 +158,7 @@ def mixing_steps(transform: Any, shape: Shape, dtype: DType) -> list[ExactStep]:
     return _through_floats([_warp(transform, shape, dtype, fusing)], dtype)
 
 
-def normalize_step(transform: Any) -> Step:
+def normalize_step(transform: Any) -> ExactStep:
     mean = np.array(torch.as_tensor(transform.mean, dtype=torch.float32).tolist())
     std = np.array(torch.as_tensor(transform.std, dtype=torch.float32).tolist())
     return ExactStep(floats.Normalize, (mean, std))

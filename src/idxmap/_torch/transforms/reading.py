@@ -1,27 +1,16 @@
 """Reads a torchvision transform: the steps inside it, and which of them are known."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
 from typing import Any
 
-import numpy as np
 import torch
+
+from idxmap._torch.transforms.own import Kind as Kind
+from idxmap._torch.transforms.own import OwnStep
 
 
 class NotNative(Exception):
     """Says why some work must be left to torchvision, torch or the program."""
-
-
-class Kind(Enum):
-    """What a known transform does."""
-
-    COMPOSE = auto()
-    VALUES = auto()
-    """Maps each value by itself."""
-    MOVES = auto()
-    """Moves pixels without mixing them, alike in a Pillow image and in a tensor."""
-    MIXES = auto()
-    """Computes new pixels, which depend on whether it has a Pillow image or a tensor."""
 
 
 _KINDS = {
@@ -57,6 +46,8 @@ GLOBAL_HOOKS = (
 
 
 def name_of(transform: Any) -> str:
+    if type(transform) is OwnStep:
+        return transform.name
     return str(getattr(transform, "__name__", type(transform).__name__))
 
 
@@ -83,6 +74,8 @@ def _has_an_order(steps: Any) -> bool:
 
 def kind_of(transform: Any) -> Kind | None:
     """Return None for all but torchvision's own classes, unaltered: a subclass may do anything."""
+    if type(transform) is OwnStep:
+        return transform.kind
     cls = type(transform)
     if not cls.__module__.startswith("torchvision.transforms."):
         return None
@@ -130,17 +123,3 @@ def stated_fill(transform: Any) -> Any:
     if transform._fill.keys() != {"others"}:
         raise NotNative("a fill for each type")
     return transform._fill["others"]
-
-
-def fill_of(transform: Any) -> float:
-    """Return the one value that a transform writes beyond the image, or into its rectangle."""
-    if hasattr(transform, "value"):
-        fill = transform.value
-        if fill is None or isinstance(fill, str):
-            raise NotNative("value=random")
-    else:
-        fill = stated_fill(transform)
-    if np.size(fill) != 1:
-        raise NotNative("several fill values")
-    value: float = np.ravel(fill or 0).tolist()[0]
-    return value

@@ -45,6 +45,16 @@ class PrivateDraws(TorchFunctionMode):
             raise NotNative("draws other random numbers in this torchvision")
 
 
+def product_settings() -> tuple[bool, str]:
+    """Return what may make torch multiply matrices in 16 bits, and so changes a warp."""
+    # Each newer way of asking makes the older one warn or raise.
+    products = getattr(torch.backends.mkldnn, "matmul", None)
+    precision = products.fp32_precision if products else torch.get_float32_matmul_precision()
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.is_autocast_enabled("cpu"), precision
+    return torch.is_autocast_cpu_enabled(), precision
+
+
 def noise(*shape: int) -> Array:
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
@@ -54,11 +64,11 @@ def assembler_for(images: Array, spec: BatchSpec) -> Assembler:
     return Assembler(Samples.of(Segment(images, None), channels="first"), spec)
 
 
-def require_alike(ours: Any, theirs: Any, same_bits: bool = True) -> None:
+def require_alike(ours: Any, theirs: Any) -> None:
     """Raise NotNative unless two samples have one class, shape and type, and the same bits."""
     our_values = as_array(ours)
     their_values = as_array(theirs)
     alike = type(ours) is type(theirs) and our_values.dtype == their_values.dtype
     alike = alike and our_values.shape == their_values.shape
-    if not alike or (same_bits and our_values.tobytes() != their_values.tobytes()):
+    if not alike or our_values.tobytes() != their_values.tobytes():
         raise NotNative("gives other values in this torchvision")

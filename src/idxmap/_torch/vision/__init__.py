@@ -211,10 +211,7 @@ class MNIST(Files):
         plan = self._batch_plan()
         if plan.tail and self._fuse:
             return f"an error with fuse=True, since {plan.reason}"
-        text = plan.describe(self.target_transform)
-        if plan.tail and not plan.fused.tail:
-            text += ". With fuse=True all steps are native, but results differ from torchvision's"
-        return text
+        return plan.describe(self.target_transform)
 
     def __getstate__(self) -> dict[str, Any]:
         """With the data, except for a worker that is being spawned and can map the same."""
