@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -54,6 +55,18 @@ def test_imports_point_down_and_only_the_command_line_needs_an_optional_part():
         parts = path.relative_to(top).with_suffix("").parts
         imported = imported_layers(path.read_text("utf-8"), ".".join(["idxmap", *parts[:-1]]))
         assert imported - {"_version"} <= allowed[parts[0]], path
+
+
+def test_import_and_export_have_no_circle_even_through_the_table_of_readers():
+    top = Path(idxmap.__file__).parent / "_exchange"
+    needs = {}
+    for path in top.rglob("*.py"):
+        code = path.read_text("utf-8")
+        imported = re.findall(r"from idxmap\._exchange\.([\w.]+) import", code)
+        readers = re.findall(r'"([\w.]+):read_\w+"', code)
+        needs[".".join(path.relative_to(top).with_suffix("").parts)] = imported + readers
+    assert "tables.workbook" in needs["formats"]
+    assert set(TopologicalSorter(needs).static_order()) == set(needs)
 
 
 def test_a_load_imports_only_the_core(write):

@@ -1,17 +1,21 @@
-"""Reads arrays, .npy and .npz files. Nothing is unpickled."""
+"""Reads arrays, and IDX, .npy and .npz files. Nothing is unpickled."""
 
 import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy_format
 
+from idxmap._core.advice import either, in_python
 from idxmap._core.errors import DatasetError, FormatError, IdxError
 from idxmap._core.format.containers import cut_short, damaged
 from idxmap._core.format.diagnose import foreign_format
+from idxmap._core.format.npy import map_npy
+from idxmap._core.load import load
 from idxmap._core.types import Array, DType
 from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import parse_notes
@@ -21,6 +25,7 @@ from idxmap._exchange.options import is_square
 from idxmap._exchange.records import Job, Labels, LazyArray, Part, listed
 from idxmap._exchange.tables.columns import Columns
 from idxmap._exchange.tables.table import Table
+from idxmap._open.open_dataset import is_transposed
 
 
 def lazy_array(name: str, array: Array) -> LazyArray:
@@ -109,8 +114,21 @@ def _member(archive: zipfile.ZipFile, key: str) -> LazyArray:
     return LazyArray(name, dtype, shape, pieces)
 
 
-def open_npz(job: Job, path: str) -> dict[str, LazyArray]:
-    """Return the arrays of an .npz file, and none for a file of another kind."""
+def read_idx(job: Job, path: str) -> dict[str, LazyArray]:
+    if not job.has_second_file:
+        advice = either("use `idxmap convert` to pack it", in_python("open it with Dataset"))
+        raise FormatError._about(path, f"is an IDX file already. {advice}")
+    array = load(path, dtype="native", cache=False)
+    if array.ndim > 2 and is_transposed(Path(path)):
+        array = array.swapaxes(1, 2)
+    return {"": lazy_array(path, array)}
+
+
+def read_numpy(job: Job, path: str) -> dict[str, LazyArray]:
+    """Return the arrays of an .npy or .npz file, and none for a file of another kind."""
+    array = map_npy(path)
+    if array is not None:
+        return {"": lazy_array(path, array)}
     if not (path.lower().endswith(".npz") or zipfile.is_zipfile(path)):
         return {}
     with open(path, "rb") as file:

@@ -82,6 +82,8 @@ class Job:
     spool: IO[bytes]
     cleanup: ExitStack
     has_second_file: bool
+    reads_labels: bool = False
+    """Whether the images have been read, and the second file is next."""
     remarks: list[str] = field(default_factory=list)
     """What was decided or left out, for the summary."""
     rendering: Rendering = NO_RENDERING

@@ -12,7 +12,7 @@ from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import notes_name, read_notes
 from idxmap._exchange.arrays import array_labels, array_part, npz_parts
 from idxmap._exchange.export.notes import table_notes
-from idxmap._exchange.formats import ReadRequest, read
+from idxmap._exchange.formats import read
 from idxmap._exchange.records import Job, Labels, LazyArray, Part
 from idxmap._exchange.tables.columns import Columns
 from idxmap._exchange.tables.matching import join_by_name
@@ -37,9 +37,8 @@ def _table_part(job: Job, name: str, split: str | None, table: Table) -> Part:
 
 
 def read_images(job: Job, source: object) -> list[Part]:
-    request = ReadRequest(job, source, "images")
-    name = request.name
-    holds, contents = read(request)
+    name = source if isinstance(source, str) else "images"
+    holds, contents = read(job, name, source)
     if not job.has_second_file:
         job.refuse_unused_encoding(name)
     if holds == "pictures":
@@ -72,22 +71,22 @@ def _join_by_position(job: Job, part: Part, table: Table) -> None:
     columns.label(part, np.arange(count))
 
 
-def _labels_in(request: ReadRequest, array: LazyArray) -> Labels:
+def _labels_in(source: object, array: LazyArray) -> Labels:
     """Return an array as labels. Those of an IDX file may have names in its notes."""
     labels = array_labels(array)
-    is_idx = request.name is request.source and peek_header(request.name)
-    notes = read_notes(notes_name(request.name)) if is_idx else None
+    is_idx = isinstance(source, str) and peek_header(source)
+    notes = read_notes(notes_name(array.name)) if is_idx else None
     return labels._replace(classes=notes.classes_for(labels.values)) if notes else labels
 
 
 def add_labels(job: Job, parts: list[Part], source: object) -> None:
     """Match a table with pictures by their file names, and anything else by position."""
-    request = ReadRequest(job, source, "labels")
-    name = request.name
+    name = source if isinstance(source, str) else "labels"
+    job.reads_labels = True
     for part in parts:
         if part.labels and not part.files:
             job.leave_out("other labels", [part.labels.origin])
-    holds, contents = read(request)
+    holds, contents = read(job, name, source)
     job.refuse_unused_encoding(name)
     keys = [key for key in contents if parse_name(str(key)).role == "labels"] or list(contents)
     if len(keys) != 1:
@@ -101,4 +100,4 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
     elif holds == "tables":
         _join_by_position(job, parts[0], content)
     else:
-        parts[0].labels = _labels_in(request, content)
+        parts[0].labels = _labels_in(source, content)

@@ -109,7 +109,12 @@ def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[st
     return notes.classes, notes.folders
 
 
-def read_folder(job: Job, top: str) -> list[Part]:
+def read_folder(job: Job, top: str) -> dict[str | None, Part]:
+    if job.reads_labels:
+        cause = "expected labels, found a folder. Give the table or array by its own path."
+        raise DatasetError._about(top, cause)
+    if not job.has_second_file:
+        job.options.allow_only(top, "a folder of pictures", "size", "color")
     finder = Finder(job)
     splits = finder.splits(top)
     # A split without notes goes by another's.
@@ -130,4 +135,4 @@ def read_folder(job: Job, top: str) -> list[Part]:
         notes.append(own_notes)
     decoded = decode(job, [(top, len(own), partial(zip, own, own)) for own in files], any_notes)
     names = [folder.split for folder in splits]
-    return list(map(Part, names, decoded, labels, notes, files))
+    return {part.split: part for part in map(Part, names, decoded, labels, notes, files)}

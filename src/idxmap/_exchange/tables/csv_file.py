@@ -11,8 +11,9 @@ from idxmap._core.errors import FormatError, LimitError
 from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
-from idxmap._exchange.formats import ReadRequest, checked_start
+from idxmap._exchange.records import Job
 from idxmap._exchange.tables.csv_cells import Line
+from idxmap._exchange.tables.files import checked_start
 from idxmap._exchange.tables.layout import read_table
 from idxmap._exchange.tables.table import Table
 
@@ -67,9 +68,7 @@ def _rows(path: str, lines: Iterator[str]) -> Iterator[Line]:
         raise FormatError._about(path, f"a quote is never closed in {row[:40]!r}. Mend it.")
 
 
-def read_csv(request: ReadRequest) -> dict[None, Table]:
-    job = request.job
-    path = request.name
+def read_csv(job: Job, path: str) -> dict[None, Table]:
     encoding = _ENCODING_BY_BOM.get(checked_start(path)[:2], job.options.encoding or "UTF-8")
     job.has_text = True
     try:

@@ -15,10 +15,10 @@ from idxmap._core.format.containers import damaged
 from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
 from idxmap._dataset.naming.names import split_in
-from idxmap._exchange.formats import ReadRequest, checked_start, shards_in
 from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.options import spelled_with_labels
 from idxmap._exchange.records import Job, LazyArray, listed
+from idxmap._exchange.tables.files import checked_start, shards_in
 from idxmap._exchange.tables.table import LABEL_NAME, Table, named_like_pixels
 
 with require_extra("tables"):
@@ -136,7 +136,7 @@ def _lists(paths: list[str], column: str, count: int) -> LazyArray:
     return LazyArray(paths[0], first.dtype, (count, *first.shape[1:]), pieces)
 
 
-def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, str | None]:
+def _read_table(job: Job, paths: list[str]) -> tuple[Table, str | None]:
     """Return the shards as one table, and the name of its column of pictures if it has one."""
     schema = next(_batches(paths, []))[1].schema
     # Of several columns that may hold the images, one that is named so goes first.
@@ -149,7 +149,7 @@ def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, st
     packed = (pictures + lists)[:1]
     job.leave_out("columns", sorted(set(nested) - set(packed)))
     unread = set(nested)
-    if not has_images:  # The pictures' paths match a table of labels with their files.
+    if job.reads_labels:  # The pictures' paths match a table of labels with their files.
         unread -= set(pictures)
     header = ["" if name in unread else name for name in schema.names]
     pixels = named_like_pixels(header)
@@ -171,7 +171,7 @@ def _read_table(job: Job, paths: list[str], has_images: bool) -> tuple[Table, st
         table.add(numbers, texts)
     if not table.count:
         raise FormatError._about(paths[0], "has no rows.")
-    if not has_images:
+    if job.reads_labels:
         return table, None
     if lists and not pictures:
         table.packed = _lists(paths, lists[0], table.count)
@@ -203,15 +203,14 @@ def _by_split(job: Job, paths: list[str]) -> dict[str | None, list[str]]:
     return groups
 
 
-def read_parquet(request: ReadRequest) -> dict[str | None, Table]:
+def read_parquet(job: Job, path: str) -> dict[str | None, Table]:
     """Return a table for each split of a folder of shards, or for one file."""
-    job = request.job
-    paths = shards_in(request.name) or [request.name]
+    paths = shards_in(path) or [path]
     tables = {}
     with_pictures = []
     groups = []
     for split, shards in _by_split(job, paths).items():
-        table, column = _read_table(job, shards, request.role == "images")
+        table, column = _read_table(job, shards)
         tables[split] = table
         if column:
             with_pictures.append(table)

@@ -1,8 +1,7 @@
 """Reads a table from an Excel or OpenDocument workbook."""
 
 from idxmap._core.errors import FormatError, printable, require_extra
-from idxmap._exchange.formats import ReadRequest
-from idxmap._exchange.records import listed
+from idxmap._exchange.records import Job, listed
 from idxmap._exchange.tables.csv_cells import Line
 from idxmap._exchange.tables.layout import read_table
 from idxmap._exchange.tables.table import Table
@@ -32,8 +31,8 @@ def _only_sheet(path: str) -> CalamineSheet:
     return filled.popitem()[1]
 
 
-def read_workbook(request: ReadRequest) -> dict[None, Table]:
+def read_workbook(job: Job, path: str) -> dict[None, Table]:
     """Read the rows as lines of CSV, so that titles and headers are found in the same way."""
-    rows = enumerate(_only_sheet(request.name).iter_rows(), 1)
+    rows = enumerate(_only_sheet(path).iter_rows(), 1)
     lines = (Line(number, ",".join(map(_as_csv, row))) for number, row in rows)
-    return {None: read_table(request.job, request.name, lines)}
+    return {None: read_table(job, path, lines)}
