@@ -430,3 +430,67 @@ def test_notes_that_were_edited_by_hand_give_the_data_or_an_idx_error(target):
                 continue
             assert open_dataset("out", None).images.ravel().tolist() == images.ravel().tolist()
             shutil.rmtree("out")
+
+
+# Paths.
+
+ONE = Dataset(pixels(1, 2, 2), [0])
+WRITING_TO = {
+    "save": ONE.save,
+    "sheet": ONE.sheet,
+    "import": lambda path: import_dataset((ONE.images, [0]), path),
+    "export": lambda path: export_dataset(ONE, path),
+    "export a table": lambda path: export_dataset(ONE, f"{path}/a.csv"),
+    "export arrays": lambda path: export_dataset(ONE, f"{path}/a.npz"),
+}
+COMMANDS = [
+    "show {}/d/train-images-idx3-ubyte.gz",
+    "show {}/d --png {}/a.png",
+    "stats {}/d/train-images-idx3-ubyte.gz",
+    "export {}/d {}/a.npz",
+    "export {}/d/train-images-idx3-ubyte.gz {}/a.csv",
+    "import {}/x.npy {}/out --labels {}/y.npy",
+]
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("write", WRITING_TO.values(), ids=WRITING_TO)
+def test_a_target_may_be_in_the_home_folder_but_no_address(home, write):
+    write("~/set")
+    assert os.listdir(home) == ["set"]
+    with pytest.raises(IdxError, match="only local paths"):
+        write("s3://bucket/set")
+    assert not os.listdir()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_path_of_a_command_may_be_in_the_home_folder_but_no_address(home, command, capsys):
+    ONE.save(home / "d")
+    np.save(home / "x.npy", ONE.images)
+    np.save(home / "y.npy", ONE.labels)
+    count = command.count("{}")
+    for at in range(count):
+        starts = ["s3://bucket" if place == at else "~" for place in range(count)]
+        assert run_command(*command.format(*starts).split()) == 1
+        assert "only local paths" in capsys.readouterr().err
+    assert run_command(*command.replace("{}", "~").split()) == 0
+    assert not os.listdir()
+
+
+def test_edits_of_a_map_are_saved_and_exported():
+    path = put(Path("a.idx"), pixels(3, 4, 4))
+    edited = idxmap.load(path)
+    edited[1] = 7
+    wanted = np.where(np.arange(3)[:, None, None] == 1, np.uint8(7), pixels(3, 4, 4))
+    Dataset(edited, [0, 1, 2]).save("d")
+    export_dataset(Dataset(edited, [0, 1, 2]), "a.npz")
+    for dataset in open_dataset("d"), imported("a.npz"), imported((edited, [0, 1, 2])):
+        assert_same(dataset.images, wanted)
+    assert_same(idxmap.load(path), pixels(3, 4, 4))

@@ -12,6 +12,7 @@ from typing import Any
 from idxmap._cli import cache, convert, datasets, demo, exchange, files, run, show
 from idxmap._cli.augment import parse_steps
 from idxmap._core.advice import Caller
+from idxmap._core.io.paths import local_path
 from idxmap._version import __version__
 
 _EXAMPLES = """examples:
@@ -281,6 +282,8 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
             options.files.append(word)
         else:
             parser.error(f"unrecognized argument: {word!r}")
+    if "source" in options:
+        options.source = local_path(options.source)
     if "files" in options and os.name == "nt":  # Its shells leave patterns to the program.
         options.files = _expand_patterns(options.files)
     if "indices" in options and options.indices and options.random:

@@ -37,7 +37,7 @@ _FORMATS: list[tuple[str, Callable[[str], object], str]] = [
 ]
 
 
-def read(job: Job, name: str, source: object) -> tuple[str, dict[Any, Any]]:
+def read(job: Job, name: str, source: Any) -> tuple[str, dict[Any, Any]]:
     """Return the kind of content, and a LazyArray by key, or a Table or a Part by split."""
     if not isinstance(source, str):
         return "arrays", {"": lazy_array(name, checked_array(name, source))}

@@ -16,6 +16,7 @@ from idxmap._core.advice import spelled
 from idxmap._core.errors import DatasetError, printable
 from idxmap._core.format.read import peek_header
 from idxmap._core.images_labels import load_labels
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.staging import Stage, overwrite_advice, staged
 from idxmap._core.options import ReadOptions
@@ -229,10 +230,6 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
     return paths, [*summary, *dict.fromkeys(job.remarks)]
 
 
-def _expanded(source: object) -> object:
-    return os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
-
-
 def run_import(
     source: StrPath | Pair, folder: StrPath, options: ImportOptions, force: bool
 ) -> tuple[list[Path], list[str]]:
@@ -241,13 +238,13 @@ def run_import(
         source = (source, None)
     if not isinstance(source, tuple | list) or len(source) != 2:
         raise TypeError("expected a path, or a pair such as (images, labels) or (images, None)")
-    images, labels = source
+    images, labels = (local_path(x) if isinstance(x, str | os.PathLike) else x for x in source)
     with staged(folder, force) as stage, ExitStack() as cleanup:
         if options.split is not None:
             SplitFiles(stage, options.split)  # It may refuse, so ask before the long read.
         spool = cleanup.enter_context(tempfile.TemporaryFile(dir=stage.new))
         job = Job(options, spool, cleanup, has_second_file=labels is not None)
-        return _import(job, stage, _expanded(images), _expanded(labels))
+        return _import(job, stage, images, labels)
 
 
 def import_dataset(

@@ -13,6 +13,7 @@ import numpy as np
 
 from idxmap._core.errors import IdxError, require_extra
 from idxmap._core.io.output import is_stream, replacing
+from idxmap._core.io.paths import local_path
 from idxmap._core.types import Array, StrPath
 from idxmap._dataset.display.pixels import to_uint8
 
@@ -64,7 +65,7 @@ def _may_replace(path: str) -> bool:
 
 def save_sheet(path: StrPath, items: Sequence[tuple[Array, str]], columns: int | None) -> None:
     """Write a PNG of images in a grid, each above a caption of up to two lines."""
-    path = os.fsdecode(path)
+    path = local_path(path)
     if not _may_replace(path):
         raise IdxError._about(path, "exists and is not a PNG. Choose another name.")
     with require_extra("png"):

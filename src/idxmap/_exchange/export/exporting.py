@@ -15,6 +15,7 @@ from idxmap._core.errors import DatasetError, IdxError
 from idxmap._core.format.npy import npy_header
 from idxmap._core.format.write import open_output
 from idxmap._core.io.files import SUFFIXES
+from idxmap._core.io.paths import local_path
 from idxmap._core.io.staging import Stage, staged
 from idxmap._core.types import StrPath
 from idxmap._dataset.dataset import Dataset
@@ -60,7 +61,7 @@ def is_npz(target: str) -> bool:
 
 
 def export_npz(splits: Mapping[str, Samples], path: str, force: bool) -> None:
-    folder, name = os.path.split(os.path.expanduser(path))
+    folder, name = os.path.split(local_path(path))
     with staged(folder, force) as stage, zipfile.ZipFile(stage.claim(name), "w") as archive:
         for split, samples in splits.items():
             with _new_member(archive, f"x_{split}") as file:
@@ -96,7 +97,7 @@ def export_dataset(dataset: Dataset, target: StrPath, *, force: bool = False) ->
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(f"expected a Dataset first, not {type(dataset).__name__}")
-    path = os.path.expanduser(target)
+    path = local_path(target)
     folder, name = os.path.split(path)
     if name.lower().endswith(_CSV_SUFFIXES):
         with staged(folder, force) as stage:
