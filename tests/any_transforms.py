@@ -13,6 +13,11 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from idxmap import Dataset
+from idxmap._dataset.batch.seeds import Draws
+from idxmap._torch.transforms.chain import Chain
+from idxmap._torch.transforms.draws import choices_for
+from idxmap._torch.transforms.forms import TensorForm, as_array, as_pillow
+from idxmap._torch.transforms.trial import assembler_for
 from idxmap.torch import TorchDataset
 
 # Elsewhere Pillow is built with fused arithmetic, and bilinear warps are left to it.
@@ -110,6 +115,33 @@ class Speller:
             translate=translate, scale=scale, shear=shear, **self.warping(image)
         )
 
+    def chance(self):
+        return self.pick([0, 1, 1, 0.5, 0.8, self.real(0, 1)])
+
+    def jitter(self, version, image):
+        factors = [self.pick([0, 0.4, self.span(0, 3, [0, 0.8, 1.5, 300])]) for _ in range(3)]
+        hue = self.pick([0, 0.1, 0.5, self.span(-0.5, 0.5, [-0.5, 0.5, -0.001, 1 / 3])])
+        return version.ColorJitter(*factors, hue)
+
+    def random_grey(self, version, image):
+        return version.RandomGrayscale(self.chance())
+
+    def erasing_arguments(self, value):
+        scale = self.pick([(0.02, 0.33), (0, 0.01), (0.7, 1), (1, 1)])
+        ratio = self.pick([(0.3, 3.3), (1, 1), (0.1, 9), (2, 3)])
+        return self.chance(), scale, ratio, value
+
+    def erasing(self, version, image):
+        return v2.RandomErasing(*self.erasing_arguments(self.fill(image)))  # v1 takes only tensors.
+
+    def random_apply(self, version, image):
+        kinds = [self.jitter, self.random_grey, self.flip, self.erasing, self.rotation]
+        steps = [self.pick(kinds)(version, image) for _ in range(self.pick([1, 1, 2, 4]))]
+        there_and_back = [version.Pad(3), version.RandomCrop(image.size[::-1])]
+        nested = [version.RandomApply(steps), version.Compose(there_and_back)]
+        steps = self.pick([steps, torch.nn.ModuleList(steps), there_and_back + steps, nested])
+        return version.RandomApply(steps, self.chance())
+
 
 KINDS = [
     Speller.resize,
@@ -121,6 +153,10 @@ KINDS = [
     Speller.resized_crop,
     Speller.rotation,
     Speller.affine,
+    Speller.jitter,
+    Speller.random_grey,
+    Speller.erasing,
+    Speller.random_apply,
 ]
 
 
@@ -152,10 +188,60 @@ class ThroughPillow:
         return self.transform(Image.fromarray(self.images[at])), 0
 
 
+def through_torch(steps, images):
+    """`images` have their channels first."""
+    torch.manual_seed(0)
+    return [v1.Compose(steps)(as_pillow(planes)) for planes in images]
+
+
+def assert_exact_chain(steps, images):
+    """The steps' chain gives torchvision's bits and draws. Return it, or raise NotNative."""
+    theirs = through_torch(steps, images)
+    state = torch.get_rng_state()
+    chain = Chain(steps, images.shape[1:])
+    assert len(chain.choosers) == len(steps)
+    torch.manual_seed(0)
+    draws = Draws(choices=choices_for(sum(chain.choosers, ()), len(images)))
+    assert torch.equal(state, torch.get_rng_state())
+    batch = assembler_for(images, chain.spec()).images(np.arange(len(images)), draws)
+    for step in chain.on_batch:
+        batch = as_array(step(torch.from_numpy(batch)))
+    form = TensorForm(theirs[:1])
+    batch = batch.reshape(len(images), *form.shape)
+    for found, expected in zip(form.samples(batch), theirs, strict=True):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        assert as_array(found).tobytes() == as_array(expected).tobytes(), steps
+    assert form.stacked(batch).dtype == theirs[0].dtype
+    return chain
+
+
+def check_colours_of_tensors(data):
+    """The same for the steps on tensors that these bytes spell."""
+    speller = Speller(data)
+    channels = speller.pick([1, 3, 3])
+    version = speller.pick([v1, v2])
+    width = speller.side() if version is v1 else speller.pick([16, 32, 48])  # For its contrast.
+    images = pixels(7, channels, speller.side(), width, seed=speller.pick(range(256)))
+    images[0] &= 0xC0  # Equal channels, black and grey take other paths.
+    has_floats = speller.pick([True, False])
+    steps = [v1.ToTensor() if has_floats else v1.PILToTensor()]
+    if has_floats and speller.pick([False, False, True]):
+        steps.append(v1.Normalize(0.45, 0.25))
+    values = [speller.real(0, 2 if has_floats else 255) for _ in range(channels)]
+    jitter = speller.jitter(version, None)
+    grey = speller.random_grey(version, None)
+    erasing = version.RandomErasing(*speller.erasing_arguments(speller.pick([0, values])))
+    together = version.RandomApply([jitter, grey, erasing], speller.chance())
+    steps += speller.pick([[jitter], [grey], [erasing], [jitter, grey, erasing], [together]])
+    # Whichever steps act, this leaves one layout.
+    steps.append(version.Pad(1, padding_mode="edge"))
+    assert_exact_chain(steps, images)
+
+
 def check_transforms(data, first_kind=None):
     """The transforms that these bytes spell run natively, with torchvision's bits and draws."""
     speller = Speller(data)
-    channels = speller.pick([(), (), (3,)])
+    channels = speller.pick([(), (3,)])
     images = pixels(7, speller.side(), speller.side(), *channels, seed=speller.pick(range(256)))
     kinds = [speller.pick(KINDS) for _ in range(speller.pick([1, 1, 2, 3]))]
     kinds[0] = first_kind or kinds[0]

@@ -22,7 +22,7 @@ from oracle import check_right_or_refused
 
 HAS_TORCHVISION = importlib.util.find_spec("torchvision") is not None
 if HAS_TORCHVISION:
-    from any_transforms import check_transforms
+    from any_transforms import check_colours_of_tensors, check_transforms
 
 
 def one_input(data):
@@ -31,6 +31,9 @@ def one_input(data):
         return
     if data[:1] == b"T" and HAS_TORCHVISION:
         check_transforms(data[1:])
+        return
+    if data[:1] == b"C" and HAS_TORCHVISION:
+        check_colours_of_tensors(data[1:])
         return
     # Mutation seldom gets past a checksum, so also try the input inside a sound container.
     for content in data, gz(data):
@@ -45,6 +48,7 @@ if __name__ == "__main__":
     for seed in range(200):
         (corpus / f"steps-{seed}").write_bytes(b"S" + pixels(100, seed=seed).tobytes())
         (corpus / f"transforms-{seed}").write_bytes(b"T" + pixels(200, seed=seed).tobytes())
+        (corpus / f"colours-{seed}").write_bytes(b"C" + pixels(60, seed=seed).tobytes())
     for kind in CODES:
         for name, wrap in WRAPPERS.items():
             (corpus / f"{kind}-{name}").write_bytes(wrap(encode(hard_values(kind)[:5])))

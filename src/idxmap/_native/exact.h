@@ -49,14 +49,6 @@ static inline void idx_resize_down(int vector, const uint8_t *source, ptrdiff_t 
     }
 }
 
-/* The grey of three planes: ITU-R 601, with 16 bits after the point. */
-IDX_LOOP(idx_luma, (planes, target, area), const uint8_t *__restrict planes,
-         uint8_t *__restrict target, ptrdiff_t area) {
-    const uint8_t *red = planes, *green = red + area, *blue = green + area;
-    for (ptrdiff_t at = 0; at < area; at++)
-        target[at] = (uint8_t)((red[at] * 19595 + green[at] * 38470 + blue[at] * 7471 + 32768) >> 16);
-}
-
 /* Maps each pixel by a matrix with 16 bits after the point, and gives the cell that it lands in.
  * The cell after the last stands for all beyond the image. */
 IDX_LOOP(idx_cells, (xs, ys, m, height, width, cells), const int32_t *__restrict xs,

@@ -1,13 +1,12 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from idxmap._core.types import DType, Shape
 from idxmap._native.operation import Operation
 
-class Recolour(Operation):
-    def __init__(self, shape: Shape, dtype: DType, channels: int, grey: bool) -> None: ...
-
-class Flip(Operation):
-    def __init__(self, shape: Shape, dtype: DType, chance: float, vertical: bool) -> None: ...
+class Sometimes(Operation):
+    def __init__(
+        self, shape: Shape, dtype: DType, chance: float, operations: tuple[Operation, ...]
+    ) -> None: ...
 
 class PaddedWindow(Operation):
     def __init__(
@@ -28,6 +27,17 @@ class Resize(Operation):
 
 class TorchByteResize(Resize): ...
 
+class Rectangles:
+    def __init__(
+        self,
+        shares: Sequence[float],
+        log_ratios: Sequence[float],
+        torch_exp: Callable[[float], float],
+    ) -> None: ...
+
+class Erase(Operation):
+    def __init__(self, shape: Shape, dtype: DType, rectangles: Rectangles, fill: bytes) -> None: ...
+
 class ResizedCrop(Resize):
     def __init__(
         self,
@@ -35,10 +45,8 @@ class ResizedCrop(Resize):
         dtype: DType,
         size: tuple[int, int],
         either_order: bool,
-        shares: tuple[float, float],
-        log_ratios: tuple[float, float],
+        rectangles: Rectangles,
         fallback: tuple[int, int, int, int],
-        torch_exp: Callable[[float], float],
     ) -> None: ...
 
 class Rotation(Operation):

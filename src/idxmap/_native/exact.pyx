@@ -7,11 +7,14 @@ of the floating-point arithmetic is part of the result throughout.
 cimport cython
 from libc.math cimport M_PI, exp, fabs, floor, fmod, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from idxmap._native cimport convert
-from idxmap._native.operation cimport Draw, Operation, copy_row, fill_with, pick, aligned_size
-from idxmap._native.rearrange cimport mirror
+from idxmap._native.operation cimport (
+    Draw, Operation, Planes, aligned_size, bytes_of, copy_row, fill_with, pick
+)
+from idxmap._native.rearrange cimport erase
 from idxmap._native.words cimport Words
 
 import math
@@ -37,7 +40,6 @@ cdef extern from "exact.h" nogil:
         bint vector, const uint8_t *source, Py_ssize_t stride, Py_ssize_t width, Kernel kernel,
         uint32_t *sums, uint8_t *target
     )
-    void idx_luma(bint vector, const uint8_t *planes, uint8_t *target, Py_ssize_t area)
     void idx_cells(
         bint vector, const int32_t *xs, const int32_t *ys, const uint32_t *matrix, uint32_t height,
         uint32_t width, uint32_t *cells
@@ -52,7 +54,7 @@ cdef extern from "exact.h" nogil:
 
 
 cdef enum:
-    CROP_ATTEMPTS = 10  # As in torchvision.
+    ATTEMPTS = 10  # To draw a rectangle that fits, as in torchvision.
     OVERREAD = 16  # Bytes that idx_resize_across may read beyond its source.
 
 
@@ -62,53 +64,75 @@ cdef class OnBytes(Operation):
             raise ValueError(f"expected images of uint8, found {dtype}")
 
 
-cdef class Recolour(OnBytes):
-    """Makes the image grey, in `channels` equal planes. Without `grey`, colours stay."""
+cdef class Sometimes(Operation):
+    """Runs some operations if a coin falls below `chance`. The first choice says whether it did."""
 
-    cdef bint changes_nothing
-
-    def __cinit__(self, shape, dtype, channels, bint grey):
-        if shape[0] not in (1, 3):
-            raise ValueError(f"expected 1 or 3 channels, found {shape[0]}")
-        self.declare(shape, dtype, (channels, shape[1], shape[2]))
-        self.changes_nothing = channels == shape[0] and (channels == 1 or not grey)
-
-    cdef bint apply(
-        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
-    ) noexcept nogil:
-        cdef Py_ssize_t channel, area = self.given.height * self.given.width
-        if self.changes_nothing:
-            return False
-        if self.given.channels == 3:
-            idx_luma(convert.vector, source, target, area)
-        else:
-            memcpy(target, source, area)
-        for channel in range(1, self.made.channels):
-            memcpy(target + channel * area, target, area)
-        return True
-
-
-cdef class Flip(Operation):
     cdef float chance
-    cdef bint vertical
+    cdef tuple operations
+    cdef void **chain  # The operations again, where they can be reached without the GIL.
+    cdef Py_ssize_t chain_length, inner_words, image_room
 
-    def __cinit__(self, shape, dtype, float chance, bint vertical):
+    def __cinit__(self, shape, dtype, float chance, tuple operations not None):
+        cdef Operation operation
+        cdef double nanoseconds = 0
         self.declare(shape, dtype)
         self.chance = chance
-        self.vertical = vertical
+        self.operations = operations
         self.min_words = self.choice_count = 1
+        self.chain = <void **>calloc(len(operations) + 1, sizeof(void *))
+        if self.chain == NULL:
+            raise MemoryError
+        cdef Py_ssize_t size = bytes_of(self.given)
+        for operation in operations:
+            if operation is None or size != bytes_of(operation.given):
+                raise ValueError("an operation is for images of another size")
+            size = bytes_of(operation.made)
+            self.image_room = max(self.image_room, aligned_size(size))
+            self.scratch_bytes = max(self.scratch_bytes, operation.scratch_bytes)
+            self.choice_count += operation.choice_count
+            self.inner_words += operation.min_words
+            nanoseconds += operation.nanoseconds_per_value * (size // operation.made.item)
+            self.chain[self.chain_length] = <void *>operation
+            self.chain_length += 1
+        if operations and (tuple(operation.shape), operation.dtype) != (tuple(shape), dtype):
+            raise ValueError("steps that change the size or the channels")
+        self.scratch_bytes += 2 * self.image_room
+        self.nanoseconds_per_value = min(max(chance, 0), 1) * nanoseconds / math.prod(shape)
+
+    def __dealloc__(self):
+        free(self.chain)
 
     cdef int choose(self, Words words, double *choices) except -1:
-        choices[0] = words.uniform(0, 1) < self.chance
+        cdef Py_ssize_t at
+        choices[0] = words.coin() < self.chance
+        if choices[0] == 0:
+            return 0
+        words.expect(self.inner_words)
+        choices += 1
+        for at in range(self.chain_length):
+            (<Operation>self.chain[at]).choose(words, choices)
+            choices += (<Operation>self.chain[at]).choice_count
         return 0
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
+        cdef const uint8_t *image = source
+        cdef uint8_t *made
+        cdef Py_ssize_t at
         if draw.choices[0] == 0:
             return False
-        mirror(self.given, self.vertical, source, target)
-        return True
+        draw.choices += 1
+        for at in range(self.chain_length):
+            made = scratch + self.image_room * (image == scratch)
+            if at == self.chain_length - 1:
+                made = target
+            if (<Operation>self.chain[at]).apply(image, made, scratch + 2 * self.image_room, draw):
+                image = made
+            draw.choices += (<Operation>self.chain[at]).choice_count
+        if image != source and image != target:
+            memcpy(target, image, bytes_of(self.made))
+        return image != source
 
 
 @cython.final
@@ -345,50 +369,97 @@ cdef inline bint near_tie(double side) noexcept:
     return fabs(side - floor(side) - 0.5) < side * 1e-6
 
 
-cdef class ResizedCrop(Resize):
-    """Resizes a part with a drawn share of the area, and a drawn ratio of width to height.
+@cython.final
+cdef class Rectangles:
+    """Draws rectangles with a share of an area, and a ratio of one side to the other.
 
-    `fallback` is the (top, left, height, width) for when no attempt fits. `torch_exp` is torch's
-    exponential, whose last bit is its own. It is slow, and so is asked only where that bit counts.
+    `torch_exp` is torch's exponential, whose last bit is its own. It is slow, and so is asked only
+    where that bit counts.
     """
 
     cdef float[2] shares, log_ratios
-    cdef double[4] fallback
     cdef object torch_exp
 
-    def __cinit__(self, shape, dtype, size, either_order, shares, log_ratios, fallback, torch_exp):
+    def __cinit__(self, shares, log_ratios, torch_exp):
+        self.shares = shares
+        self.log_ratios = log_ratios
+        self.torch_exp = torch_exp
+
+    cdef int draw(self, Words words, Planes image, double *side, double *other) except -1:
+        cdef double area = words.uniform(self.shares[0], self.shares[1])
+        cdef double log_ratio = words.uniform(self.log_ratios[0], self.log_ratios[1])
+        cdef double ratio = exp(log_ratio)
+        area *= image.height * image.width
+        if near_tie(sqrt(area * ratio)) or near_tie(sqrt(area / ratio)):
+            ratio = self.torch_exp(log_ratio)
+        side[0] = rint(sqrt(area * ratio))
+        other[0] = rint(sqrt(area / ratio))
+        return 0
+
+
+cdef int place(Words words, Planes image, double *part) except -1:
+    """Draw the corner of a `part` of (top, left, height, width)."""
+    part[0] = words.below(image.height - <int64_t>part[2] + 1)
+    part[1] = words.below(image.width - <int64_t>part[3] + 1)
+    return 0
+
+
+cdef void expect_after_failure(Words words, int attempt) noexcept:
+    # Four words follow, whether the next attempt fits or two more fail. Two were expected.
+    if attempt + 2 < ATTEMPTS:
+        words.expect(2)
+
+
+cdef class Erase(Operation):
+    cdef Rectangles rectangles
+
+    def __cinit__(self, shape, dtype, Rectangles rectangles not None, bytes fill):
+        self.declare(shape, dtype)
+        self.set_fill(fill)
+        self.rectangles = rectangles
+        self.min_words = self.choice_count = 4
+        self.nanoseconds_per_value = 0.02 * self.given.item
+
+    cdef int choose(self, Words words, double *part) except -1:
+        cdef int attempt
+        for attempt in range(ATTEMPTS):
+            self.rectangles.draw(words, self.given, &part[2], &part[3])
+            if part[2] < self.given.height and part[3] < self.given.width:
+                return place(words, self.given, part)
+            expect_after_failure(words, attempt)
+        part[2] = part[3] = 0
+        return 0
+
+    cdef bint apply(
+        self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
+    ) noexcept nogil:
+        erase(self.given, self.fill, draw.choices, source, target)
+        return True
+
+
+cdef class ResizedCrop(Resize):
+    """Resizes a drawn part, or if none fits, the `fallback` of (top, left, height, width)."""
+
+    cdef Rectangles rectangles
+    cdef double[4] fallback
+
+    def __cinit__(self, shape, dtype, size, either_order, Rectangles rectangles not None, fallback):
         top, left, height, width = fallback
         if not (0 <= top < top + height <= shape[1] and 0 <= left < left + width <= shape[2]):
             raise ValueError("a ratio that leaves nothing of the image")
-        self.shares = shares
-        self.log_ratios = log_ratios
+        self.rectangles = rectangles
         self.fallback = fallback
-        self.torch_exp = torch_exp
         self.min_words = self.choice_count = 4
         self.nanoseconds_per_value = 1.5
 
-    cdef int choose(self, Words words, double *choices) except -1:
-        cdef double area, log_ratio, ratio, height, width
+    cdef int choose(self, Words words, double *part) except -1:
         cdef int attempt
-        for attempt in range(CROP_ATTEMPTS):
-            area = words.uniform(self.shares[0], self.shares[1])
-            area *= self.given.height * self.given.width
-            log_ratio = words.uniform(self.log_ratios[0], self.log_ratios[1])
-            ratio = exp(log_ratio)
-            if near_tie(sqrt(area * ratio)) or near_tie(sqrt(area / ratio)):
-                ratio = self.torch_exp(log_ratio)
-            width = rint(sqrt(area * ratio))
-            height = rint(sqrt(area / ratio))
-            if 0 < width <= self.given.width and 0 < height <= self.given.height:
-                choices[0] = words.below(self.given.height - <int64_t>height + 1)
-                choices[1] = words.below(self.given.width - <int64_t>width + 1)
-                choices[2] = height
-                choices[3] = width
-                return 0
-            # Four words follow, whether the next attempt fits or two more fail. Two were expected.
-            if attempt + 2 < CROP_ATTEMPTS:
-                words.expect(2)
-        memcpy(choices, self.fallback, sizeof(self.fallback))
+        for attempt in range(ATTEMPTS):
+            self.rectangles.draw(words, self.given, &part[3], &part[2])
+            if 0 < part[2] <= self.given.height and 0 < part[3] <= self.given.width:
+                return place(words, self.given, part)
+            expect_after_failure(words, attempt)
+        memcpy(part, self.fallback, sizeof(self.fallback))
         return 0
 
     cdef bint apply(

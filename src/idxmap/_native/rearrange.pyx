@@ -143,6 +143,24 @@ cdef class Mirror(Operation):
         return True
 
 
+cdef void erase(
+    Planes given, const uint8_t *fill, const double *part, const uint8_t *source, uint8_t *target
+) noexcept nogil:
+    """Copy an image, but for a `part` of (top, left, height, width), which gets the fill."""
+    cdef Py_ssize_t _, row, item = given.item, stride = given.width * item
+    cdef Py_ssize_t rows = <Py_ssize_t>part[2], columns = <Py_ssize_t>part[3]
+    memcpy(target, source, bytes_of(given))
+    if rows == 0:
+        return
+    target += <Py_ssize_t>part[0] * stride + <Py_ssize_t>part[1] * item
+    for _ in range(given.channels):
+        fill_with(target, columns, fill, item)
+        for row in range(1, rows):
+            copy_row(target + row * stride, target, columns * item)
+        target += given.height * stride
+        fill += item
+
+
 cdef class EraseRectangle(Operation):
     """Fills a rectangle with a drawn share of the area, and a drawn ratio of height to width."""
 
@@ -158,8 +176,9 @@ cdef class EraseRectangle(Operation):
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
     ) noexcept nogil:
-        cdef Py_ssize_t height = self.given.height, width = self.given.width, item = self.given.item
-        cdef Py_ssize_t attempt, channel, row, top, left, at
+        cdef Py_ssize_t height = self.given.height, width = self.given.width
+        cdef Py_ssize_t attempt
+        cdef double[4] part
         cdef double area, ratio, rows, columns
         if not uniform(draw.stream, 0) < self.chance:
             return False
@@ -171,13 +190,11 @@ cdef class EraseRectangle(Operation):
                 break
         else:
             return False
-        top = below(draw.stream, 1, height - <Py_ssize_t>rows + 1)
-        left = below(draw.stream, 2, width - <Py_ssize_t>columns + 1)
-        memcpy(target, source, bytes_of(self.given))
-        for channel in range(self.given.channels):
-            for row in range(top, top + <Py_ssize_t>rows):
-                at = ((channel * height + row) * width + left) * item
-                fill_with(target + at, <Py_ssize_t>columns, self.fill + channel * item, item)
+        part[0] = below(draw.stream, 1, height - <Py_ssize_t>rows + 1)
+        part[1] = below(draw.stream, 2, width - <Py_ssize_t>columns + 1)
+        part[2] = rows
+        part[3] = columns
+        erase(self.given, self.fill, part, source, target)
         return True
 
 

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 cdef class Words:
     cdef object take_pairs, take_one
     cdef bint fused, wraps
+    cdef object forced_coin
     cdef const int64_t[::1] pairs
     cdef Py_ssize_t held, used  # Words in `pairs`.
     cdef Py_ssize_t due  # Words that are sure to be needed, and have not been taken.
@@ -11,3 +12,4 @@ cdef class Words:
     cdef void expect(self, Py_ssize_t count) noexcept
     cdef int64_t below(self, int64_t count) except -1
     cdef double uniform(self, float low, float high) except? -1
+    cdef double coin(self) except -1

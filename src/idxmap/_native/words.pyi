@@ -9,4 +9,5 @@ class Words:
         take_one: Callable[[int], int],
         fused: bool,
         wraps: bool,
+        forced_coin: float | None,
     ) -> None: ...

@@ -27,14 +27,16 @@ cdef class Words:
 
     `take_pairs(n)` gives n int64 values of two words each, the earlier in the high half.
     `take_one(n)` gives one word modulo n. `fused` says that this build of torch scales a uniform
-    number with one rounding, and `wraps` that it replaces the upper end by the lower.
+    number with one rounding, and `wraps` that it replaces the upper end by the lower. For a trial,
+    `forced_coin` is the number on which every coin falls.
     """
 
-    def __cinit__(self, take_pairs, take_one, bint fused, bint wraps):
+    def __cinit__(self, take_pairs, take_one, bint fused, bint wraps, forced_coin):
         self.take_pairs = take_pairs
         self.take_one = take_one
         self.fused = fused
         self.wraps = wraps
+        self.forced_coin = forced_coin
 
     cdef void expect(self, Py_ssize_t count) noexcept:
         """Promise that `count` more words will be read."""
@@ -67,4 +69,11 @@ cdef class Words:
             value = multiply_add(share, span, low)
         if self.wraps and value == high:
             return low
+        return value
+
+    cdef double coin(self) except -1:
+        """`torch.rand(1)`, by which a transform decides whether to act."""
+        cdef double value = self.below(1 << 24) / <double>(1 << 24)
+        if self.forced_coin is not None:
+            value = self.forced_coin
         return value

@@ -11,13 +11,12 @@ vision = pytest.importorskip("torchvision")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 v1 = vision.transforms
 
-from idxmap._dataset.batch.seeds import Draws  # noqa: E402
+from any_transforms import assert_exact_chain, through_torch  # noqa: E402
+
 from idxmap._torch.transforms.chain import Chain  # noqa: E402
 from idxmap._torch.transforms.draws import choices_for  # noqa: E402
-from idxmap._torch.transforms.forms import TensorForm, as_array, as_pillow  # noqa: E402
 from idxmap._torch.transforms.own import OwnStep  # noqa: E402
 from idxmap._torch.transforms.reading import Kind, NotNative  # noqa: E402
-from idxmap._torch.transforms.trial import assembler_for  # noqa: E402
 
 
 def values(function):
@@ -31,31 +30,6 @@ def shape(function):
 def shuffled(x):
     order = torch.randperm(x.numel(), generator=torch.Generator().manual_seed(1))
     return x.reshape(-1)[order].view(x.shape)
-
-
-def through_torch(steps, images):
-    torch.manual_seed(0)
-    return [v1.Compose(steps)(as_pillow(planes)) for planes in images]
-
-
-def assert_exact(steps, images):
-    theirs = through_torch(steps, images)
-    state = torch.get_rng_state()
-    chain = Chain(steps, images.shape[1:])
-    assert len(chain.choosers) == len(steps)
-    torch.manual_seed(0)
-    draws = Draws(choices=choices_for(sum(chain.choosers, ()), len(images)))
-    assert torch.equal(state, torch.get_rng_state())
-    batch = assembler_for(images, chain.spec()).images(np.arange(len(images)), draws)
-    for step in chain.on_batch:
-        batch = as_array(step(torch.from_numpy(batch)))
-    form = TensorForm(theirs[:1])
-    batch = batch.reshape(len(images), *form.shape)
-    for found, expected in zip(form.samples(batch), theirs, strict=True):
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert as_array(found).tobytes() == as_array(expected).tobytes()
-    assert form.stacked(batch).dtype == theirs[0].dtype
-    return chain
 
 
 NORMALIZE = v1.Normalize((0.1, 0.2, 0.3), (0.4, 0.5, 0.6))
@@ -89,7 +63,7 @@ FLAT = shape(torch.flatten)
     ],
 )
 def test_usual_steps(channels, steps, kernel):
-    assert_exact([v1.ToTensor(), *steps], pixels(6, channels, 11, 18))
+    assert_exact_chain([v1.ToTensor(), *steps], pixels(6, channels, 11, 18))
 
 
 def test_any_order_of_steps_is_exact_or_refused():
@@ -97,6 +71,7 @@ def test_any_order_of_steps_is_exact_or_refused():
     choices += [values(lambda x: x > 0.4), values(lambda x: x.float()), values(lambda x: x - 0.25)]
     choices += [shape(lambda x: x[None]), shape(lambda x: x.transpose(-1, -2))]
     choices += [v1.Pad(1), v1.Pad(1, 1), v1.RandomHorizontalFlip(), v1.Resize((7, 6))]
+    choices += [v1.RandomErasing(0.7), v2.RandomErasing(value=0.3)]
     numbers = random.Random(0)
     native = 0
     for _ in range(300):
@@ -108,7 +83,7 @@ def test_any_order_of_steps_is_exact_or_refused():
         except (RuntimeError, TypeError, ValueError, IndexError):
             continue
         try:
-            assert_exact(steps, images)
+            assert_exact_chain(steps, images)
         except NotNative:
             continue
         native += 1
@@ -117,7 +92,7 @@ def test_any_order_of_steps_is_exact_or_refused():
 
 def test_a_change_of_shape_that_keeps_the_order_is_no_step():
     steps = [v1.ToTensor(), NORMALIZE, LAST, shape(lambda x: x.permute(2, 0, 1)), FLAT]
-    assert assert_exact(steps, pixels(2, 3, 4, 5)).spec().augment == ()
+    assert assert_exact_chain(steps, pixels(2, 3, 4, 5)).spec().augment == ()
 
 
 def test_an_own_step_on_a_pillow_image_raises_as_it_would():

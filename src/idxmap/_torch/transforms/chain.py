@@ -16,20 +16,17 @@ import torch
 
 from idxmap._core.types import Array, DType, Shape
 from idxmap._dataset.batch.spec import BatchSpec
-from idxmap._dataset.batch.steps import operations_for
 from idxmap._native.operation import Operation
 from idxmap._native.rearrange import Interleave, Lookup, Pick
+from idxmap._torch.transforms.branches import Branches
 from idxmap._torch.transforms.draws import choosers_among
-from idxmap._torch.transforms.exact import ExactStep, checked, exact_step
 from idxmap._torch.transforms.forms import as_array, as_pillow
-from idxmap._torch.transforms.on_tensors import FLOAT, mixing_steps, normalize_step
 from idxmap._torch.transforms.own import OwnStep
-from idxmap._torch.transforms.reading import Kind, NotNative, is_v2_transform, kind_of, name_of
-from idxmap._torch.transforms.trial import PrivateDraws, assembler_for
+from idxmap._torch.transforms.reading import Kind, NotNative, kind_of, row_of, steps_for
+from idxmap._torch.transforms.step import BYTE, FLOAT, ExactStep, Fill, Given, operations_of
+from idxmap._torch.transforms.trial import assembler_for
 
 _BYTES = np.arange(256, dtype=np.uint8).reshape(16, 16)
-_BYTE = _BYTES.dtype
-Fill = tuple[float, ...]
 
 
 def _byte_planes(channels: int) -> Array:
@@ -73,24 +70,21 @@ class Chain:
         self.on_batch: list[OwnStep] = []
         """What torch must still do to the values of a whole batch."""
         self.mixes_tensors = False
-        self._transforms = transforms
-        self._first_shape = shape
+        self._branches = Branches(transforms, shape)
         self._steps: list[ExactStep] = []
         self._shape = shape
-        self._dtype: DType = _BYTE  # Of what the steps give. Only bytes can have a table.
+        self._dtype: DType = BYTE  # Of what the steps give. Only bytes can have a table.
         # What is put off, in this order: the table, moves whose fill it lacks, and a new order.
         self._table = all_bytes(shape[0])
         self._late_moves: list[ExactStep] = []
         self._places: torch.Tensor | None = None
-        self._normalize: Any = None
+        self._mean_and_std: tuple[Any, ...] = None, None
         for transform in transforms:
-            try:
-                self._add(transform)
-            except ValueError as error:
-                raise NotNative(f"is not native with {error}") from None
+            self._add(transform)
         if self._places is not None and not self._keeps_order(self._places):
             self._rearrange()
         self._spec = self._as_arithmetic() or self._as_steps()
+        self._branches.check(self._spec, self.on_batch)
 
     def spec(self) -> BatchSpec:
         return self._spec
@@ -102,11 +96,10 @@ class Chain:
     def _as_arithmetic(self) -> BatchSpec | None:
         """Return a spec that computes the table's very bits, which is faster than a look-up."""
         table = as_array(self._table)
-        if self._dtype != _BYTE or self._late_moves or table.dtype != FLOAT:
+        if self._dtype != BYTE or self._late_moves or table.dtype != FLOAT:
             return None
-        spec = BatchSpec(scale=True, channels_first=True)
-        if self._normalize is not None:
-            spec = replace(spec, mean=self._normalize.mean, std=self._normalize.std)
+        mean, std = self._mean_and_std
+        spec = BatchSpec(scale=True, mean=mean, std=std, channels_first=True)
         try:
             computed = assembler_for(_byte_planes(len(table))[None], spec).image(0)
         except ValueError:  # Such as a negative std.
@@ -132,13 +125,18 @@ class Chain:
             except NotNative as reason:
                 raise NotNative(f"is not native with {reason}") from None
         self.choosers.append(choosers)
+        self._branches.follow(transform, choosers)
 
     def _append(self, steps: list[ExactStep]) -> tuple[Operation, ...]:
-        operations = operations_for(steps, self._shape, self._dtype)
+        operations = operations_of(steps, self._shape, self._dtype)
         self._steps += steps
         self._shape = operations[-1].shape
         self._dtype = operations[-1].dtype
         return choosers_among(operations)
+
+    def _given(self, shape: Shape) -> Given:
+        is_tensor = isinstance(self._table, torch.Tensor)
+        return Given(shape, as_array(self._table).dtype, is_tensor, self._branches.images)
 
     # Changes of values
 
@@ -148,7 +146,7 @@ class Chain:
             raise NotNative("is given no tensor")
         if step.kind is Kind.SHAPE:
             self._places = step(self._numbered() if self._places is None else self._places)
-        elif self._dtype == _BYTE:
+        elif self._dtype == BYTE:
             self._map_table(step)
         else:
             self.on_batch.append(step)
@@ -157,14 +155,13 @@ class Chain:
         before = as_array(self._table).copy()
         self._map_table(transform)
         after = as_array(self._table)
-        is_normalize = name_of(transform) == "Normalize"
-        if is_normalize:
-            self._normalize = transform
-        if self._dtype == _BYTE:
-            return
-        if is_normalize:
-            self._append([normalize_step(transform)])
-        elif after.dtype != before.dtype or after.tobytes() != before.tobytes():
+        row = row_of(transform)
+        if row and row.on_tensor:
+            steps = row.on_tensor(transform, self._given(self._shape))
+            self._mean_and_std = steps[0].arguments
+            if self._dtype != BYTE:
+                self._append(steps)
+        elif self._dtype != BYTE and (after.dtype != before.dtype or (after != before).any()):
             raise NotNative("changes the type of a tensor whose pixels were mixed")
 
     def _map_table(self, transform: Any) -> None:
@@ -198,16 +195,16 @@ class Chain:
 
     def _end_table(self) -> None:
         """Look the values up now. If they are bytes again, a new table starts."""
-        if self._dtype != _BYTE:
+        if self._dtype != BYTE:
             return
         values = as_array(self._table)
-        changes_values = values.dtype != _BYTE or (values != _BYTES).any()
+        changes_values = values.dtype != BYTE or (values != _BYTES).any()
         if changes_values:
             self._append([ExactStep(Lookup, (values.tobytes(), values.dtype))])
         if self._late_moves:
             self._append(self._late_moves)
             self._late_moves = []
-        if changes_values and self._dtype == _BYTE:
+        if changes_values and self._dtype == BYTE:
             self._start_table()
 
     def _start_table(self) -> None:
@@ -223,16 +220,13 @@ class Chain:
 
     def _numbered(self) -> torch.Tensor:
         """Return the place of each value, in the shape that the tensor really has by now."""
-        image: Any = as_pillow(np.zeros(self._first_shape, _BYTE))
-        with PrivateDraws():
-            for transform in self._transforms[: len(self.choosers)]:
-                image = transform(image)
+        image = self._branches.images[0]
         return torch.from_numpy(np.arange(image.numel()).reshape(image.shape))
 
     def _late_shape(self) -> Shape:
         if not self._late_moves:
             return self._shape
-        return operations_for(self._late_moves, self._shape, as_array(self._table).dtype)[-1].shape
+        return operations_of(self._late_moves, self._shape, as_array(self._table).dtype)[-1].shape
 
     def _keeps_order(self, places: torch.Tensor) -> bool:
         return np.array_equal(places.numpy().ravel(), np.arange(math.prod(self._late_shape())))
@@ -257,10 +251,9 @@ class Chain:
             self._end_table()
         numbers = np.arange(math.prod(self._shape)).reshape(self._shape[0], -1)
         if np.array_equal(places.ravel(), numbers.T.ravel()):
-            self._append([ExactStep(Interleave, ())])
+            self._append([ExactStep(Interleave)])
             places = numbers
-        step = ExactStep(Pick, (shape, places.astype(np.uint32).tobytes()))
-        self._append([checked(step, self._shape, self._dtype)])
+        self._append([ExactStep(Pick, (shape, places.astype(np.uint32).tobytes()))])
         if rows is None:
             self._start_table()
         else:
@@ -268,7 +261,7 @@ class Chain:
 
     def _table_rows(self, places: Array) -> list[int] | None:
         """Return the row of the table for each new plane, if one serves for all its values."""
-        if self._dtype != _BYTE or self._late_moves:
+        if self._dtype != BYTE or self._late_moves:
             return None
         tables = [values.tobytes() for values in as_array(self._table)]
         first_alike = np.array([tables.index(table) for table in tables])
@@ -278,29 +271,24 @@ class Chain:
     # Steps that go by rows and columns
 
     def _add_spatial(self, transform: Any) -> tuple[Operation, ...]:
-        if not isinstance(self._table, torch.Tensor):
-            choosers = self._append([exact_step(transform, self._shape)])
-        elif type(self._table) is not torch.Tensor and not is_v2_transform(transform):
-            raise NotNative("a subclass of tensor")
-        elif kind_of(transform) is Kind.MOVES:
-            return self._add_move(transform)
-        else:
+        if isinstance(self._table, torch.Tensor):
+            if kind_of(transform) is Kind.MOVES:
+                return self._add_move(transform)
             if self._table.dtype not in (torch.uint8, torch.float32):
                 raise NotNative(f"a tensor of {self._table.dtype}")
             self._end_table()
             self.mixes_tensors = True
-            choosers = self._append(mixing_steps(transform, self._shape, self._dtype))
+        choosers = self._append(steps_for(transform, self._given(self._shape)))
         self._start_table()
         return choosers
 
     def _add_move(self, transform: Any) -> tuple[Operation, ...]:
-        shape = self._late_shape()
-        dtype = as_array(self._table).dtype
-        step = exact_step(transform, shape, dtype).with_fills(self._stored_fill)
-        if self._dtype != _BYTE:
-            return self._append([step])
+        given = self._given(self._late_shape())
+        steps = [step.with_fills(self._stored_fill) for step in steps_for(transform, given)]
+        if self._dtype != BYTE:
+            return self._append(steps)
         if not self._late_moves:
             with suppress(LookupError):
-                return self._append([step.with_fills(self._bytes_for_fill)])
-        self._late_moves.append(step)
-        return choosers_among(operations_for([step], shape, dtype))
+                return self._append([step.with_fills(self._bytes_for_fill) for step in steps])
+        self._late_moves += steps
+        return choosers_among(operations_of(steps, given.shape, given.dtype))

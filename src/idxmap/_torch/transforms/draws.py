@@ -45,14 +45,16 @@ def choices_for(
     count: int,
     generator: torch.Generator | None = None,
     taken: Array | None = None,
+    coin: float | None = None,
 ) -> Array:
     """Return a row of choices for each of `count` samples, by default from the global generator.
 
     That is left as torchvision would leave it, by drawing alone: its state is never set.
     `taken` has a bool for each sample and chooser. Where it is false, nothing is drawn, and the
-    choices are zeros, which no operation may be given.
+    choices are zeros, which no operation may be given. `coin` is as for `PrivateDraws`.
     """
-    words = Words(partial(_take_pairs, generator), partial(_take_one, generator), *_rounding())
+    take_pairs = partial(_take_pairs, generator)
+    words = Words(take_pairs, partial(_take_one, generator), *_rounding(), coin)
     return choose_all(choosers, words, count, taken)
 
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from idxmap._core.types import Array
-from idxmap._torch.transforms.reading import NotNative
+from idxmap._torch.transforms.step import NotNative
 
 _HALF_TYPES = torch.float16, torch.bfloat16  # The kernels carry their bits as int16.
 
@@ -77,7 +77,7 @@ class TensorForm:
         self.shape = tuple(self._example.shape)
         self._dtype = self._example.dtype
         self._strides = _unusual_strides(self._example)
-        if any(_unusual_strides(example) != self._strides for example in examples):
+        if len({(type(example), _unusual_strides(example)) for example in examples}) > 1:
             raise NotNative("lays out its results in several ways")
         self._is_half = self._dtype in _HALF_TYPES
         self._is_plain = (

@@ -1,43 +1,20 @@
-"""Reads a torchvision transform: the steps inside it, and which of them are known."""
+"""Reads a torchvision transform: the steps inside it, which of them are known, and as what."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
+from idxmap._torch.transforms.arguments import chance_of, is_v2_transform
+from idxmap._torch.transforms.families import colour, moving, resizing, values, warping
 from idxmap._torch.transforms.own import Kind as Kind
 from idxmap._torch.transforms.own import OwnStep
+from idxmap._torch.transforms.step import ExactStep, Given, Row, operations_of, sometimes
+from idxmap._torch.transforms.step import NotNative as NotNative
 
-
-class NotNative(Exception):
-    """Says why some work must be left to torchvision, torch or the program."""
-
-
-_KINDS = {
-    "Compose": Kind.COMPOSE,
-    "ToTensor": Kind.VALUES,
-    "PILToTensor": Kind.VALUES,
-    "ToImage": Kind.VALUES,
-    "ToPureTensor": Kind.VALUES,
-    "ToDtype": Kind.VALUES,
-    "ConvertImageDtype": Kind.VALUES,
-    "Normalize": Kind.VALUES,
-    "Pad": Kind.MOVES,
-    "CenterCrop": Kind.MOVES,
-    "RandomCrop": Kind.MOVES,
-    "RandomHorizontalFlip": Kind.MOVES,
-    "RandomVerticalFlip": Kind.MOVES,
-    "Grayscale": Kind.MIXES,
-    "RGB": Kind.MIXES,
-    "Resize": Kind.MIXES,
-    "RandomResizedCrop": Kind.MIXES,
-    "RandomRotation": Kind.MIXES,
-    "RandomAffine": Kind.MIXES,
-    "ElasticTransform": Kind.MIXES,
-    "RandomErasing": Kind.MIXES,
-}
-_PILLOW_MODES = {0: "nearest", 2: "bilinear"}
-_METHODS = "__call__", "forward", "transform", "_transform", "make_params", "get_params"
+_METHODS = "__call__", "forward", "transform", "_transform"
+_METHODS_THAT_DRAW = "make_params", "get_params", "_get_params", "_generate_value"
 _HOOKS = "_forward_hooks", "_forward_pre_hooks"
 GLOBAL_HOOKS = (
     torch.nn.modules.module._global_forward_hooks,
@@ -57,7 +34,7 @@ def _is_altered(transform: Any) -> bool:
     has_hooks = any(GLOBAL_HOOKS) or any(own.get(name) for name in _HOOKS)
     if has_hooks and isinstance(transform, torch.nn.Module):
         return True
-    for name in _METHODS:
+    for name in _METHODS + _METHODS_THAT_DRAW:
         if name in own:
             return True
         method = getattr(type(transform), name, None)
@@ -72,54 +49,89 @@ def _has_an_order(steps: Any) -> bool:
     return type(steps) in (list, tuple) or (type(steps) is set and len(steps) == 1)
 
 
-def kind_of(transform: Any) -> Kind | None:
+def row_of(transform: Any) -> Row | None:
     """Return None for all but torchvision's own classes, unaltered: a subclass may do anything."""
-    if type(transform) is OwnStep:
-        return transform.kind
     cls = type(transform)
     if not cls.__module__.startswith("torchvision.transforms."):
         return None
-    kind = _KINDS.get(cls.__name__)
-    if kind is None or _is_altered(transform):
+    row = _ROWS.get(cls.__name__)
+    return None if row is None or _is_altered(transform) else row
+
+
+def kind_of(transform: Any) -> Kind | None:
+    """Return None for a transform that is not known."""
+    if type(transform) is OwnStep:
+        return transform.kind
+    row = row_of(transform)
+    if row is None:
         return None
-    if kind is Kind.COMPOSE and not _has_an_order(transform.transforms):
+    if row.kind is Kind.COMPOSE and not _has_an_order(transform.transforms):
         return None
-    return kind
+    if row is _RANDOM_APPLY:
+        return _kind_of_all(transform.transforms)
+    return row.kind
+
+
+def _kind_of_all(steps: Any) -> Kind | None:
+    if not _has_an_order(steps) and type(steps) is not torch.nn.ModuleList:
+        return None
+    kinds = set(map(kind_of, _leaves_of_all(steps)))
+    if None in kinds:
+        return None
+    return Kind.MOVES if kinds <= {Kind.MOVES} else Kind.MIXES
 
 
 def walk(transform: Any) -> Iterator[tuple[Any, Kind | None]]:
-    """Yield a transform and, if it is a `Compose`, all that is inside it, in order."""
+    """Yield a transform and, if it is known, all that is inside it, in order.
+
+    A `ModuleList` in a `RandomApply` comes as a `Compose` would, since it can be edited too.
+    """
     kind = kind_of(transform)
     yield transform, kind
-    if kind is Kind.COMPOSE:
+    if kind is Kind.COMPOSE or (kind and row_of(transform) is _RANDOM_APPLY):
+        if type(transform.transforms) is torch.nn.ModuleList:
+            yield transform.transforms, Kind.COMPOSE
         for inner in transform.transforms:
             yield from walk(inner)
 
 
+def _leaves_of_all(steps: Any) -> list[Any]:
+    found = []
+    for step in steps:
+        found += _leaves_of_all(step.transforms) if kind_of(step) is Kind.COMPOSE else [step]
+    return found
+
+
 def leaves(transform: Any) -> list[Any]:
     """Return the steps that a transform comes to, without the `Compose`s."""
-    if transform is None:
-        return []
-    return [inner for inner, kind in walk(transform) if kind is not Kind.COMPOSE]
+    return [] if transform is None else _leaves_of_all([transform])
 
 
-def is_v2_transform(transform: Any) -> bool:
-    return ".v2." in type(transform).__module__
+def steps_for(transform: Any, given: Given) -> list[ExactStep]:
+    """Return the native steps for a known transform, or raise NotNative with what is in the way."""
+    row = row_of(transform)
+    read = row and (row.on_tensor if given.is_tensor else row.on_pillow)
+    if not read:
+        raise NotNative("a tensor" if given.is_tensor else "a Pillow image")
+    return read(transform, given)
 
 
-def interpolation_of(transform: Any, *known: str) -> Any:
-    """Return the name of a transform's interpolation, which must be one of `known`."""
-    mode = getattr(transform.interpolation, "value", transform.interpolation)
-    mode = _PILLOW_MODES.get(mode, mode)
-    if mode not in known:
-        raise NotNative(f"interpolation={mode}")
-    return mode
+def _random_apply(transform: Any, given: Given) -> list[ExactStep]:
+    steps: list[ExactStep] = []
+    for inner in _leaves_of_all(transform.transforms):
+        try:
+            added = steps_for(inner, given)
+            shape = operations_of(added, given.shape, given.dtype)[-1].shape
+        except NotNative as reason:
+            raise NotNative(f"{name_of(inner)}, with {reason}") from None
+        steps += added
+        given = given._replace(shape=shape, examples=[])
+    chance = np.float32(chance_of(transform))
+    if not is_v2_transform(transform):  # v1 also acts on a coin that equals `p`.
+        chance = np.nextafter(chance, np.float32(np.inf))
+    return sometimes(float(chance), steps)
 
 
-def stated_fill(transform: Any) -> Any:
-    """Return the `fill` that a transform goes by. v2 keeps its own copy, `_fill`."""
-    if not hasattr(transform, "_fill"):
-        return getattr(transform, "fill", 0)
-    if transform._fill.keys() != {"others"}:
-        raise NotNative("a fill for each type")
-    return transform._fill["others"]
+_RANDOM_APPLY = Row(Kind.MIXES, _random_apply, _random_apply)
+_ROWS = {"Compose": Row(Kind.COMPOSE), "RandomApply": _RANDOM_APPLY}
+_ROWS |= values.ROWS | moving.ROWS | resizing.ROWS | warping.ROWS | colour.ROWS
