@@ -119,7 +119,8 @@ class Timer:
 def _check(name, inputs, sites, caches):
     """Each side runs its own code, and both give the same bits. Returns a summary of those."""
     summaries = []
-    for site, cache in zip(sites, caches, strict=True):
+    # The revision goes last, or it would leave entries of an older format for both to use.
+    for site, cache in zip(sites[::-1], caches[::-1], strict=True):
         child = Timer(name, inputs, site, cache)
         with child.process:
             child.answer()

@@ -21,8 +21,9 @@ def new_source(tmp_path_factory):
     numbers = itertools.count()
 
     def new_source():
-        path = folder / f"{next(numbers)}.gz"
-        idxmap.save(path, np.arange(200, dtype="u1"))
+        number = next(numbers)
+        path = folder / f"{number}.gz"
+        idxmap.save(path, np.arange(number, number + 50, dtype="i4"))  # Copies would share one.
         time.sleep(0.02)  # A build would wait out the clock tick of the write.
         return str(path)
 

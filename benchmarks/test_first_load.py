@@ -5,11 +5,15 @@ idxmap pays for its own import and writes a cache. Peers are imported beforehand
 
 import shutil
 import sys
+import tempfile
+import time
 
 import pytest
 import report
 from child import MEMORY, Child
 from corpus import only_in_full
+
+import idxmap
 
 RECIPE = "gzip and NumPy recipe"
 # Name: (module that it needs, untimed setup, timed code).
@@ -105,6 +109,29 @@ def test_first_load(race, corpus, fresh, name, read):
         lambda: fresh(setup, timed + then),
         lambda: fresh(CASES["idxmap"][1], CASES["idxmap"][2] + then),
     )
+
+
+@pytest.mark.parametrize("imported", [True, False], ids=["imported", "with the import"])
+def test_moved(race, corpus, fresh, tmp_path, imported):
+    """The file is in a new folder each time, so the cache knows it by its content alone."""
+    setup = "import idxmap" if imported else ""
+    kept = tmp_path / "kept"
+    entry = idxmap.load(corpus.gz, cache=kept).filename
+    place = shutil.copy(corpus.gz, tmp_path)
+
+    def moved(after="None"):
+        nonlocal place
+        place = shutil.move(place, tempfile.mkdtemp(dir=tmp_path))
+        time.sleep(0.02)  # A load would wait out the clock tick of that change.
+        timed = f"import idxmap; x = idxmap.load(path, cache={str(kept)!r})"
+        return fresh(setup, timed, after, place)
+
+    child = moved("x.filename")
+    child()
+    assert child.finish() == entry
+    job = "first load of a moved file" + ("" if imported else ", with the import")
+    race(job, "building its entry", lambda: fresh(setup, CASES["idxmap"][2]), moved)
+    shutil.rmtree(kept)
 
 
 @pytest.mark.full

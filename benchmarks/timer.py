@@ -90,6 +90,18 @@ def load(path, times=1, **options):
     return run
 
 
+def load_images():
+    import idxmap
+
+    return lambda: [idxmap.load_images(PLAIN, normalize=False)]
+
+
+def load_and_read():
+    import idxmap
+
+    return lambda: [idxmap.load(GZ).max()]
+
+
 def import_only():
     def run():
         import idxmap
@@ -128,13 +140,16 @@ def import_from(source):
 
 
 def small_build():
-    import shutil
+    import gzip
     import tempfile
 
     import idxmap
 
     folder = tempfile.mkdtemp(dir=OUTPUT)
-    sources = [shutil.copy(TINY_GZ, f"{folder}/{number}.gz") for number in range(MOST_ROUNDS + 1)]
+    sources = [f"{folder}/{os.urandom(8).hex()}.gz" for _ in range(MOST_ROUNDS + 1)]
+    for source in sources:  # Each has a name of its own in it, or one entry would serve all.
+        with gzip.open(source, "wb") as file, gzip.open(TINY_GZ) as tiny:
+            file.write(tiny.read())
     time.sleep(0.02)  # A build would wait out the clock tick of the write.
     return lambda: [idxmap.load(sources.pop())]
 
@@ -188,8 +203,10 @@ CASES = {
     "first load of a sixth, with the import": Case(
         partial(load, SMALL_GZ), cache="emptied", threads=True, new_process=True
     ),
+    "first load_images, uncompressed": Case(load_images, cache="emptied", threads=True),
     "parse gzip, no cache": Case(partial(load, GZ, cache=False), threads=True),
     "cached load": Case(partial(load, GZ, times=100)),
+    "cached load + read": Case(load_and_read),
     "uncompressed load": Case(partial(load, PLAIN, times=100)),
     "uncompressed, mmap=False": Case(partial(load, PLAIN, mmap=False), threads=True),
     "save to .gz": Case(save, threads=True),

@@ -68,7 +68,7 @@ def builds(monkeypatch):
 
     def noting_replace(start, end):
         replace(start, end)
-        if str(end).endswith(".idxmap1.npy"):
+        if str(end).endswith(".idxmap2.npy"):
             names.append(end)
 
     monkeypatch.setattr(os, "replace", noting_replace)

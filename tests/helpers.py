@@ -72,8 +72,8 @@ def tarred(members):
     return buffer.getvalue()
 
 
-def gz(data):
-    return gzip.compress(data, 1, mtime=0)
+def gz(data, mtime=0):
+    return gzip.compress(data, 1, mtime=mtime)
 
 
 CONTAINERS = {
@@ -143,6 +143,11 @@ def put_pair(folder, prefix="train", count=12, seed=0, suffix="", classes=range(
 
 def files_in(folder):
     return sorted(path.name for path in folder.rglob("*") if path.is_file())
+
+
+def without_pointers(cache):
+    """The names in a cache folder: its entries, and whatever should not be there."""
+    return [name for name in files_in(cache) if not name.endswith(".pointer")]
 
 
 def run_command(*words):

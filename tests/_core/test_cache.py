@@ -4,18 +4,23 @@ import errno
 import mmap
 import os
 import shutil
-import stat
-import struct
 import sys
 import time
 import types
-import zlib
 from unittest import mock
 
 import numpy as np
 import platformdirs
 import pytest
-from helpers import ROOT, assert_same, encode, files_in, gz, needs_links, pixels, posix_only, put
+from helpers import (
+    assert_same,
+    encode,
+    files_in,
+    gz,
+    needs_links,
+    pixels,
+    posix_only,
+)
 
 import idxmap
 
@@ -45,25 +50,14 @@ def test_other_content_of_the_same_size_and_mtime(write, cache_dir, name, in_pla
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
     assert_same(load(path), NEW)
-    assert len(files_in(cache_dir)) == 1
+    assert len(files_in(cache_dir)) == 2  # One entry, and its pointer.
     assert_same(held, OLD.astype("f4"))
 
 
-def test_an_entry_with_another_stamp_is_not_served_under_the_right_name(write, cache_dir):
-    load(path := write(OLD, "a.gz"))
-    earlier = next(cache_dir.iterdir()).read_bytes()
-    load(write(NEW, "a.gz"))
-    (entry,) = cache_dir.iterdir()
-    entry.write_bytes(earlier)
-    assert_same(load(path), NEW)
-
-
-def test_an_entry_of_another_source_is_not_served_under_the_right_name(write, tmp_path):
-    # Hard links have the same stamp, so only the path tells their entries apart.
-    os.link(path := write(OLD, "a.gz"), twin := tmp_path / "b.gz")
-    shutil.copyfile(*[idxmap.load(source).filename for source in (path, twin)])
-    assert_same(load(twin), OLD)
-    assert sorted(entry.source.name for entry in idxmap.cache.entries()) == ["a.gz", "b.gz"]
+def test_an_entry_of_other_content_is_not_served_under_the_right_name(write):
+    paths = write(OLD, "a.gz"), write(NEW, "b.gz")
+    shutil.copyfile(*[idxmap.load(source).filename for source in paths])
+    assert_same(load(paths[1]), NEW)
 
 
 @pytest.mark.parametrize("opening", ["entry", "dataset"])
@@ -102,7 +96,7 @@ def test_a_link_shares_its_targets_entry(write, tmp_path):
 def test_damage_to_either_end_of_an_entry_is_mended_silently(write, cache_dir):
     values = pixels(8)
     load(path := write(values, "a.gz"))
-    (entry,) = cache_dir.iterdir()
+    (entry,) = cache_dir.glob("*.npy")
     whole = entry.read_bytes()
     start = whole.index(b"\n") + 1
     ends = [*range(start), *range(start + 32, len(whole))]
@@ -124,17 +118,6 @@ def test_an_unwritable_cache(write, monkeypatch):
     assert_same(results, [OLD, OLD])
 
 
-@posix_only
-@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
-def test_entries_follow_the_umask(write, umask, mode):
-    previous = os.umask(umask)
-    try:
-        entry = idxmap.load(write(OLD, "a.gz")).filename
-    finally:
-        os.umask(previous)
-    assert stat.S_IMODE(os.stat(entry).st_mode) == mode
-
-
 @pytest.mark.parametrize("xdg", ["", "/somewhere"] if sys.platform == "linux" else [""])
 def test_the_default_folder_is_the_platforms(monkeypatch, xdg):
     monkeypatch.delenv("IDXMAP_CACHE_DIR")
@@ -144,9 +127,17 @@ def test_the_default_folder_is_the_platforms(monkeypatch, xdg):
 
 def test_list_verify_prune_and_clear(write, cache_dir):
     assert idxmap.cache.entries() == idxmap.cache.clear() == []
-    paths = {name: write(OLD, f"{name}.gz") for name in ("kept", "gone", "changed", "rotten")}
+    names = "kept", "gone", "changed", "rotten"
+    paths = {name: write(OLD[at:], f"{name}.gz") for at, name in enumerate(names)}
     entries = {name: idxmap.load(path).filename for name, path in paths.items()}
-    foreign = ["notes.txt", "weights.npy", "x.part", "x.lock", "mine.idxmap1.npy"]
+    foreign = [
+        "notes.txt",
+        "weights.npy",
+        "x.part",
+        "x.lock",
+        "mine.idxmap1.npy",
+        "mine.idxmap2.npy",
+    ]
     for name in foreign:
         shutil.copy(entries["kept"], cache_dir / name)
     paths["gone"].unlink()
@@ -163,42 +154,6 @@ def test_list_verify_prune_and_clear(write, cache_dir):
     (kept,) = idxmap.cache.clear(cache_dir)
     assert (kept.source, kept.shape, kept.dtype) == (paths["kept"].resolve(), OLD.shape, "<f4")
     assert files_in(cache_dir) == sorted(foreign)
-
-
-def test_format_version_1_keeps_opening(cache_dir):
-    stored = ROOT / "tests" / "stored" / "entry-v1.hex"
-    name, *lines = stored.read_text().split()
-    cache_dir.mkdir()
-    (cache_dir / name).write_bytes(bytes.fromhex("".join(lines)))
-    assert idxmap.cache.verify() == []
-    (entry,) = idxmap.cache.entries()
-    assert (entry.source.name, entry.shape, entry.normalized) == ("digits.gz", (2, 3), True)
-    assert_same(np.load(entry.path), np.arange(6, dtype="f4").reshape(2, 3) / np.float32(255))
-
-
-@pytest.mark.parametrize("surplus", [b"", b"trailing bytes. The data before them looks sound."])
-def test_an_entry_written_from_the_manual_is_served(write, cache_dir, builds, surplus):
-    """But one whose extra bytes were judged by other checks is built again."""
-
-    def fnv(data):
-        state = 0xCBF29CE484222325
-        for byte in data:
-            state = (state ^ byte) * 0x100000001B3 % 2**64
-        return state
-
-    path = write(OLD, "a.gz").resolve()
-    status, content, values = path.stat(), path.read_bytes(), OLD.astype("<f4").tobytes()
-    times = status.st_mtime_ns, status.st_ctime_ns
-    ends = fnv(content[:264] + content[-264:])
-    stamp = struct.pack("<5Q", status.st_size, *times, status.st_ino % 2**64, ends)
-    record = stamp + struct.pack("<I?4s", zlib.crc32(values), False, b"<f4")
-    record += b"\0".join([bytes(path), b"gzip", surplus, encode(OLD)[:16]])
-    footer = struct.pack("<IQ36s8s", len(record), fnv(record), b"another boot", b"IDXMAP\0\1")
-    text = b"{'descr': '<f4', 'fortran_order': False, 'shape': (40, 9, 8), }".ljust(117) + b"\n"
-    name = f"{fnv(bytes(path)):016x}-{fnv(stamp):016x}-f4.idxmap1.npy"
-    put(cache_dir / name, b"\x93NUMPY\1\0\x76\0" + text + values + record + footer)
-    assert_same(load(path), OLD)
-    assert len(builds) == bool(surplus)
 
 
 @pytest.mark.parametrize("cache", [True, False])

@@ -7,19 +7,29 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from helpers import assert_same, files_in, pixels, posix_only, run_command, run_python, run_together
+from helpers import (
+    assert_same,
+    encode,
+    gz,
+    pixels,
+    posix_only,
+    run_command,
+    run_python,
+    run_together,
+    without_pointers,
+)
 
 import idxmap
 
 VALUES = pixels(10, 25, 10)
 ENTRY_BYTES = 10_500  # A little more than an entry of VALUES takes.
-CROWD = 300
+CROWD = 600
 LOAD = "import sys, idxmap; [idxmap.load(path) for path in sys.argv[1:]]"
 
 
 @pytest.fixture
 def sources(write):
-    return {name: write(VALUES, f"{name}.gz") for name in "abcde"}
+    return {name: write(gz(encode(VALUES), ord(name)), f"{name}.gz") for name in "abcde"}
 
 
 @pytest.fixture
@@ -51,7 +61,7 @@ def crowd(write):
     """A crowded cache in which a build has taken place. Gives the path of an entry."""
     entry = idxmap.load(write(VALUES, "x.gz")).filename
     add_copies(entry, range(CROWD))
-    idxmap.load(write(VALUES, "y.gz"))
+    idxmap.load(write(VALUES[::-1], "y.gz"))
     return entry
 
 
@@ -79,7 +89,7 @@ def test_a_use_by_another_process_counts_and_a_look_or_a_chmod_does_not(
     run_python(LOAD, sources["a"])
     assert [os.stat(path).st_mtime_ns for path in paths] == built
     load("d")
-    assert files_in(cache_dir) == sorted(Path(a.filename).name for a in load("cad"))
+    assert without_pointers(cache_dir) == sorted(Path(a.filename).name for a in load("cad"))
     time.sleep(0.02)
     os.utime(paths[2], ns=(0, built[2]))  # Like a chmod, this moves the change time.
     load("e")
@@ -93,6 +103,33 @@ def test_what_cannot_be_served_goes_first(sources, load, room_for, fate):
     sources["c"].unlink() if fate == "orphaned" else os.truncate(entry, 10_000)
     load("d")
     assert cached() == "abd"
+
+
+@pytest.mark.parametrize(("copy_is_gone", "kept"), [(False, "bdz"), (True, "abd")])
+def test_an_entry_goes_first_only_once_all_of_its_paths_are_gone(
+    sources, load, room_for, cache_dir, copy_is_gone, kept
+):
+    room_for(3)
+    for name in "abc":
+        load(name)
+        time.sleep(0.02)
+    copy = sources["c"].rename(sources["c"].with_name("z.gz"))
+    idxmap.load(copy)
+    if copy_is_gone:
+        copy.unlink()
+    load("d")
+    assert cached() == kept
+    assert len(list(cache_dir.glob("*.pointer"))) == 3
+
+
+def test_a_load_of_any_copy_is_a_use(sources, load, room_for, write):
+    room_for(3)
+    load("abc")
+    time.sleep(0.02)
+    copy = write(sources["a"].read_bytes(), "z.gz")
+    entry = idxmap.load(copy).filename
+    load("d")
+    assert os.path.exists(entry)
 
 
 @posix_only
@@ -124,7 +161,7 @@ def test_the_default_is_20_gib(load, cache_dir, gib, kept):
     with open(cache_dir / f"{0:016x}-{0:016x}-f4.idxmap1.npy", "wb") as sparse:
         sparse.truncate(int(gib * 2**30))
     load("a")
-    assert len(files_in(cache_dir)) == kept
+    assert len(without_pointers(cache_dir)) == kept
 
 
 def test_the_setting_takes_units_and_refuses_nonsense(load, monkeypatch):
@@ -165,6 +202,11 @@ def test_in_a_crowd_small_builds_and_info_do_not_list_it(crowd, sources, load, m
     assert entry in capsys.readouterr().out
 
 
+def test_in_a_crowd_a_copy_is_found_without_listing_it(crowd, write, monkeypatch):
+    monkeypatch.setattr(os, "listdir", lambda folder: pytest.fail("listed"))
+    assert idxmap.load(write(VALUES, "copy.gz")).filename == crowd
+
+
 def test_in_a_crowd_a_changed_source_is_stale(crowd, write, capsys):
     path = write(VALUES[:5], "x.gz")
     assert run_command("info", path) == 0
@@ -177,7 +219,7 @@ def test_a_crowd_is_swept_by_an_entry_of_a_hundredth_of_the_limit(
 ):
     limit = total(cache_dir)
     monkeypatch.setenv("IDXMAP_CACHE_MAX_BYTES", str(limit))
-    (cache_dir / f".{Path(crowd).name}.{0:012x}.part").touch()
+    (cache_dir / f".{0:016x}.idxmap2.{0:012x}.part").touch()
     idxmap.load(write(pixels(limit // 400), "large.gz"))
     assert 0.95 * limit < total(cache_dir) <= limit
     assert not list(cache_dir.glob("*.part"))

@@ -25,6 +25,7 @@ from helpers import (
     run_together,
     start_python,
     wait_for,
+    without_pointers,
 )
 
 import idxmap
@@ -70,7 +71,7 @@ def test_several_processes_and_one_does_the_work(source, cache_dir):
     """
     words = "".join(run_together(4, code, source)).split()
     assert sorted(words) == [str(VALUES.sum())] * 4 + ["built"]
-    assert len(files_in(cache_dir)) == 1
+    assert len(without_pointers(cache_dir)) == 1
 
 
 def test_eight_threads_and_one_does_the_work(source, builds):
@@ -108,15 +109,15 @@ def test_sigkill_at_every_step(write, cache_dir):
             left_behind.update(suffixes())
             assert idxmap.load(source).tolist() == [3, 1, 4]
             idxmap.load(source, dtype="native")  # The next build, if the first load needed none.
-            assert suffixes() == [".npy", ".npy"]
+            assert sorted(suffixes()) == [".npy", ".npy", ".pointer"]
         print(*sorted(left_behind))
     """
     source = write(np.array([3, 1, 4], "u1"), "a.gz")
-    assert run_python(code, source, cache_dir) == ".lock .npy .part\n"
+    assert run_python(code, source, cache_dir) == ".lock .npy .part .pointer\n"
 
 
 def test_any_build_sweeps_up_after_the_dead_but_not_the_living(source, write, cache_dir):
-    dead = pause_a_build(write(VALUES, "other.gz"))
+    dead = pause_a_build(write(VALUES[1:], "other.gz"))
     dead.kill()
     dead.communicate()
     leftovers = files_in(cache_dir)
@@ -184,7 +185,7 @@ def test_without_locks_each_builds_and_none_disturbs_another(source, cache_dir, 
     assert_same(idxmap.load(source, cache=cache_dir), EXPECTED)
     print(file=other.stdin, flush=True)
     assert finish(other) == "memmap\n"
-    assert len(files_in(cache_dir)) == 1
+    assert len(without_pointers(cache_dir)) == 1
 
 
 def test_a_failure_in_either_thread_reaches_the_caller(source, cache_dir):
@@ -236,7 +237,8 @@ def test_prune_spares_what_it_may_not_read():
     """
     with tempfile.TemporaryDirectory() as shared:
         cache = Path(shared, "cache")
-        paths = [put(Path(shared, f"{name}.gz"), VALUES[:5]) for name in ("shut", "open", "gone")]
+        names = "shut", "open", "gone"
+        paths = [put(Path(shared, f"{name}.gz"), VALUES[at]) for at, name in enumerate(names)]
         entries = [idxmap.load(path, cache=cache).filename for path in paths]
         for path in shared, cache, *entries:
             os.chmod(path, 0o777)

@@ -54,7 +54,7 @@ def damage(entry):
 @pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize("action", ["clear", "prune"])
 def test_what_cannot_be_removed_is_told(write, mapped, capsys, action):
-    sources = [write(VALUES, name) for name in ("a.gz", "b.gz")]
+    sources = [write(VALUES, "a.gz"), write(VALUES[1:], "b.gz")]
     held, free = (idxmap.load(source).filename for source in sources)
     for source in sources:
         source.unlink()

@@ -58,7 +58,7 @@ def test_gzip_becomes_an_entry_that_numpy_opens(write, cache_dir, kind, kernel):
         assert type(array) is np.memmap
         assert array.dtype == expected.dtype
         assert_same(array, expected)
-    (entry,) = cache_dir.iterdir()
+    (entry,) = cache_dir.glob("*.npy")
     assert os.path.samefile(array.filename, entry)
     assert_same(np.load(entry), expected)
     assert_same(np.load(entry, mmap_mode="r"), expected)
@@ -167,7 +167,7 @@ def test_cache_option(write, cache_dir, tmp_path):
     path = write(IMAGES, "a.gz")
     assert_same(idxmap.load(path, cache=False), IMAGES.astype("f4"))
     assert_same(idxmap.load(path, cache=tmp_path / "mine"), IMAGES.astype("f4"))
-    assert len(files_in(tmp_path / "mine")) == 1
+    assert len(idxmap.cache.entries(tmp_path / "mine")) == 1
     for unclear in None, "":
         with pytest.raises(ValueError, match="cache must be"):
             idxmap.load(path, cache=unclear)

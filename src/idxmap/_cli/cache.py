@@ -8,7 +8,7 @@ import numpy as np
 
 from idxmap._cli.output import FAILURES, human_size, print_json, print_table, report
 from idxmap._core.cache import upkeep
-from idxmap._core.cache.lookup import cache_folder
+from idxmap._core.cache.folder import cache_folder
 from idxmap._core.errors import printable
 from idxmap._core.format.header import describe_array
 from idxmap._core.io.paths import local_path
@@ -88,7 +88,7 @@ def verify(options: Namespace) -> int:
 
 
 def prune(options: Namespace) -> int:
-    """Remove the entries whose source is gone or has changed."""
+    """Remove the entries whose sources are gone or have changed."""
     outcome = upkeep.remove_entries(options.cache, upkeep.USELESS, read_data=False)
     return _print_outcome(options, outcome)
 

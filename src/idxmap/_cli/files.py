@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from idxmap._cli.output import FAILURES, explain, human_size, print_json, print_table, report
-from idxmap._core.cache.upkeep import entries_of
+from idxmap._core.cache.holdings import holdings
 from idxmap._core.errors import printable
 from idxmap._core.format.decode import read_through
 from idxmap._core.format.header import Header, describe_array, encode_header
@@ -88,9 +88,8 @@ def info(options: Namespace) -> int:
         with open_idx(path, ReadOptions(strict=options.strict)) as reader:
             reader.check_length()
         reader.warn_of_surplus()
-        entries = entries_of(path, options.cache)
-        fresh = [entry.path for entry in entries if entry.state == "fresh"]
-        if entries:
+        fresh, is_stale = holdings(path, options.cache)
+        if fresh or is_stale:
             state = "cached" if fresh else "stale"
         else:
             state = "not cached" if reader.header.compression else "not needed"

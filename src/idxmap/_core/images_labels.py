@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idxmap._core.cache.entry import TAG
+from idxmap._core.cache.names import ENTRY_SUFFIXES
 from idxmap._core.errors import DatasetError
 from idxmap._core.format.decode import cast
 from idxmap._core.format.header import Header, describe_array
@@ -90,7 +90,7 @@ def _scale_of_floats(images: Array) -> Scale:
         return _scales_of_entries[entry]
     values = np.asarray(images)
     scale = "binary" if is_binary(values, values.dtype.type(1 / 255)) else scale_of(values)
-    if entry.endswith(f".{TAG}.npy"):
+    if entry.endswith(ENTRY_SUFFIXES):
         _scales_of_entries[entry] = scale
     return scale
 

@@ -12,7 +12,8 @@ from idxmap._core.cache.build import find_or_build
 from idxmap._core.errors import ChangedError, IdxError, LimitError
 from idxmap._core.format.decode import decode_to_array
 from idxmap._core.format.header import Header, parse_header
-from idxmap._core.format.read import open_idx, report_surplus
+from idxmap._core.format.read import open_idx
+from idxmap._core.format.surplus import Surplus
 from idxmap._core.format.target import Request, request_for
 from idxmap._core.io.files import EXHAUSTED
 from idxmap._core.io.maps import map_array
@@ -118,33 +119,33 @@ def _fetch_source(source: Source, request: Request, options: ReadOptions) -> Arr
         return _decode(source, request, options)
     mmap, cache, strict, _ = options
     target = None
-    if source.head.startswith(b"\0\0"):  # Uncompressed, if it is IDX at all.
+    if source.is_plain:
         header, surplus = _plain_header(source, source.size, options)
         target = request.resolve(source.name, header)
         if not mmap:
             cache = False
         elif target.dtype == header.dtype:
             if surplus:
-                report_surplus(source.name, surplus, strict)
+                surplus.report(source.name, header, strict)
             path = absolute(source.name)
             return map_array(source.fd, path, target.dtype, header.shape, header.offset, mmap)
 
     found = find_or_build(source, request, target, options) if cache else None
     if found is not None:
-        array, entry = found
+        array, entry, _ = found
         request.resolve(source.name, entry.header)  # An entry must not hide a wrong request.
         if entry.surplus:
-            report_surplus(source.name, entry.surplus, strict)
+            entry.surplus.report(source.name, entry.header, strict)
         return array if mmap else np.array(array, array.dtype.newbyteorder("="))
 
     with source.raising_if_changed():
         return _decode(source, request, options)
 
 
-def _plain_header(source: Source, size: int, options: ReadOptions) -> tuple[Header, str]:
-    """The header of an uncompressed file, and a description of any bytes after its data."""
+def _plain_header(source: Source, size: int, options: ReadOptions) -> tuple[Header, Surplus | None]:
+    """The header of an uncompressed file, and any bytes after its data."""
     try:
-        return parse_header(source.head, None, size), ""
+        return parse_header(source.head, None, size), None
     except HeaderFault:
         pass  # The reader says what is wrong.
     with open_idx(source, options) as reader:

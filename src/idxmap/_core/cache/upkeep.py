@@ -1,29 +1,30 @@
 """Lists, verifies and removes cache entries, for idxmap.cache."""
 
 import os
-import stat
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-import numpy as np
-
-from idxmap._core.cache.entry import Entry, entry_name, read_entry, source_key, version_key
-from idxmap._core.cache.lookup import cache_folder
-from idxmap._core.cache.sweep import is_crowded, list_names, remove_leftovers, stat_entries
+from idxmap._core.cache.entry import Entry, read_entry
+from idxmap._core.cache.folder import cache_folder, list_names, stat_entries
+from idxmap._core.cache.lookup import Slot
+from idxmap._core.cache.names import (
+    stem_of,
+)
+from idxmap._core.cache.pointers import Pointer, Pointers, open_again
+from idxmap._core.cache.sweep import remove_idle_pointers, remove_leftovers
 from idxmap._core.cache.trust import data_is_intact
-from idxmap._core.errors import warn
-from idxmap._core.format.target import Target
-from idxmap._core.io.files import EXHAUSTED, delete, why_refused
-from idxmap._core.io.source import Source
+from idxmap._core.errors import ChangedError, warn
+from idxmap._core.io.files import EXHAUSTED, delete, remove, why_refused
 from idxmap._core.types import DType, StrPath
 
 State = Literal["fresh", "stale", "orphaned", "unknown", "damaged"]
 DAMAGED: tuple[State, ...] = ("damaged",)
 USELESS: tuple[State, ...] = ("stale", "orphaned", "damaged")
 ALL: tuple[State, ...] = get_args(State)
+_MOST_USEFUL_FIRST: tuple[State, ...] = ("fresh", "unknown", "stale", "orphaned")
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class CacheEntry:
     Attributes:
         path: The entry's file.
         nbytes: The size of that file.
-        state: "fresh" if its source is unchanged, "stale" if that has changed, and "orphaned" if it
-            is gone; "unknown" if the source or the entry may not be read; or "damaged".
-        source: The IDX file that it was made from.
+        state: "fresh" if a file that was loaded from it still has that content, "stale" if they
+            have changed, and "orphaned" if all are gone; "unknown" if a source or the entry may
+            not be read; or "damaged".
+        source: One of those files, which is in that state.
         dtype: The type of its values.
         shape: The shape of the array.
         normalized: Whether the values were divided by 255.
@@ -57,17 +59,23 @@ class CacheEntry:
     normalized: bool | None = None
 
 
-def _current_stamp(path: str) -> bytes | None:
-    """None if the path no longer leads to a regular file."""
-    if not stat.S_ISREG(os.stat(path).st_mode):
-        return None
-    with Source(path) as source:
-        return source.stamp()
+def _is_unchanged(slot: Slot, stamp: bytes, pointer: Pointer | None) -> bool:
+    if slot.stamp == stamp:
+        return True
+    # After a chmod or a new checkout, only the content can tell.
+    return pointer is not None and slot.ends == pointer.ends and slot.digest() == pointer.digest
 
 
-def _state(entry: Entry) -> State:
+def _state(folder: str, path: str, stamp: bytes, pointer: Pointer | None = None) -> State:
+    """The state of one source. That of an entry of format 1 has no pointer."""
     try:
-        return "fresh" if _current_stamp(entry.source) == entry.stamp else "stale"
+        source = open_again(path)
+        if source is None:
+            return "stale"
+        with source:
+            return "fresh" if _is_unchanged(Slot(folder, source), stamp, pointer) else "stale"
+    except ChangedError:
+        return "unknown"
     except (FileNotFoundError, NotADirectoryError):
         return "orphaned"
     except OSError as error:
@@ -76,28 +84,51 @@ def _state(entry: Entry) -> State:
         return "unknown"
 
 
-def _describe(path: str, size: int, read_data: bool) -> CacheEntry:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            found = read_entry(file.fileno(), size)
-            if found is None:
-                return CacheEntry(Path(path), size, "damaged")
-            entry, _ = found
-            intact = not read_data or data_is_intact(file.fileno(), entry)
-    except PermissionError:
-        return CacheEntry(Path(path), size, "unknown")
-    state = _state(entry) if intact else "damaged"
-    dtype, scaled = entry.target
-    source = Path(entry.source)
-    return CacheEntry(Path(path), size, state, source, dtype, entry.header.shape, scaled)
+class _Survey:
+    """Describes entries among the names in a folder. Each pointer's source is looked at once."""
 
+    def __init__(self, folder: str, names: list[str]) -> None:
+        self._folder = folder
+        self._names = sorted(names)
+        self._pointers = Pointers(folder, self._names)
+        self.states: dict[Pointer, State] = {}
 
-def _describe_all(folder: str, names: list[str], read_data: bool = False) -> list[CacheEntry]:
-    found = []
-    for path, status in stat_entries(folder, sorted(names)).items():
-        with suppress(FileNotFoundError):  # Another process has just removed it.
-            found.append(_describe(path, status.st_size, read_data))
-    return found
+    def _best_source(self, name: str, entry: Entry) -> tuple[State, str | None]:
+        stamp, path = entry.origin
+        if path:
+            return _state(self._folder, path, stamp), path
+        stem = stem_of(name)
+        sources: list[tuple[State, str | None]] = []
+        for pointer in self._pointers.to(stem):
+            if pointer not in self.states:
+                self.states[pointer] = _state(self._folder, pointer.source, pointer.stamp, pointer)
+            sources.append((self.states[pointer], pointer.source))
+        sources.append(("unknown" if self._pointers.may_hide_more(stem) else "orphaned", None))
+        return min(sources, key=lambda source: _MOST_USEFUL_FIRST.index(source[0]))
+
+    def _describe(self, path: Path, size: int, read_data: bool) -> CacheEntry:
+        try:
+            with open(path, "rb", buffering=0) as file:
+                found = read_entry(file.fileno(), size)
+                if found is None:
+                    return CacheEntry(path, size, "damaged")
+                entry, _ = found
+                intact = not read_data or data_is_intact(file.fileno(), entry)
+        except PermissionError:
+            return CacheEntry(path, size, "unknown")
+        state, name = self._best_source(path.name, entry)
+        if not intact:
+            state = "damaged"
+        dtype, scaled = entry.target
+        source = Path(name) if name else None
+        return CacheEntry(path, size, state, source, dtype, entry.header.shape, scaled)
+
+    def entries(self, read_data: bool = False) -> list[CacheEntry]:
+        found = []
+        for path, status in stat_entries(self._folder, self._names).items():
+            with suppress(FileNotFoundError):  # Another process has just removed it.
+                found.append(self._describe(Path(path), status.st_size, read_data))
+        return found
 
 
 class Outcome(NamedTuple):
@@ -113,7 +144,8 @@ def remove_entries(folder: StrPath | None, states: Container[State], read_data: 
     remove_leftovers(folder)
     removed = []
     refusals = {}
-    for entry in _describe_all(folder, list_names(folder), read_data):
+    survey = _Survey(folder, list_names(folder))
+    for entry in survey.entries(read_data):
         if entry.state not in states:
             continue
         try:
@@ -124,6 +156,10 @@ def remove_entries(folder: StrPath | None, states: Container[State], read_data: 
             refusals[entry] = why_refused(error)
             with suppress(OSError):
                 os.utime(entry.path)  # Breaks its seal, so that damaged data is not served.
+    for pointer, state in survey.states.items():
+        if state in states:
+            remove(os.path.join(folder, pointer.name))
+    remove_idle_pointers(folder)
     for entry, cause in refusals.items():  # Last, since a program may have made warnings errors.
         warn(str(entry.path), f"could not be removed. {cause}.")
     return Outcome(removed, list(refusals))
@@ -164,32 +200,7 @@ def entries(folder: StrPath | None = None) -> list[CacheEntry]:
         ['fresh']
     """
     folder = cache_folder(folder)
-    return _describe_all(folder, list_names(folder))
-
-
-def _possible_names(version: str) -> list[str]:
-    """Every name that an entry for one state of one source can have."""
-    names = set()
-    for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]:
-        for dtype in np.dtype(code), np.dtype(code).newbyteorder():
-            names.add(entry_name(version, Target(dtype)))
-            if dtype.kind == "f":
-                names.add(entry_name(version, Target(dtype, scaled=True)))
-    return list(names)
-
-
-def entries_of(source_path: StrPath, folder: StrPath | None = None) -> list[CacheEntry]:
-    """The entries of one source. A crowded folder is listed only if none is fresh."""
-    source = os.path.realpath(source_path)
-    folder = cache_folder(folder)
-    found = []
-    stamp = _current_stamp(source) if is_crowded(folder) else None
-    if stamp:
-        found = _describe_all(folder, _possible_names(version_key(source, stamp)))
-    if not found:
-        key = source_key(source)
-        found = _describe_all(folder, [name for name in list_names(folder) if name.startswith(key)])
-    return [entry for entry in found if entry.source == Path(source)]
+    return _Survey(folder, list_names(folder)).entries()
 
 
 def verify(folder: StrPath | None = None) -> list[CacheEntry]:
@@ -216,6 +227,8 @@ def verify(folder: StrPath | None = None) -> list[CacheEntry]:
 
 def prune(folder: StrPath | None = None) -> list[CacheEntry]:
     """Remove the entries that are stale, orphaned or damaged, without reading their data.
+
+    An entry stays while any file that was loaded from it has the same content.
 
     Args:
         folder: A cache folder, or None for the default one.

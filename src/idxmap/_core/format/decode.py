@@ -1,7 +1,5 @@
 """Converts a file's values to a target type, into an array or piece by piece."""
 
-from _queue import SimpleQueue
-from _thread import start_new_thread
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -9,13 +7,12 @@ import numpy as np
 from idxmap._core.errors import IdxError, LimitError
 from idxmap._core.format.read import CHUNK, IdxReader
 from idxmap._core.format.target import Target
-from idxmap._core.io.files import keep_freed_memory
 from idxmap._core.io.progress import progress_bar
+from idxmap._core.io.threads import consume_on_a_thread
 from idxmap._core.types import Array, DType
 from idxmap._native.convert import Converter, supports
 
 _PIECE_BYTES = 1 << 18  # Converted, summed and written while still in the L2 cache.
-_QUEUED_CHUNKS = 8
 
 
 def cast(name: str, values: Array, dtype: DType, advice: str = "Choose a wider dtype.") -> Array:
@@ -49,52 +46,8 @@ def converter(name: str, stored: DType, target: Target) -> Callable[[memoryview,
     return by_numpy
 
 
-def _consume_on_a_thread(chunks: Iterator[bytes], consume: Callable[[bytes], object]) -> None:
-    """Consume each chunk while the next ones are unpacked. Takes none if no thread can start.
-
-    This uses the C parts of `threading` and `queue`. A ThreadPoolExecutor takes 7 ms to import,
-    and Ctrl-C can leave its locks held.
-    """
-    waiting: SimpleQueue[bytes | None] = SimpleQueue()
-    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()  # One for each chunk.
-    finished: SimpleQueue[None] = SimpleQueue()
-
-    def work() -> None:
-        for chunk in iter(waiting.get, None):
-            try:
-                consume(chunk)
-                outcomes.put(None)
-            except BaseException as error:
-                outcomes.put(error)
-        finished.put(None)
-
-    def await_one() -> None:
-        error = outcomes.get()
-        if error is not None:
-            raise error
-
-    keep_freed_memory()
-    try:
-        start_new_thread(work, ())
-    except RuntimeError:  # Under a limit, or as the interpreter ends.
-        return
-    pending = 0
-    try:
-        for chunk in chunks:
-            waiting.put(chunk)
-            pending += 1
-            if pending == _QUEUED_CHUNKS:
-                await_one()
-                pending -= 1
-        for _ in range(pending):
-            await_one()
-    finally:
-        waiting.put(None)
-        finished.get()
-
-
-def read_through(reader: IdxReader, consume: Callable[[bytes], object]) -> None:
-    """Pass all stored bytes to `consume`, on a second thread if much is to be unpacked."""
+def read_through(reader: IdxReader, consume: Callable[[bytes], object], slow: bool = False) -> None:
+    """Pass all stored bytes to `consume`: on a second thread, if unpacking or that is `slow`."""
     total = reader.header.nbytes
     with progress_bar(reader.name, reader.options.progress) as report:
 
@@ -105,11 +58,11 @@ def read_through(reader: IdxReader, consume: Callable[[bytes], object]) -> None:
                 done += len(chunk)
                 report(done, total)
 
-        chunks = reported_chunks()
-        if reader.header.compression and total > CHUNK:
-            _consume_on_a_thread(chunks, consume)
-        for chunk in chunks:  # Whatever is left.
-            consume(chunk)
+        if (slow or reader.header.compression) and total > CHUNK:
+            consume_on_a_thread(reported_chunks(), consume)
+        else:
+            for chunk in reported_chunks():
+                consume(chunk)
 
 
 def decode_to_array(reader: IdxReader, target: Target) -> Array:
@@ -154,4 +107,4 @@ def decode_to_sink(reader: IdxReader, target: Target, sink: Callable[[memoryview
             convert(piece, out)
             sink(out.view(np.uint8).data)
 
-    read_through(reader, consume)
+    read_through(reader, consume, slow=True)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from idxmap._core.advice import caller
-from idxmap._core.errors import COPY_AGAIN, FormatError, IdxError, LimitError, TruncatedError, warn
+from idxmap._core.errors import COPY_AGAIN, FormatError, IdxError, LimitError, TruncatedError
 from idxmap._core.format import diagnose
 from idxmap._core.format.containers import Unpacked, damaged
 from idxmap._core.format.header import Header, describe_array, parse_header
+from idxmap._core.format.surplus import Surplus
 from idxmap._core.io.files import EXHAUSTED, bytes_left, read_fully
 from idxmap._core.io.paths import local_path
 from idxmap._core.io.progress import progress_bar
@@ -25,29 +25,10 @@ _BYTES_BETWEEN_REPORTS = 1 << 26
 _DEFAULT_MAX_BYTES = 64 << 30
 _MEASURED_BYTES = 64 << 20  # How far a bad file is read on to learn its length.
 
-# A description of bytes after the data ends in one of these. Cache entries store it whole.
-_AFTER_THE_STREAM = "The compressed stream before them is whole."
-_UNEXPLAINED = "The header may be wrong, or bytes may have been put in anywhere."
-
 
 def max_bytes() -> int:
     """The most that a file may decode to."""
     return size_setting("IDXMAP_MAX_BYTES", _DEFAULT_MAX_BYTES)
-
-
-def has_current_wording(surplus: str) -> bool:
-    """Whether a stored description of extra bytes came from the checks that are made today."""
-    return surplus.endswith((_AFTER_THE_STREAM, _UNEXPLAINED))
-
-
-def report_surplus(name: str, surplus: str, strict: bool) -> None:
-    """Refuse bytes after the data, or warn of them."""
-    if not strict:
-        warn(name, f"{surplus} The extra bytes were ignored.")
-        return
-    if surplus.endswith(_AFTER_THE_STREAM) and caller().lenient:
-        surplus += f" With {caller().lenient} the extra bytes are ignored."
-    raise FormatError._about(name, surplus)
 
 
 def name_of(origin: object) -> str:
@@ -79,7 +60,7 @@ class IdxReader:
         """`contents` unpacks `file`, which began at `rewind_to`; that is None if it cannot seek."""
         self.name = contents.name
         self.options = options
-        self.surplus = ""
+        self.surplus: Surplus | None = None
         self._file = file
         self._contents = contents
         self._rewind_to = rewind_to
@@ -175,7 +156,7 @@ class IdxReader:
     def warn_of_surplus(self) -> None:
         """Call this once the data has been put to use."""
         if self.surplus:
-            report_surplus(self.name, self.surplus, strict=False)
+            self.surplus.report(self.name, self.header, strict=False)
 
     # Explaining a length that is not the declared one.
 
@@ -188,8 +169,7 @@ class IdxReader:
             return
         kind = self._contents.foreign_tail()
         if kind:
-            cause = f"trailing bytes: expected nothing after the {kind} data, found other bytes."
-            self._note_surplus(f"{cause} {_AFTER_THE_STREAM}")
+            self._note_surplus(Surplus(after=kind))
 
     def _measure(self, most: int) -> int | None:
         """The unpacked length of the file, or None if it runs on past `most` bytes."""
@@ -248,12 +228,12 @@ class IdxReader:
         layout = self._explain_layout(length)
         if layout:
             raise FormatError._about(self.name, f"{sizes}: {layout}")
-        self._note_surplus(f"trailing bytes: {sizes}. {_UNEXPLAINED}")
+        self._note_surplus(Surplus(length - self.header.offset - self.header.nbytes))
 
-    def _note_surplus(self, surplus: str) -> None:
+    def _note_surplus(self, surplus: Surplus) -> None:
         self.surplus = surplus
         if self.options.strict:
-            report_surplus(self.name, surplus, strict=True)
+            surplus.report(self.name, self.header, strict=True)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -52,20 +52,28 @@ def rename(start: str, end: str, name: str) -> None:
 
 
 @contextmanager
-def atomic_write(path: str, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """Write under a hidden name, then rename. Maps of the file that is replaced stay valid."""
+def partial_file(path: str, opener: Callable[[str, int], int] | None = None) -> Iterator[BinaryIO]:
+    """A new hidden file beside `path`. It is removed unless the block renames it."""
     partial = partial_name(path)
     process = os.getpid()
     try:
-        with open(partial, "xb") as file:
+        with open(partial, "xb", opener=opener) as file:
             yield file
-            file.flush()
-            if durable:
-                sync(file.fileno())
-        rename(partial, path, path)
-    except BaseException as error:
-        if os.getpid() == process:  # A forked child that ends must not take its parent's file.
-            remove(partial)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, partial):
+    except OSError as error:
+        if error.errno and error.filename in (None, partial):
             raise OSError(error.errno, error.strerror, path) from error
         raise
+    finally:
+        if os.getpid() == process:  # A forked child that ends must not take its parent's file.
+            remove(partial)
+
+
+@contextmanager
+def atomic_write(path: str) -> Iterator[BinaryIO]:
+    """Write under a hidden name, then rename. Maps of the file that is replaced stay valid."""
+    with partial_file(path) as file:
+        yield file
+        file.flush()
+        sync(file.fileno())
+        file.close()
+        rename(file.name, path, path)

@@ -29,13 +29,17 @@ EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 if sys.platform == "win32":
     import shutil
+    from _thread import allocate_lock
+
+    _seeking = allocate_lock()
 
     def read_at(fd: int, size: int, offset: int, /) -> bytes:
         """Like os.pread, which Windows lacks."""
-        position = os.lseek(fd, 0, os.SEEK_CUR)
-        os.lseek(fd, offset, os.SEEK_SET)
-        data = os.read(fd, size)
-        os.lseek(fd, position, os.SEEK_SET)
+        with _seeking:
+            position = os.lseek(fd, 0, os.SEEK_CUR)
+            os.lseek(fd, offset, os.SEEK_SET)
+            data = os.read(fd, size)
+            os.lseek(fd, position, os.SEEK_SET)
         return data
 
     def free_bytes(folder: str) -> int:

@@ -45,9 +45,10 @@ class Source:
     """A path opened once, so that every check and the data concern the same file.
 
     `head` holds the first bytes of a regular file. `size` is None for a pipe or a device.
+    `is_plain` says that it is uncompressed, if it is IDX at all.
     """
 
-    __slots__ = ("fd", "head", "name", "size", "status")
+    __slots__ = ("fd", "head", "is_plain", "name", "size", "status")
 
     def __init__(self, path: StrPath) -> None:
         self.name = path if type(path) is str else os.fsdecode(path)
@@ -71,6 +72,7 @@ class Source:
         except BaseException:
             os.close(self.fd)
             raise
+        self.is_plain = self.head[:2] == b"\0\0"
 
     def __enter__(self) -> Self:
         return self
@@ -97,8 +99,8 @@ class Source:
         """Whether any write is sure to move the timestamps, once the file has settled."""
         if self.has_frozen_times():
             return False
-        is_compressed = not self.head.startswith(b"\0\0")  # Nobody edits that through a map.
-        return is_compressed or _times_show_mapped_writes(self.fd)
+        # Nobody edits a compressed file through a map.
+        return not self.is_plain or _times_show_mapped_writes(self.fd)
 
     def checksum(self) -> int:
         """64 bits from the whole content. A CRC-32 alone would cancel against gzip's own."""
@@ -110,13 +112,17 @@ class Source:
             adler = fast_zlib.adler32(data, adler)
         return crc << 32 | adler
 
+    def ends(self) -> bytes:
+        """The first and the last bytes."""
+        return self.head + read_at(self.fd, _END_BYTES, max(self.status.st_size - _END_BYTES, 0))
+
     def stamp(self, quick: bool = False) -> bytes:
         """What the file looked like when it was opened.
 
         Where its times cannot be relied on, all of its content counts, unless `quick` is true.
         """
         status = self.status
-        content = self.head + read_at(self.fd, _END_BYTES, max(status.st_size - _END_BYTES, 0))
+        content = self.ends()
         if not quick and not self.times_show_writes():
             content += self.checksum().to_bytes(8, "little")
         return STAMP.pack(
@@ -129,7 +135,7 @@ class Source:
 
     def settle(self) -> None:
         """Make sure that any later write changes the stamp."""
-        if sys.platform == "linux" and self.head.startswith(b"\0\0"):
+        if sys.platform == "linux" and self.is_plain:
             with suppress(OSError):  # A write through a map shows only if its page was clean.
                 os.fdatasync(self.fd)
         # A second write within the same tick of the clock would leave the times as they are.
@@ -140,21 +146,25 @@ class Source:
             time.sleep(tick - age)
 
     @contextmanager
-    def raising_if_changed(self) -> Iterator[None]:
-        """Raise ChangedError after the block if the file was written since it was opened."""
+    def raising_if_changed(self, stamp: bytes | None = None) -> Iterator[None]:
+        """Raise ChangedError after the block if the file was written since it was opened.
+
+        With the `stamp` from before, that includes writes that its times do not show.
+        """
         try:
             yield
         except IdxError:
-            self._check_unchanged()  # A change explains whatever fault the block met.
+            self._check_unchanged(stamp)  # A change explains whatever fault the block met.
             raise
-        self._check_unchanged()
+        self._check_unchanged(stamp)
 
-    def _check_unchanged(self) -> None:
+    def _check_unchanged(self, stamp: bytes | None) -> None:
         now = os.fstat(self.fd)
-        for field in "st_size", "st_mtime_ns", "st_ctime_ns":
-            if getattr(now, field) != getattr(self.status, field):
-                cause = "changed while it was being read. Try again once it is completely written."
-                raise ChangedError._about(self.name, cause)
+        fields = "st_size", "st_mtime_ns", "st_ctime_ns"
+        was_written = any(getattr(now, field) != getattr(self.status, field) for field in fields)
+        if was_written or (stamp and stamp != self.stamp()):
+            cause = "changed while it was being read. Try again once it is completely written."
+            raise ChangedError._about(self.name, cause)
 
 
 def absolute(path: StrPath) -> str:
