@@ -89,8 +89,11 @@ def test_a_protected_file_is_not_replaced(code, tmp_path):
 def test_a_pipe_gets_the_data(code):
     os.mkfifo("out")
     with subprocess.Popen(["cat", "out"], stdout=subprocess.PIPE) as reader:
-        write_to(code, "out")
-        assert reader.stdout.read() == expected(code)
+        try:
+            write_to(code, "out")
+            assert reader.stdout.read() == expected(code)
+        finally:
+            reader.kill()  # After a failure, it would wait for good.
     assert stat.S_ISFIFO(os.stat("out").st_mode)
 
 
