@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same, files_in, hard_values, pixels, run_python
+from helpers import assert_same, hard_values, pixels, run_python
 
 import idxmap
 
@@ -70,7 +70,7 @@ def test_each_worker_of_a_cluster_builds_its_own_entry(write, tmp_path, cache_di
             assert_same(
                 client.compute(part, workers=[worker]).result(), VALUES[number::2].sum(0, "f8")
             )
-            assert len(files_in(tmp_path / f"worker{number}")) == 1
+            assert len(idxmap.cache.entries(tmp_path / f"worker{number}")) == 1
         assert_same(array.compute(), VALUES.astype("f4"))
     assert not cache_dir.exists()
 
