@@ -242,6 +242,8 @@ def test_normalize_means_one_thing(kind, highest, normalize):
         (pixels(4, 5, 5) // 128, pixels(4, 5, 5)),
         (pixels(4, 5, 5) / 255, pixels(4, 5, 5) / 1),
         (pixels(4, 5, 5) / 255, pixels(4, 5, 5) * 0.999),
+        (pixels(4, 5, 5) / 255, pixels(4, 5, 5) / 16),
+        (pixels(4, 5, 5) / 255, pixels(4, 5, 5) / 255 * 2 - 1),
     ],
 )
 def test_parts_on_different_scales_are_refused(low, high):
@@ -254,6 +256,45 @@ def test_parts_on_different_scales_are_refused(low, high):
         part.save("d", split)
     with pytest.raises(DatasetError, match="one scale"):
         idxmap.load_splits("d")
+
+
+BYTES = pixels(4, 5, 5)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [BYTES * 0.99, BYTES / 16, BYTES / 255 * 2 - 1, BYTES.astype("i2") * 9],
+    ids=["to 255", "to 16", "from -1", "int16"],
+)
+def test_bytes_beside_values_that_batches_do_not_bring_to_1(other):
+    np.savez("a.npz", x_train=BYTES, x_test=other)
+    Dataset(BYTES).save("d")
+    Dataset(other).save("apart", "test")
+    for call in (
+        lambda: import_dataset("a.npz", "out"),
+        lambda: import_dataset((other, None), "d", "test"),
+        lambda: Dataset(other).save("d", "test"),
+        lambda: Dataset(BYTES).save("apart"),
+    ):
+        with pytest.raises(DatasetError, match=r"t10k-images.*divided by 255.*one type and scale"):
+            call()
+    shutil.copytree("apart", "d", dirs_exist_ok=True)
+    with pytest.raises(DatasetError, match="one scale"):
+        idxmap.load_splits("d", 0.5)
+    Dataset(BYTES).save("d", "test", force=True)
+    assert idxmap.load_splits("d", 0.5)[2].arrays()[0].max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("other", "normalize"),
+    [(BYTES / 255, None), (BYTES / 250 - 0.01, None), (BYTES > 9, None), (BYTES / 1, True)],
+    ids=["to 1", "nearly", "booleans", "whole"],
+)
+def test_bytes_beside_values_that_batches_bring_to_1(other, normalize):
+    Dataset(BYTES).save("d")
+    Dataset(other).save("d", "test")
+    test = idxmap.load_splits("d", 0.5)[2]
+    assert test.arrays(normalize)[0].max() == pytest.approx(1, abs=0.05)
 
 
 def ink(grey):
@@ -286,6 +327,45 @@ def test_save_numbers_its_labels_by_the_folders_classes():
         foxes.save("d", "val")
     foxes.save("d", "wild-val")  # Such a name is another dataset's.
     assert open_dataset("d", "wild-val").classes == ["fox"]
+
+
+@pytest.mark.parametrize("order", [["dog", "eel", "cat"], ["none", "cat", "dog", "eel"]])
+def test_stored_names_are_not_given_to_other_labels(order):
+    for split in "train", "test":
+        Dataset(pixels(3, 2, 2), [0, 1, 2], classes=["cat", "dog", "eel"]).save("d", split)
+    for call in open_dataset, idxmap.load_splits:
+        with pytest.raises(DatasetError, match=r"another order: '(dog' is 1|cat' is 0).*select"):
+            call("d", classes=order)
+    assert open_dataset("d").select(["dog", "eel", "cat"]).labels.tolist() == [2, 0, 1]
+    renamed = ["Katze", "dog", "eel", "fox"]
+    assert open_dataset("d", classes=renamed).classes == renamed
+
+
+def test_force_does_not_erase_the_names_of_a_split():
+    Dataset(pixels(3, 2, 2), [0, 1, 2], classes=["cat", "dog", "eel"]).save("d")
+    pets = open_dataset("d")
+    for call in (
+        lambda: pets.with_labels([0, 2, 2]).save("d", force=True),
+        lambda: import_dataset((pets.images, [0, 2, 2]), "d", force=True),
+    ):
+        with pytest.raises(DatasetError, match=r"json: .*'cat'.*with_labels.*delete this file"):
+            call()
+        assert facts(open_dataset("d")) == facts(pets)
+    pets.with_labels([0, 2, 2], pets.classes).save("d", force=True)
+    assert facts(open_dataset("d"))[2:4] == ([0, 2, 2], ["cat", "dog", "eel"])
+    os.remove("d/train-labels-idx1-ubyte.idxmap.json")
+    pets.with_labels([0, 1, 1]).save("d", force=True)
+    assert open_dataset("d").classes == ["0", "1"]
+
+
+def test_force_needs_no_names_where_none_would_be_lost():
+    Dataset(pixels(2, 2, 2), [0, 1], classes="01").save("digits")
+    Dataset(pixels(2, 2, 2), [0, 2]).save("digits", force=True)
+    assert open_dataset("digits").classes == ["0", "1", "2"]
+    for split in "train", "test":
+        Dataset(pixels(2, 2, 2), [0, 1], classes="ab").save("d", split)
+    open_dataset("d").with_labels([1, 1]).save("d", force=True)
+    assert facts(open_dataset("d"))[2:4] == ([1, 1], ["a", "b"])
 
 
 def test_exports_keep_their_classes_wherever_they_lie():
@@ -421,7 +501,7 @@ def test_notes_that_were_edited_by_hand_give_the_data_or_an_idx_error(target):
     export_dataset(Dataset(images, [0, 1], classes="ab"), target)
     (path,) = Path().rglob("*.idxmap.json")
     sound = json.loads(path.read_text())
-    for field in [*sound, "split", "bits"]:
+    for field in [*sound, "split", "bits", "files"]:
         for value in ODD_VALUES:
             path.write_text(json.dumps(sound | {field: value}))
             try:
@@ -482,6 +562,14 @@ def test_each_path_of_a_command_may_be_in_the_home_folder_but_no_address(home, c
         assert "only local paths" in capsys.readouterr().err
     assert run_command(*command.replace("{}", "~").split()) == 0
     assert not os.listdir()
+
+
+def test_the_files_of_a_dataset_may_be_in_the_home_folder_but_no_address(home):
+    ONE.save(home)
+    paths = "~/train-images-idx3-ubyte.gz", "~/train-labels-idx1-ubyte.gz"
+    assert Dataset(*paths).labels.tolist() == [0]
+    with pytest.raises(IdxError, match="only local paths"):
+        Dataset(paths[0], "s3://bucket/labels")
 
 
 def test_edits_of_a_map_are_saved_and_exported():

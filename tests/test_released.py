@@ -381,3 +381,21 @@ def test_pictures_that_0_2_0_exported_import_whole_and_can_be_replaced(tmp_path)
     assert (opened.labels.tolist(), opened.classes) == ([2, 0, -1, 2], ["z/y", "unused", "b"])
     idxmap.export_dataset(opened[:1], export, force=True)
     assert len(list(export.rglob("*.png"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [("without-files", None), ("with-files", ["cat/1.png", "cat/inner/2.png", "dög/1.png"])],
+)
+def test_imported_pictures_open_with_or_without_their_files(name, files):
+    opened = idxmap.open_dataset(STORED / "datasets-v1" / name)
+    assert_same(opened.images, np.arange(3, dtype="u1").repeat(4).reshape(3, 2, 2))
+    assert (opened.labels.tolist(), opened.classes) == ([0, 0, 1], ["cat", "dög"])
+    assert opened.files == files
+
+
+@pytest.mark.parametrize(("name", "channels"), [("channels-last", 7), ("channels-unknown", 0)])
+def test_saved_volumes_keep_what_their_notes_say_of_the_channels(name, channels):
+    opened = idxmap.open_dataset(STORED / "datasets-v1" / name)
+    assert_same(opened.images, (np.arange(420) % 251).astype("u1").reshape(2, 5, 6, 7))
+    assert len(opened.stats().channel_mean) == channels

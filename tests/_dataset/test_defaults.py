@@ -260,7 +260,7 @@ def test_booleans_survive_saving(tmp_path):
     ids=["several", "one-hot", "signs", "bytes", "masked"],
 )
 def test_labels_are_neither_dropped_nor_invented(labels):
-    with pytest.raises(DatasetError, match=r"columns of (0|-1) and (1|255),|masked"):
+    with pytest.raises(DatasetError, match=r"columns|masked"):
         Dataset(IMAGES[:2], labels)
     with pytest.raises(DatasetError):
         SAMPLE[:2].with_labels(labels)

@@ -233,7 +233,8 @@ def test_a_wrong_split(ratio, expected):
         ((1, 6, 7), None, 0),
         ((6, 7, 3), None, 2),
         ((3, 6, 3), None, 2),
-        ((3, 3, 7), None, 2),
+        ((3, 3, 7), "last", 2),
+        ((5, 6, 7), "first", 0),
         ((3, 6, 3), "first", 0),
         ((3, 6, 7), "last", 2),
     ],
@@ -250,6 +251,49 @@ def test_channels(shape, channels, axis):
     assert_same(
         dataset.arrays(mean=mean.ravel(), std=std.ravel(), dtype="f8")[0], (values - mean) / std
     )
+
+
+@pytest.mark.parametrize("shape", [(8, 6, 7), (3, 3, 7), (5, 5, 6, 7)])
+def test_only_a_call_that_needs_the_channels_asks_for_them(tmp_path, shape):
+    volumes = pixels(4, *shape)
+    Dataset(volumes, range(4)).save(tmp_path / "saved")
+    idxmap.export_dataset(Dataset(volumes, range(4)), tmp_path / "a.npz")
+    idxmap.import_dataset(tmp_path / "a.npz", tmp_path / "exported")
+    idxmap.import_dataset((volumes, range(4)), tmp_path / "imported")
+    opened = [idxmap.open_dataset(tmp_path / name) for name in ("saved", "exported", "imported")]
+    for dataset in Dataset(volumes), concat(opened)[:4], *opened:
+        assert_same(dataset.arrays(mean=0.5, dtype="f8")[0], volumes / 255 - 0.5)
+        stats = dataset.stats()
+        assert (stats.mean, stats.channel_mean.size) == (pytest.approx(volumes.mean() / 255), 0)
+        flip = [idxmap.augment.Flip()]
+        for options in (
+            {"augment": flip},
+            {"views": [flip]},
+            {"std": np.ones(7)},
+            {"mean": stats.channel_mean},
+        ):
+            with pytest.raises(ValueError, match=r"which axis holds the channels.*'first'"):
+                dataset.batches(seed=0, **options)
+
+
+def test_the_channels_that_were_asked_for_are_used_and_saved(tmp_path):
+    bands = pixels(4, 8, 6, 7)
+    ds = Dataset(bands, range(4))
+    Dataset(ds.images, ds.labels, classes=ds.classes, channels="first").save(tmp_path)
+    flip = [idxmap.augment.Flip(p=1)]
+    ((x, _),) = idxmap.open_dataset(tmp_path).batches(shuffle=False, dtype="native", augment=flip)
+    assert_same(x, bands[..., ::-1])
+
+
+def test_pytorch_gets_no_volume_with_its_axes_moved():
+    adapter = pytest.importorskip("idxmap.torch")
+    volumes = pixels(4, 5, 6, 7)
+    for make in adapter.TorchDataset, adapter.Loader:
+        with pytest.raises(ValueError, match="which axis holds the channels"):
+            make(Dataset(volumes))
+    for images in volumes[:, None], volumes[..., None]:
+        ((x, _),) = adapter.Loader(Dataset(images), dtype="native")
+        assert_same(x.numpy(), volumes[:, None])
 
 
 def test_channels_first_are_drawn_as_images(capsys):

@@ -79,6 +79,41 @@ def test_arrays_with_and_without_a_split(tmp_path):
         import_dataset(tmp_path / "a.npz", tmp_path / "out")
 
 
+@pytest.mark.parametrize(
+    ("arrays", "key"),
+    [
+        ({"imgs": IMAGES, "labs": LABELS}, "labs"),
+        ({"x": IMAGES, "y": LABELS, "is_valid": LABELS > 0}, "is_valid"),
+        ({"x": IMAGES, "y": LABELS, "tx": IMAGES[:2], "ty": LABELS[:2]}, "tx"),
+        ({"x": IMAGES, "y": LABELS, "flat": IMAGES[:2].reshape(2, -1)}, "flat"),
+        ({"x": IMAGES, "y": LABELS, "test_idx": [3]}, "test_idx"),
+        ({"x_train": IMAGES, "y_train": LABELS, "x_test": IMAGES[:3], "t": LABELS[:3]}, "t"),
+    ],
+    ids=range(6),
+)
+def test_an_array_that_fits_the_images_is_never_left_out(tmp_path, arrays, key):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(DatasetError, match=f"the array '{key}' .* x_train, y_train, x_test and"):
+        import_dataset(tmp_path / "a.npz", tmp_path / "out")
+
+
+def test_arrays_that_fit_no_image_are_left_out(tmp_path):
+    others = {"mean": IMAGES[0], "label_names": ["a", "b", "c"], "version": 2}
+    np.savez(tmp_path / "a.npz", x_train=IMAGES, y_train=LABELS, x_test=IMAGES[:2], **others)
+    import_dataset(tmp_path / "a.npz", tmp_path / "out")
+    assert open_dataset(tmp_path / "out").labels.tolist() == LABELS.tolist()
+    assert_same(open_dataset(tmp_path / "out", "test").images, IMAGES[:2])
+
+
+def test_an_array_that_fits_the_labels_is_never_left_out(tmp_path):
+    np.savez(path := tmp_path / "a.npz", y=LABELS, split=LABELS > 0)
+    with pytest.raises(DatasetError, match="the array 'split'"):
+        import_dataset((IMAGES, path), tmp_path / "out")
+    np.savez(path, x=IMAGES, y=LABELS)
+    import_dataset((IMAGES, path), tmp_path / "out")
+    assert open_dataset(tmp_path / "out").labels.tolist() == LABELS.tolist()
+
+
 def test_a_lone_split_in_fortran_order(tmp_path):
     images = np.asfortranarray(pixels(1500, 28, 28))
     np.savez(tmp_path / "a.npz", x_test=images)

@@ -26,15 +26,7 @@ def import_(options: Namespace) -> None:
     from idxmap._exchange.importing import run_import
     from idxmap._exchange.options import ImportOptions
 
-    checked = ImportOptions.checked(
-        options.split,
-        options.size,
-        options.color,
-        options.label_column,
-        options.shape,
-        options.encoding,
-        options.skip_unmatched,
-    )
+    checked = ImportOptions.checked(*(getattr(options, name) for name in ImportOptions._fields))
     source = (options.source, options.labels)
     _, summary = run_import(source, options.folder, checked, options.force)
     print("\n".join(summary))

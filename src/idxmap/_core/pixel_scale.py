@@ -11,6 +11,8 @@ Scale: TypeAlias = Literal["bytes", "binary", "wide", "unit", "small", "large"]
 """uint8 is "bytes" or "binary". Other types are "wide" if they hold whole numbers in 0..255 that
 reach its upper half. The rest are "unit" up to 1, "small" up to 127, and "large" above that."""
 
+Reach: TypeAlias = Literal["within", "beyond"] | None
+
 _SAMPLED_VALUES = 1 << 18
 _AMBIGUOUS_SCALES = {
     "binary": "its uint8 values are only 0 and 1, which dividing by 255 would make all but black",
@@ -41,6 +43,18 @@ def scale_of(images: Array) -> Scale:
         return "small"
     are_pixels = highest <= 255 and sample.min() >= 0 and (sample % 1 == 0).all()
     return "wide" if are_pixels else "large"
+
+
+def reach_of(images: Array) -> Reach:
+    """Whether batches keep within 0..1, or go well beyond. None between, and where they ask."""
+    if images.dtype == np.uint8:
+        return "within"
+    sample = _sample_of(images)
+    lowest = sample.min(initial=0).item()
+    highest = sample.max(initial=0).item()
+    if lowest >= 0 and highest <= 1:
+        return "within"
+    return "beyond" if (lowest < -0.5 or highest > 2) and scale_of(images) != "wide" else None
 
 
 def should_divide(name: str, scale: Scale, normalize: bool | None) -> bool:

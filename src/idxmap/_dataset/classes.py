@@ -108,6 +108,15 @@ class Classes(NamedTuple):
             f"or one of {self}"
         )
 
+    def require_order_of(self, stored: tuple[str, ...] | None, source: str) -> None:
+        """Refuse to give a label the stored name of another."""
+        others = set(stored or ())
+        for label, name in enumerate(self.names or ()):
+            if stored and name in others and stored[label : label + 1] != (name,):
+                cause = f"has the classes in another order: {name!r} is {stored.index(name)}."
+                advice = "Leave out classes. To number them in your order, use ds.select(classes)."
+                raise DatasetError._about(source, f"{cause} {advice}")
+
     def joined_with(self, other: Classes) -> Classes | None:
         """Return the classes of both, or None if a label would mean two things."""
         if self.names is None and other.names is None:

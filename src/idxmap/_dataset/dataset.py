@@ -53,8 +53,8 @@ class Dataset:
         labels: A path or an array, with one integer for each image. The label -1 means
             unlabelled, and None makes all samples so.
         classes: Names for the labels 0, 1, ... Without them the highest label sets their number.
-        channels: Whether the channel axis comes "first" or "last" in an image. None means last,
-            unless the shape allows only first, as (n, 1, 28, 28) does.
+        channels: Whether the channel axis comes "first" or "last" in an image. None takes an end
+            of at most 4, as in (n, 1, 28, 28). Without one, a call that needs the channels asks.
         cache: Where decoded data is kept, as in `load`.
         strict: Whether bytes after the data are an error, as in `load`.
         progress: Whether to show a bar, as in `load`.
@@ -128,6 +128,19 @@ class Dataset:
     def indices(self) -> Array:
         """Each sample's row in the files. In joined files, the numbers run on through all."""
         return self._samples.indices
+
+    @property
+    def files(self) -> list[str] | None:
+        """Each sample's picture, relative to the folder that was imported, with "/".
+
+        It is None unless all samples were imported from pictures. Views, `concat` and `save` keep
+        it. Each call gives a new list.
+
+        Raises:
+            ChangedError: The list beside the labels has been replaced since they were opened.
+        """
+        files = self._samples.files
+        return None if files is None else files.tolist()
 
     @property
     def classes(self) -> list[str]:
@@ -446,8 +459,9 @@ class Dataset:
             force: Overwrite that split, if the folder has it.
 
         Raises:
-            IdxError: The split exists and `force` is False, another file is named like it, the
-                folder's other splits lack one of its classes, or IDX has no type for the images.
+            IdxError: The split exists and `force` is False, its class names would be lost, another
+                file is named like it, the folder's other splits lack one of its classes or have
+                another scale, or IDX has no type for the images.
             ValueError: The files would not open under the name `split`.
 
         Examples:
@@ -457,12 +471,12 @@ class Dataset:
             ['cat', 'dog']
         """
         from idxmap._core.io.staging import staged
-        from idxmap._dataset.saving import SplitFiles
+        from idxmap._dataset.saving import save_split
 
         if split is None:
             split = self.split_name or "train"
         with staged(folder, force) as stage:
-            SplitFiles(stage, split).write(self._samples)
+            save_split(stage, split, self._samples)
 
     def stats(self) -> Stats:
         """Count the classes and measure the pixels, in one pass and bounded memory.

@@ -7,7 +7,7 @@ import numpy as np
 from idxmap._core.errors import DatasetError
 from idxmap._core.types import Array, Rows
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.samples import Samples, row_array
+from idxmap._dataset.samples import CHANNEL_ORDERS, Samples, row_array
 from idxmap._dataset.segment import Segment
 
 
@@ -15,7 +15,7 @@ def _image_format(part: Samples) -> dict[str, object]:
     return {
         "image shapes": part.item_shape,
         "types": part.dtype.name,
-        "channel orders": "first" if part.channels_first else "last",
+        "channel orders": CHANNEL_ORDERS[part.channels_first],
     }
 
 
@@ -94,4 +94,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         labels = np.concatenate([part.labels for part in parts])
     name = _common_value(part.split_name for part in parts)
     origin = _common_value(part.origin for part in parts)
-    return Samples(tuple(starts), rows, classes, parts[0].channels_first, labels, name, origin)
+    known = {s: each for p in parts for s, each in zip(p.segments, p.file_lists, strict=False)}
+    lists = tuple(known[segment] for segment in starts) if len(known) == len(starts) else ()
+    first = parts[0].channels_first
+    return Samples(tuple(starts), rows, classes, first, labels, name, origin, lists)

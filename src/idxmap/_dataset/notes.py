@@ -4,7 +4,7 @@ Notes are a JSON object, in a file whose name ends in ".idxmap.json". Version 1 
 
     idxmap      1, the version
     classes     a list of names, or the number of unnamed classes
-    channels    "first" or "last"
+    channels    "first" or "last"; null if that is not known
     shape       of one image
     type        NumPy's name for the images' type
     labels      CRC-32 of the labels as little-endian int64, which ties the notes to their data
@@ -14,6 +14,7 @@ A split that was imported from pictures may also have:
 
     bits        how many were in use, if pictures had more than 8
     background  "white" or "black", if transparent pictures were laid on it
+    files       CRC-32 of its list of pictures, whose name ends in ".files.json"
 
 An export may also have:
 
@@ -37,6 +38,7 @@ from idxmap._core.format.containers import without_container
 from idxmap._core.io.files import fast_zlib
 from idxmap._core.types import Array, DType, StrPath
 from idxmap._dataset.classes import Classes
+from idxmap._dataset.file_list import FILES_SUFFIX, FileList
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import UNLABELLED
 
@@ -63,7 +65,7 @@ class Notes(NamedTuple):
     """The content of a notes file."""
 
     classes: Classes
-    channels_first: bool
+    channels_first: bool | None
     shape: tuple[int, ...]
     dtype: DType
     labels_checksum: int
@@ -73,6 +75,7 @@ class Notes(NamedTuple):
     split: str | None = None
     pictures: dict[str, int] | None = None
     rendering: Rendering = NO_RENDERING
+    files_checksum: int | None = None
 
     @classmethod
     def of(cls, samples: Samples) -> Notes:
@@ -92,13 +95,14 @@ class Notes(NamedTuple):
         fields = {
             "idxmap": _VERSION,
             "classes": number if names is None else names,
-            "channels": "first" if self.channels_first else "last",
+            "channels": {True: "first", False: "last", None: None}[self.channels_first],
             "shape": self.shape,
             "type": self.dtype.name,
             "labels": self.labels_checksum,
             "folders": self.folders,
         }
-        optional = {"split": self.split, "pictures": self.pictures, **self.rendering._asdict()}
+        optional = {"split": self.split, "pictures": self.pictures, "files": self.files_checksum}
+        optional |= self.rendering._asdict()
         fields |= {key: value for key, value in optional.items() if value is not None}
         lines = (f'  "{key}": {json.dumps(value)}' for key, value in fields.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -123,14 +127,21 @@ class Notes(NamedTuple):
 
 
 def with_notes(samples: Samples, notes: Notes | None, keep_classes: bool = False) -> Samples:
-    """Return the samples with the channel axis and the classes that their notes give."""
+    """Return the samples with the channel axis, the classes and the files that their notes give."""
     if notes is None:
         return samples
     if notes.shape == samples.item_shape:
-        samples = replace(samples, channels_first=notes.channels_first and len(notes.shape) > 2)
-    if keep_classes:
+        samples = replace(samples, channels_first=notes.channels_first)
+    if not keep_classes:
+        samples = replace(samples, classes=notes.classes_for(samples.labels))
+    elif labels_checksum(samples.labels) == notes.labels_checksum:
+        samples.classes.require_order_of(notes.classes.names, notes.source)
+    else:
         return samples
-    return replace(samples, classes=notes.classes_for(samples.labels))
+    if notes.files_checksum is None:
+        return samples
+    path = notes.source.removesuffix(NOTES_SUFFIX) + FILES_SUFFIX
+    return replace(samples, file_lists=(FileList(path, notes.files_checksum),))
 
 
 def parse_notes(source: str, text: bytes | str) -> Notes:
@@ -151,7 +162,7 @@ def _from_fields(source: str, fields: dict[str, Any]) -> Notes:
     match fields:
         case {
             "classes": int() | list() as number_or_names,
-            "channels": "first" | "last" as channels,
+            "channels": "first" | "last" | None as channels,
             "shape": list(shape),
             "type": str(type_name),
             "labels": int(checksum),
@@ -175,10 +186,12 @@ def _from_fields(source: str, fields: dict[str, Any]) -> Notes:
         raise wrong
     if not (split is None or SPLIT_NAME.fullmatch(split)) or not isinstance(pictures, dict | None):
         raise wrong
-    first = channels == "first"
+    first = None if channels is None else channels == "first"
     rendering = Rendering(fields.get("bits"), fields.get("background"))
-    form = first, tuple(shape), dtype
-    return Notes(classes, *form, checksum, folders, source, split, pictures, rendering)
+    form = first if len(shape) > 2 else False, tuple(shape), dtype
+    return Notes(
+        classes, *form, checksum, folders, source, split, pictures, rendering, fields.get("files")
+    )
 
 
 def notes_name(name: str) -> str:

@@ -16,6 +16,7 @@ from idxmap._core.format.header import describe_array
 from idxmap._core.images_labels import class_column
 from idxmap._core.types import Array, DType, Rows
 from idxmap._dataset.classes import Classes
+from idxmap._dataset.file_list import FileList
 from idxmap._dataset.segment import Segment, real_numbers
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Channels: TypeAlias = Literal["first", "last"] | None
 
+CHANNEL_ORDERS = {True: "first", False: "last", None: "unknown"}
 _MAX_CHANNELS = 4  # Red, green, blue and alpha.
 
 
@@ -46,8 +48,8 @@ def _read_only(array: Array) -> Array:
     return array
 
 
-def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
-    """Check the `channels` argument against the shape of an image; for None, go by the shape."""
+def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool | None:
+    """Check `channels` against the shape of an image. None if neither shows their axis."""
     if channels not in (None, "first", "last"):
         raise ValueError(f"channels must be 'first', 'last' or None, not {channels!r}")
     if channels and len(shape) == 2:
@@ -59,8 +61,8 @@ def has_channels_first(shape: tuple[int, ...], channels: Channels) -> bool:
                 f"items of shape {shape} are taken as height x width, without channels. To make "
                 f"the axis of {named} the channels, give them a third axis, of length 1."
             )
-    if channels is None and len(shape) == 3:
-        return shape[0] <= _MAX_CHANNELS < shape[2] and shape[0] != shape[1]
+    if channels is None and len(shape) > 2 and shape[-1] > _MAX_CHANNELS:
+        return True if shape[0] <= _MAX_CHANNELS and shape[0] != shape[1] else None
     return channels == "first" and len(shape) > 2
 
 
@@ -76,12 +78,15 @@ class Samples:
     rows: Rows
     """The row at each position."""
     classes: Classes
-    channels_first: bool
+    channels_first: bool | None
+    """None if it is not known which axis holds the channels, or whether any does."""
     own_labels: Array | None = None
     """A label for each position, in place of the segments'."""
     split_name: str | None = None
     cut_from: str | None = None
     """For a part of `split`, which has no name, the split that it is a part of."""
+    file_lists: tuple[FileList, ...] = ()
+    """The pictures of each segment, if they are known for all."""
 
     @classmethod
     def of(
@@ -153,6 +158,13 @@ class Samples:
         return self._take_rows(np.concatenate(stored))
 
     @cached_property
+    def files(self) -> Array | None:
+        lists = [each.paths for each in self.file_lists if each.paths is not None]
+        if len(lists) < len(self.segments):
+            return None
+        return self._take_rows(lists[0] if len(lists) == 1 else np.concatenate(lists))
+
+    @cached_property
     def indices(self) -> Array:
         return _read_only(row_array(self.rows))
 
@@ -218,7 +230,7 @@ class Samples:
     def summary(self) -> str:
         parts = [f"Dataset of {len(self)} images", describe_array(self.dtype, self.item_shape)]
         if len(self.item_shape) > 2:
-            parts.append(f"channels {'first' if self.channels_first else 'last'}")
+            parts.append(f"channels {CHANNEL_ORDERS[self.channels_first]}")
         parts.append(f"{self.num_classes} classes" if self.num_classes else "no labels")
         files = [segment.name for segment in self.segments if segment.image_file]
         if files:

@@ -10,14 +10,14 @@ from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
 
-_CLASHING_SCALES = ("binary", "bytes"), ("unit", "wide"), ("unit", "large")
+_CLASHING_SCALES = ("binary", "bytes"), ("unit", "wide"), ("unit", "large"), ("within", "beyond")
 
 
 def require_one_scale(segments: Iterable[Segment], advice: str) -> None:
-    names = {segment.scale: segment.name for segment in segments}
+    names = {kind: each.name for each in segments for kind in (each.scale, each.reach)}
     for low, high in _CLASHING_SCALES:
         if low in names and high in names:
-            cause = f"its values end at 1, but those of {printable(names[high])} go far higher."
+            cause = f"its batches end at 1, but {printable(names[high])} has another scale."
             raise DatasetError._about(names[low], f"{cause} Bring them to one scale, or {advice}.")
 
 

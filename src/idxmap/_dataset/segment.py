@@ -16,7 +16,7 @@ from idxmap._core.format.write import has_masked_values
 from idxmap._core.images_labels import class_column, could_be_labels, require_labels
 from idxmap._core.known_file import KnownFile, RewriteWatch
 from idxmap._core.options import ReadOptions
-from idxmap._core.pixel_scale import Scale, scale_of
+from idxmap._core.pixel_scale import Reach, Scale, reach_of, scale_of
 from idxmap._core.types import Array, StrPath
 
 if TYPE_CHECKING:
@@ -96,6 +96,10 @@ class Segment:
     @cached_property
     def scale(self) -> Scale:
         return scale_of(self.images)
+
+    @cached_property
+    def reach(self) -> Reach:
+        return reach_of(self.images)
 
     def _check_pair(self, images: Array, labels: Array | None) -> None:
         found = describe_array(images.dtype, images.shape)

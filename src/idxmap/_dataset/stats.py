@@ -29,6 +29,7 @@ class Stats:
         zero_fraction: The share of the values that are zero.
         blank_images: How many images are all zeros.
         channel_mean: The mean of each channel. Images with fewer than three axes have one channel.
+            It is empty if the axis of the channels is not known.
         channel_std: The standard deviation of each channel.
 
     Examples:
@@ -139,8 +140,9 @@ def compute_stats(samples: Samples) -> Stats:
     class_counts = _class_counts(samples)
     shape = samples.item_shape
     channels = 1
-    if len(shape) > 2:
+    if len(shape) > 2 and samples.channels_first is not None:
         channels = shape[0] if samples.channels_first else shape[-1]
+    known = slice(0 if samples.channels_first is None else channels)
     num_values = len(samples) * math.prod(shape)
     if not num_values:
         return Stats(
@@ -149,8 +151,8 @@ def compute_stats(samples: Samples) -> Stats:
             std=math.nan,
             zero_fraction=math.nan,
             blank_images=len(samples),
-            channel_mean=np.full(channels, math.nan),
-            channel_std=np.full(channels, math.nan),
+            channel_mean=np.full(channels, math.nan)[known],
+            channel_std=np.full(channels, math.nan)[known],
         )
     if samples.dtype == np.uint8:
         means, variances, nonzero, blank = _measure_uint8(samples, channels)
@@ -162,6 +164,6 @@ def compute_stats(samples: Samples) -> Stats:
         std=math.sqrt(variances.mean() + means.var()),
         zero_fraction=(num_values - nonzero) / num_values,
         blank_images=blank,
-        channel_mean=means,
-        channel_std=np.sqrt(variances),
+        channel_mean=means[known],
+        channel_std=np.sqrt(variances)[known],
     )

@@ -27,6 +27,8 @@ from idxmap._exchange.tables.columns import Columns
 from idxmap._exchange.tables.table import Table
 from idxmap._open.open_dataset import is_transposed
 
+_KEYS_ADVICE = "Save them as x_train, y_train, x_test and y_test, or as x and y."
+
 
 def lazy_array(name: str, array: Array) -> LazyArray:
     def pieces() -> Iterator[Array]:
@@ -175,6 +177,25 @@ def _by_split(name: str, members: dict[str, LazyArray]) -> dict[str | None, dict
     return {split: roles for split, roles in found.items() if roles}
 
 
+def leave_out_arrays(
+    job: Job, name: str, others: dict[str, LazyArray], used: list[LazyArray]
+) -> None:
+    """Refuse to, if one may hold images, labels or the rows of a split."""
+    counts = {array.shape[:1] for array in used}
+    items = {array.shape[1:] for array in used if _rank(array) > 1}
+    sizes = set(map(math.prod, items))
+    for key, array in others.items():
+        parsed = parse_name(key)
+        fits = array.shape[:1] in counts or math.prod(array.shape[1:]) in sizes
+        is_one_image = array.shape in items  # Such as their mean.
+        lists_rows = parsed.split and not parsed.other_words and len(array.shape) == 1
+        is_read_already = job.reads_labels and parsed.role == "images"
+        if (lists_rows or (fits and not is_one_image)) and not is_read_already:
+            cause = f"the array {key!r} ({array}) may hold images, labels or a split."
+            raise DatasetError._about(name, f"{cause} {_KEYS_ADVICE} Leave out all others.")
+    job.leave_out("arrays", list(others))
+
+
 def npz_parts(job: Job, name: str, members: dict[str, LazyArray]) -> list[Part]:
     """Pair the arrays by their names; or one or two whose names say nothing, by their ranks."""
     noted = members.pop(NOTES_MEMBER, None)
@@ -189,16 +210,11 @@ def npz_parts(job: Job, name: str, members: dict[str, LazyArray]) -> list[Part]:
         found = {None: dict(zip(("images", "labels"), by_rank, strict=False))}
         has_images = True
     used = [member for roles in found.values() for member in roles.values()]
-    others = [key for key, member in members.items() if member not in used]
-    has_other_labels = any(parse_name(key).role == "labels" or "class" in key for key in others)
-    lacks_labels = has_other_labels and not any("labels" in roles for roles in found.values())
-    if not has_images or lacks_labels or (None in found and len(found) > 1):
-        cause = (
-            "expected arrays such as x_train, y_train, x_test and y_test, or x and y; found "
-            f"{listed(list(members)) or 'none'}. Save them under those names."
-        )
-        raise DatasetError._about(name, cause)
-    job.leave_out("arrays", others)
+    if not has_images or (None in found and len(found) > 1):
+        cause = f"expected arrays such as x_train, found {listed(list(members)) or 'none'}."
+        raise DatasetError._about(name, f"{cause} {_KEYS_ADVICE}")
+    others = {key: member for key, member in members.items() if member not in used}
+    leave_out_arrays(job, name, others, used)
     parts = [array_part(job, s, roles["images"], roles.get("labels")) for s, roles in found.items()]
     if noted and len(parts) == 1:
         parts[0].notes = parse_notes(noted.name, str(noted.whole()))

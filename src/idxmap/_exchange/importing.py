@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -28,10 +29,10 @@ from idxmap._dataset.folder_classes import (
     labels_of_other_splits,
     relabelled,
 )
-from idxmap._dataset.naming.names import split_in, split_of_paths
+from idxmap._dataset.naming.names import split_in, split_of_paths, splits_among
 from idxmap._dataset.notes import Notes, Rendering, labels_checksum, notes_beside
 from idxmap._dataset.samples import has_channels_first
-from idxmap._dataset.saving import SplitFiles, idx_type
+from idxmap._dataset.saving import SplitFiles, idx_type, require_folders_scale
 from idxmap._dataset.segment import UNLABELLED
 from idxmap._exchange.arrays import lazy_array
 from idxmap._exchange.labels import joint_classes, numbered, refuse_case_variants
@@ -50,7 +51,8 @@ class _Split(NamedTuple):
     name: str | None
     images: LazyArray
     labels: NumberedLabels
-    channels_first: bool
+    channels_first: bool | None
+    files: list[str]
 
 
 def _shaped(images: LazyArray, shape: tuple[int, ...] | None) -> LazyArray:
@@ -87,22 +89,36 @@ def _labels_of(job: Job, part: Part) -> NumberedLabels:
     return found
 
 
+def _refuse_inner_splits(job: Job, part: Part) -> None:
+    """Folders inside a class belong to it, unless they name another split than its own."""
+    outer = 2 if part.split else 1
+    inner = {name: path for path in part.files for name in path.split("/")[outer:-1]}
+    splits = splits_among(inner)
+    is_one_split = set(splits.values()) == {split_in(job.options.split or "")}
+    for name, split in splits.items():
+        if split not in ("train", part.split) and not is_one_split:
+            cause = f"{inner[name]!r} lies in {name!r}, which looks like a split inside a class."
+            advice = f"Put the splits outermost, as in {split}/cat/1.png, or rename that folder."
+            raise DatasetError._about(part.images.name, f"{cause} {advice}")
+
+
 def _splits_of(job: Job, part: Part) -> Iterator[_Split]:
     images = _shaped(part.images, job.options.shape)
     labels = _labels_of(job, part)
     channels_first = has_channels_first(images.shape[1:], None)
     if part.notes and (part.notes.shape == images.shape[1:] or part.files):
-        channels_first = part.notes.channels_first and len(images.shape) > 3
+        channels_first = part.notes.channels_first if len(images.shape) > 3 else False
         if part.notes.dtype.kind == "b" and part.files:
             pieces = images.pieces
             images = images._replace(dtype=np.dtype(bool), pieces=lambda: (p > 0 for p in pieces()))
     if part.row_splits is None:
-        yield _Split(part.split, images, labels, channels_first)
+        _refuse_inner_splits(job, part)
+        yield _Split(part.split, images, labels, channels_first, part.files)
         return
     for name in dict.fromkeys(part.row_splits.tolist()):
         rows = part.row_splits == name
         own = labels._replace(values=labels.values[rows])
-        yield _Split(name, images.rows(rows), own, channels_first)
+        yield _Split(name, images.rows(rows), own, channels_first, [*compress(part.files, rows)])
 
 
 def _named_split(stage: Stage, sources: Sequence[object], notes: Notes | None) -> str:
@@ -141,17 +157,18 @@ def _write(job: Job, split: _Split, labels: Array, classes: Classes, output: Spl
     images = split.images
     dtype = idx_type(images.name, images.dtype, images.pieces())
 
-    def pieces() -> Iterator[Array]:
+    def pieces() -> Generator[Array]:
         yield np.empty((0, *images.shape[1:]), dtype)
         done = 0
         with progress_bar(str(output.paths[0]), None, " images") as report:
             for piece in images.pieces():
-                yield piece.astype(dtype, copy=False).reshape(len(piece), *images.shape[1:])
+                yield piece
                 done += len(piece)
                 report(done, images.shape[0])
 
-    output.write_images(pieces())
-    output.write_labels(labels, classes, split.channels_first, job.rendering)
+    form = split.channels_first, images.shape[1:], dtype
+    notes = Notes(classes, *form, labels_checksum(labels), folders={}, rendering=job.rendering)
+    output.write(pieces(), labels, notes, split.files or None)
     line = f"{printable(str(output.paths[0]))}: {images._replace(dtype=dtype)}"
     unlabelled = np.count_nonzero(labels == UNLABELLED)
     if unlabelled == len(labels):
@@ -209,7 +226,6 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
         key = job.options.split or splits[0].name or _named_split(stage, (images, labels), notes)
         chosen = {key: splits[0]}
     outputs = {key: SplitFiles(stage, key) for key in chosen}
-    paths = [path for output in outputs.values() for path in output.paths]
 
     own = [split.labels for split in splits]
     if notes is None:
@@ -223,10 +239,12 @@ def _import(job: Job, stage: Stage, images: object, labels: object) -> tuple[lis
     for key, split in chosen.items():
         numbers = relabelled(name, split.labels, classes, advice)
         summary.append(f"{key}: {_write(job, split, numbers, classes, outputs[key])}")
+    require_folders_scale(outputs.values(), others)
     if classes.number:
         summary.append(
             f"classes, as the folder has them: {classes}" if existing else f"classes: {classes}"
         )
+    paths = [path for output in outputs.values() for path in output.paths]
     return paths, [*summary, *dict.fromkeys(job.remarks)]
 
 
@@ -275,7 +293,8 @@ def import_dataset(
         force: Overwrite the splits that the folder has.
         encoding: For CSV files: such as "cp1252". None is UTF-8, or UTF-16 by its byte order mark.
         skip_unmatched: For pictures with a table of labels: leave out the rows that name no
-            picture, and the pictures that have no row. Otherwise either is an error.
+            picture, and the pictures that have no row; a split that it never names gets no
+            labels. Otherwise each is an error.
 
     Returns:
         The files that were written.

@@ -17,7 +17,6 @@ from idxmap._exchange.records import Labels, place_of
 
 _MISSING = re.compile(r"|nan|NaN|N/A|n/a|<NA>|null|NULL|#[A-Z/0]{3,}[!?]?")
 _MISSING_AMONG_NUMBERS = {"NA", "None", "?", "-"}
-_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
 
 def distinct(texts: Sequence[str]) -> tuple[list[str], Array]:
@@ -66,9 +65,6 @@ def _from_texts(labels: Labels, cells: list[str]) -> NumberedLabels:
     if 0 < 2 * word_rows * (len(texts) - len(words)) <= len(codes) - word_rows:
         fault = "a stray word among numbers. Mend or remove it, or give all classes names."
         raise _bad_label(labels, is_word[codes], fault)
-    is_last_class = codes == codes[-1]
-    if labels.lines is not None and is_last_class.sum() == 1 and _TOTAL.fullmatch(texts[-1]):
-        raise _bad_label(labels, is_last_class, "so that row looks like a total. Remove it.")
     names = sorted(texts, key=sort_key)
     places = {name: label for label, name in enumerate(names)}
     values = np.array([places[text] for text in texts])[codes]

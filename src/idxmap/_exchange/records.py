@@ -67,7 +67,7 @@ class Part:
     labels: Labels | None = None
     notes: Notes | None = None
     files: list[str] = field(default_factory=list)
-    """The path of each picture."""
+    """The path of each picture, from the source's folder on and with "/"."""
     row_splits: Array | None = None
     """The split of each image, if a column gives it."""
     ids: dict[str, Array] = field(default_factory=dict)

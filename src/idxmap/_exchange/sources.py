@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from idxmap._core.errors import DatasetError, FormatError
 from idxmap._core.format.read import peek_header
 from idxmap._dataset.naming.names import parse_name
 from idxmap._dataset.notes import notes_name, read_notes
-from idxmap._exchange.arrays import array_labels, array_part, npz_parts
+from idxmap._exchange.arrays import array_labels, array_part, leave_out_arrays, npz_parts
 from idxmap._exchange.export.notes import table_notes
 from idxmap._exchange.formats import read
-from idxmap._exchange.records import Job, Labels, LazyArray, Part
+from idxmap._exchange.records import Job, Labels, LazyArray, Part, listed
 from idxmap._exchange.tables.columns import Columns
 from idxmap._exchange.tables.matching import join_by_name
 from idxmap._exchange.tables.table import Table
@@ -59,6 +60,16 @@ def _require_same_order(part: Part, table: Table) -> None:
             raise DatasetError._about(table.name, cause)
 
 
+def _require_numbered(name: str, files: list[str]) -> None:
+    """Pictures have an order that a list of labels can follow only if their names count them."""
+    numbers = [re.findall(r"\d+", os.path.basename(path)) for path in files]
+    counts = (np.diff(np.array(place, float)) == 1 for place in zip(*numbers, strict=False))
+    if len(files) > 1 and not any(map(all, counts)):
+        cause = f"has no file names, and {listed(files[:3])} are not numbered one by one."
+        advice = "So the order is unknown: give a table with each picture's name beside its label."
+        raise DatasetError._about(name, f"{cause} {advice}")
+
+
 def _join_by_position(job: Job, part: Part, table: Table) -> None:
     _require_same_order(part, table)
     count = part.images.shape[0]
@@ -94,10 +105,14 @@ def add_labels(job: Job, parts: list[Part], source: object) -> None:
     content = contents[keys[0]]
     if holds == "tables" and content.width > 1 and parts[0].files:
         join_by_name(job, parts, content)
-    elif len(parts) > 1:
+        return
+    if len(parts) > 1:
         cause = "cannot be matched with several splits. Import each split with its own labels."
         raise DatasetError._about(name, cause)
-    elif holds == "tables":
+    _require_numbered(name, parts[0].files)
+    if holds == "tables":
         _join_by_position(job, parts[0], content)
     else:
+        others = {key: array for key, array in contents.items() if array is not content}
+        leave_out_arrays(job, name, others, [content])
         parts[0].labels = _labels_in(source, content)

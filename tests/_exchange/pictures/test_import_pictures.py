@@ -63,6 +63,52 @@ def test_splits_share_their_classes_and_channels(draw, imported):
         assert_same(dataset.images[0], COLOUR if split == "test" else np.dstack([GREY] * 3))
 
 
+@pytest.mark.parametrize(
+    ("folders", "labels", "classes"),
+    [
+        (["1", "2", "4"], [1, 2, 4], ["0", "1", "2", "3", "4"]),
+        (["01", "1", "02"], [1, 1, 2], ["0", "1", "2"]),
+        (["00", "01", "02"], [0, 1, 2], ["00", "01", "02"]),
+        (["1", "2", "x"], [0, 1, 2], ["1", "2", "x"]),
+        (["7", "4006381333931"], [0, 1], ["7", "4006381333931"]),
+    ],
+)
+def test_numbered_folders_keep_their_numbers(draw, imported, folders, labels, classes):
+    for folder in folders:
+        draw(f"{folder}/a.png")
+    assert (imported().labels.tolist(), imported().classes) == (labels, classes)
+
+
+def test_the_folder_1_beside_pictures_without_a_class(draw, imported):
+    draw("train/1/a.png")
+    draw("test/a.png")
+    assert (imported().labels.tolist(), imported("test").labels.tolist()) == ([1], [-1])
+
+
+def test_numbered_folders_follow_the_names_that_the_target_has(draw, imported, tmp_path):
+    idxmap.Dataset(pixels(2, 6, 5), [0, 1], classes=["1", "2"]).save(tmp_path / "out")
+    draw("test/2/a.png")
+    assert imported("test").labels.tolist() == [1]
+
+
+@pytest.mark.parametrize("inner", ["{}", "seg_{}", "2024/{}"])
+def test_splits_inside_the_classes(draw, imported, top, inner):
+    places = [(name, split) for name in ("cat", "dog") for split in ("train", "test")]
+    for name, split in places:
+        draw(f"{name}/{inner.format(split)}/1.png")
+    with pytest.raises(DatasetError, match=r"a split inside a class.*test/cat/1\.png"):
+        imported()
+    for name, split in places:
+        os.renames(top / name / inner.format(split), top / split / name)
+    assert (imported().labels.tolist(), imported("test").labels.tolist()) == ([0, 1], [0, 1])
+
+
+def test_folders_inside_a_class_that_are_no_other_split(draw, imported):
+    for name in "valid/test/1.png", "vehicle/train/1.png", "vehicle/crash_test/1.png":
+        draw(f"test/{name}")
+    assert imported("test").labels.tolist() == [0, 1, 1]
+
+
 def test_without_classes(draw, imported):
     draw("1.png")
     assert (imported().labels.tolist(), imported().classes) == ([-1], [])

@@ -62,6 +62,9 @@ LABELLED = {
     "file names": text(behind(["file", *FILES], KAGGLE)),
     "index last": text([*row, at or "id"] for at, row in enumerate(KAGGLE)),
     "R": text([KAGGLE[0], *indexed(FIRST, start=1)]),
+    "R, shuffled": text([KAGGLE[0], *behind(SHUFFLED, FIRST)]),
+    "R, with names": text([[*NAMES, "label"], *behind(FILES, LAST)]),
+    "remarks without a name": text([*KAGGLE[:3], *([*row, "seen"] for row in KAGGLE[3:])]),
     "numbered columns": text(indexed([[*range(16), "label"], *LAST], "")),
     "in the middle": text([[*r[1:5], r[0], *r[5:]] for r in KAGGLE]),
     "sorted columns": text(zip(*sorted(zip(*KAGGLE, strict=True)), strict=True)),
@@ -178,6 +181,12 @@ FAULTS = {
     "missing label": (changed(FIRST, 5, 0, "#N/A"), "line 6: the label is '#N/A'"),
     "only missing labels": (text(["?", *row] for row in BARE), r"line 1: the label is '\?'"),
     "stray word": (changed(KAGGLE, 30, 0, "Total"), "line 31: the label is 'Total'"),
+    "word among ids": (changed(indexed(KAGGLE, "id"), 30, 0, "All"), "line 31: .*'id'.*'All'"),
+    "word in an index": (changed(indexed(KAGGLE, ""), 9, 0, "Summe"), "line 10: .*'Summe'"),
+    "word in a bare index": (changed(indexed(FIRST), 29, 0, "Total"), "line 30: .*'Total'"),
+    "total of files": (text(behind(["file", *FILES[1:], "Total:"], KAGGLE)), "line 31: .*a total"),
+    "total as a remark": (text(behind(["note", *[""] * 29, "Sum"], KAGGLE)), "line 31: .*a total"),
+    "short header": (text([KAGGLE[0], *([*r, 28] for r in FIRST)]), "17 names for 18 columns"),
     "after gaps": (changed(KAGGLE, 5, 4, "x").replace("\n", "\n\n"), "line 11: "),
     "no label": (changed(LONG, 9000, 0, ""), "line 9001: the label is ''"),
     "fraction": (changed(KAGGLE, 5, 0, 1.5), "line 6: the label is '1.5'"),
@@ -213,6 +222,22 @@ def test_an_unknown_column(imported, wanted):
 def test_names_that_look_like_a_header_or_separators(imported, names):
     dataset = imported(text([names[at % 2], 0, 0, *row[2:]] for at, row in enumerate(BARE)))
     assert [dataset.classes[label] for label in dataset.labels] == [*names] * 15
+
+
+def test_labels_may_be_the_column_without_a_name(imported):
+    content = text([NAMES, *FIRST])
+    with pytest.raises(IdxError, match="16 names for 17 columns"):
+        imported(content)
+    for dataset in imported(content, label_column=0), imported(f"label,{content}"):
+        assert_same(dataset.images, IMAGES)
+        assert dataset.labels.tolist() == LABELS.tolist()
+
+
+def test_names_as_labels_after_the_pixels_of_a_table_from_r(imported):
+    rows = [[*row, "ab"[at % 2]] for at, row in enumerate(BARE)]
+    dataset = imported(text([[*NAMES, "label"], *indexed(rows, start=1)]))
+    assert_same(dataset.images, IMAGES)
+    assert dataset.classes == ["a", "b"]
 
 
 def test_fractions_that_never_repeat_are_no_index(imported):

@@ -65,11 +65,88 @@ def test_the_command_names_its_flag_and_counts_both_kinds(capsys):
     assert "pictures that have no row (2)" in summary
 
 
-@pytest.mark.parametrize("skip", [False, True])
-def test_a_split_that_the_table_does_not_speak_of(skip):
+def test_a_split_that_the_table_does_not_speak_of():
     make("train/a.png train/b.png test/c.png", "file,label b.png,2 a.png,3")
-    import_dataset(SOURCE, "out", skip_unmatched=skip)
+    with pytest.raises(IdxError, match=r"split 'test'.*by itself.*skip_unmatched=True"):
+        import_dataset(SOURCE, "out")
+    import_dataset(SOURCE, "out", skip_unmatched=True)
     assert (found(), found("test")) == ({0: 3, 1: 2}, {2: -1})
+    import_dataset(SOURCE, "out", "train", force=True)
+    Path("b.csv").write_text("file,label\nc.png,2")
+    import_dataset(("in/test", "b.csv"), "out", force=True)
+    assert (found(), found("test")) == ({0: 3, 1: 2}, {2: 2})
+
+
+def test_a_table_may_hold_the_labels_of_the_one_split_without_classes():
+    make("train/a/1.png train/b/1.png test/1.png", "file,label 1.png,b")
+    Path("a.csv").rename("in/test.csv")
+    with pytest.raises(IdxError, match=r"may hold their labels.*\('in.+test', 'in.+test\.csv'\)"):
+        import_dataset("in", "out")
+    import_dataset("in/train", "out")
+    import_dataset(("in/test", "in/test.csv"), "out")
+    assert found("test") == {2: 1}
+
+
+@pytest.mark.parametrize("labels", [[5, 6, 7], "a.csv"])
+@pytest.mark.parametrize(
+    "files", ["a.png b.png c.png", "1.png 2.png 10.png", "a/1.png b/1.png b/2.png", "1_1 1_2 2_1"]
+)
+def test_a_list_of_labels_does_not_show_the_order_of_pictures(files, labels):
+    make(files, "5 6 7")
+    with pytest.raises(IdxError, match=r"not numbered one by one.*each picture's name"):
+        import_dataset(("in", labels), "out")
+    rows = [f"{name},{label}" for label, name in enumerate(files.split(), 5)]
+    make(files, " ".join(["file,label", *rows]))
+    import_dataset(SOURCE, "out")
+    assert found() == {0: 5, 1: 6, 2: 7}
+
+
+@pytest.mark.parametrize("labels", [[5, 6, 7], "a.csv"])
+@pytest.mark.parametrize("files", ["9.png 10.png 11.png", "v2_000.png v2_001.png v2_002.png"])
+def test_pictures_that_are_numbered_one_by_one_follow_a_list(files, labels):
+    make(files, "5 6 7")
+    import_dataset(("in", labels), "out")
+    assert found() == {0: 5, 1: 6, 2: 7}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "file,label 1.png,3,28 2.png,3,28",
+        "id,label 1,3,28 2,3,28",
+        "nr,label 1,3,seen 2,3,seen",
+        "file,label,font 1.png,3,a,28,28 2.png,3,a,28,28",
+    ],
+)
+def test_a_header_that_lacks_a_name(rows):
+    make("1.png 2.png", rows)
+    with pytest.raises(IdxError, match=r"header has (2 names for 3|3 names for 5) columns"):
+        import_dataset(SOURCE, "out")
+    make("1.png 2.png", rows.replace(" ", ",width,height ", 1))
+    import_dataset(SOURCE, "out")
+    assert found() == {0: 3, 1: 3}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["file,label 0,1.png,3 1,2.png,3", '"font","id","label" "7","a",1,3 "4","a",2,3'],
+    ids=["pandas", "R"],
+)
+def test_row_numbers_need_no_name(rows):
+    make("1.png 2.png", rows)
+    import_dataset(SOURCE, "out")
+    assert found() == {0: 3, 1: 3}
+
+
+def test_splits_inside_a_folder_need_a_column_or_that_folder():
+    files = "images/train/a.png images/test/b.png"
+    make(files, "file,label a.png,2 b.png,3")
+    with pytest.raises(IdxError, match="'test', which looks like a split"):
+        import_dataset(SOURCE, "out")
+    make(files, "file,label,split a.png,2,train b.png,3,test")
+    for folder in "in", "in/images":
+        import_dataset((folder, "a.csv"), "out", force=True)
+        assert (found(), found("test")) == ({0: 2}, {1: 3})
 
 
 def test_a_split_does_not_lose_the_classes_of_its_folders():
@@ -147,7 +224,7 @@ def test_other_bytes_in_a_skipped_label_or_an_old_folder():
 
 
 def test_one_label_too_many_is_not_taken_for_a_header():
-    make("a.png b.png", "breed pug collie")
+    make("1.png 2.png", "breed pug collie")
     with pytest.raises(IdxError, match=r"2 images, found 3.*label_column="):
         import_dataset(SOURCE, "out")
     import_dataset(SOURCE, "out", label_column="breed")

@@ -49,6 +49,14 @@ def test_class_names_beside_a_list_and_a_column_without_a_feature():
     assert (dataset.classes, dataset.labels.tolist()) == (["zebra", "ant"], [1, 0])
 
 
+def test_two_columns_that_may_hold_the_images():
+    columns = {"mask": [[0, 1, 1, 0]], "scan": [[1, 2, 3, 4]], "label": [0]}
+    with pytest.raises(IdxError, match=r"mask, scan\. Name one of them 'image'"):
+        imported(pa.table(columns))
+    renamed = pa.table(columns).rename_columns(["mask", "image", "label"])
+    assert imported(renamed).images.tolist() == [[[1, 2], [3, 4]]]
+
+
 def test_a_pointer_in_place_of_a_shard(tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "a.parquet").write_text("version https://git-lfs.github.com/spec/v1\n")

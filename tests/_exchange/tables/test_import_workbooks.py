@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same, pixels
+from helpers import assert_same, pixels, run_command
 from PIL import Image
 
-from idxmap import IdxError, import_dataset, open_dataset
+from idxmap import IdxError, LimitError, import_dataset, open_dataset
 
 pytest.importorskip("pyarrow")
 pytest.importorskip("python_calamine")
 openpyxl = pytest.importorskip("openpyxl")
+pytestmark = pytest.mark.filterwarnings("error")
 
 IMAGES = pixels(30, 4, 4)
 LABELS = [at * 7 % 10 for at in range(30)]
@@ -89,14 +90,59 @@ def test_a_formula_gives_its_saved_result():
     assert_holds(imported("b.xlsx"))
 
 
-def test_open_document():
-    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'
-    rows = [f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in ROWS]
+ODS_CELL = '<table:table-cell office:value-type="float" office:value="{}"/>'
+
+
+def open_document(below, values=ROWS):
+    rows = ["".join(map(ODS_CELL.format, row)) for row in values]
+    content = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    gap = '<table:table-cell table:number-columns-repeated="999"/>'
+    content += f'<table:table-row table:number-rows-repeated="39969">{gap}</table:table-row>'
+    content += f"<table:table-row>{gap}{below}</table:table-row>"
     with zipfile.ZipFile("a.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="a">{"".join(rows)}</table:table>')
-    assert_holds(imported("a.ods"))
+        book.writestr("content.xml", f'<table:table table:name="a">{content}</table:table>')
+    return "a.ods"
+
+
+def excel(below):
+    book = openpyxl.load_workbook(workbook(ROWS))
+    book.active.cell(40_000, 1000, below or None).number_format = "0.00"
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+@pytest.mark.parametrize("make", [excel, open_document])
+def test_a_cell_far_from_the_table_is_refused_before_the_sheet_is_read(make):
+    with pytest.raises(LimitError, match=r"row 40000 and column 1000.*Clear the cells"):
+        imported(make(ODS_CELL.format(1)))
+    assert_holds(imported(make("")))
+
+
+def test_a_remark_does_not_change_the_numbers():
+    fractions = [[row[0], *(value / 1000 for value in row[1:]), "1,5"] for row in ROWS]
+    assert_same(imported(workbook([[*HEADER, "remark"], *fractions])).images, IMAGES / 1000)
+
+
+def test_many_blocks_keep_their_order():
+    images = pixels(400, 28, 28)
+    rows = [[at % 7, *image.ravel().tolist()] for at, image in enumerate(images)]
+    dataset = imported(open_document("", rows))
+    assert_same(dataset.images, images)
+    assert dataset.labels.tolist() == [at % 7 for at in range(400)]
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_only_visible_sheets_are_read(state, capsys):
+    book = openpyxl.load_workbook(workbook([HEADER, *ROWS], [range(10)]))
+    with pytest.raises(IdxError, match="Hide all sheets but"):
+        imported("a.xlsx")
+    book["part1"].sheet_state = state
+    book.save("a.xlsx")
+    assert run_command("import", "a.xlsx", "out") == 0
+    assert "left out, hidden sheets: part1" in capsys.readouterr().out
+    assert_holds(open_dataset("out"))
 
 
 def test_fractions_keep_their_digits():
@@ -123,8 +169,12 @@ def test_file_names_that_are_numbers():
     [
         ([ROWS, [], [["notes"]]], r"found 2 \(part0, part2\)"),
         ([[]], "found 0"),
+        ([[[" "]]], "is empty"),
+        ([[HEADER]], "no rows"),
+        ([[HEADER, *ROWS, [], [None] * 20 + ["checked"]]], "line 33: .*'pixel0', found nothing"),
+        ([[HEADER, *ROWS, [1, "0,5", *ROWS[1][2:]]]], "line 32: .*'pixel0', found '0,5'"),
         ([[[], [], HEADER, ROWS[0], [1, None, *ROWS[1][2:]]]], "line 5: .*'pixel0', found nothing"),
-        ([[HEADER, *ROWS, [1, "#DIV/0!", *ROWS[1][2:]]]], "line 32: .*'pixel0'"),
+        ([[HEADER, *ROWS, [1, "#DIV/0!", *ROWS[1][2:]]]], "line 32: .*'pixel0', found '#DIV/0!'"),
     ],
 )
 def test_faults(sheets, cause):

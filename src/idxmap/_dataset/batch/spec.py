@@ -6,6 +6,8 @@ import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
@@ -38,6 +40,11 @@ class BatchSpec:
     @property
     def has_steps(self) -> bool:
         return bool(self.augment or self.views)
+
+    @property
+    def needs_channels(self) -> bool:
+        sizes = {np.size(moment) for moment in (self.mean, self.std) if moment is not None}
+        return self.has_steps or self.channels_first or not sizes <= {1}
 
     def describe_steps(self) -> list[str]:
         if self.views:

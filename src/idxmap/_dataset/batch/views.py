@@ -40,6 +40,11 @@ class Views:
 
 
 def make_assembler(dataset: Samples, spec: BatchSpec) -> Assembler | Views:
+    if dataset.channels_first is None and spec.needs_channels:
+        raise ValueError(
+            f"items of shape {dataset.item_shape} do not show which axis holds the channels. Use "
+            "Dataset(ds.images, ds.labels, classes=ds.classes, channels='first'), or 'last'."
+        )
     if spec.views:
         return Views(dataset, spec)
     return Assembler(dataset, spec)

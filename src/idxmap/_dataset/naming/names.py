@@ -137,6 +137,19 @@ def split_in(name: str) -> str | None:
     return parse_name(name).split
 
 
+def splits_among(folders: Iterable[str]) -> dict[str, str]:
+    """Return the split of folders such as "Testing", or "seg_test" beside "seg_train"."""
+    names = {folder: parse_name(folder) for folder in filter(split_in, folders)}
+    splits_by_words: dict[Words, set[str]] = {}
+    for name in names.values():
+        splits_by_words.setdefault(name.other_words, set()).update(name.implied_splits)
+    return {
+        folder: min(name.implied_splits)
+        for folder, name in names.items()
+        if not name.other_words or len(splits_by_words[name.other_words]) > 1
+    }
+
+
 def _splits_of_path(path: str) -> frozenset[str]:
     """A folder such as "my-test-run" says more than a split, and so does not count."""
     parent, name = os.path.split(os.path.abspath(path))

@@ -40,7 +40,7 @@ def _folder_names(names: list[str]) -> list[str]:
     return [f"{label}_{name}".rstrip("_") for label, name in enumerate(safe)]
 
 
-def _png(pixels: Array, channels_first: bool) -> bytes:
+def _png(pixels: Array, channels_first: bool | None) -> bytes:
     if channels_first:
         pixels = np.moveaxis(pixels, 0, 2)
     if pixels.shape[2:] == (1,):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from idxmap._core.errors import DatasetError, printable
 from idxmap._core.io.clutter import is_clutter
 from idxmap._core.io.files import not_found
-from idxmap._dataset.naming.names import parse_name, split_in
+from idxmap._dataset.naming.names import splits_among
 from idxmap._dataset.notes import Notes
 from idxmap._exchange.export.notes import NOTES_NAME, folder_notes
 from idxmap._exchange.name_order import name_in, sort_key
@@ -104,11 +104,17 @@ class Finder:
             cause = "has only folders, which would all be one class. Import this folder itself."
             raise DatasetError._about(groups[0].folder, cause)
 
-    def _refuse_table_of_labels(self, top: str) -> None:
-        for path in sorted(filter(_TABLE.fullmatch, self._other_files)):
-            option = spelled_with_labels(top, path)
-            cause = f"lies among the pictures, and may hold their labels. If so, pass {option}"
-            raise DatasetError._about(path, f"{cause}. If not, move it away.")
+    def _refuse_table_of_labels(self, found: dict[SplitFolder, list[Group]]) -> None:
+        """A table may hold the labels of a split that has no classes."""
+        bare = [folder for folder, own in found.items() if len(own) == 1]
+        if len(bare) < len(found):  # Beside splits with classes, a lone folder is a class too.
+            bare = [folder for folder in bare if found[folder][0].name is None]
+        tables = sorted(filter(_TABLE.fullmatch, self._other_files))
+        if bare and tables and not self.exports:
+            option = spelled_with_labels(bare[0].path, tables[0])
+            cause = "lies among the pictures, and may hold their labels."
+            advice = f"If so, import each split with its own, as in {option}. If not, move it away."
+            raise DatasetError._about(tables[0], f"{cause} {advice}")
 
     def splits(self, top: str) -> dict[SplitFolder, list[Group]]:
         """Return the groups of each split."""
@@ -120,7 +126,8 @@ class Finder:
                 files = listed(sorted(self._other_files))
                 cause += f" Import each table or array by its own path; it has {files}."
             raise DatasetError._about(top, cause)
-        named = {} if only_classes else _splits_among(groups)
+        splits = {} if only_classes else splits_among(group.name or "" for group in groups)
+        named = {group.folder: splits[group.name] for group in groups if group.name in splits}
         found = {SplitFolder(top, None): groups}
         if len(named) == len(groups):
             if len(set(named.values())) < len(named):
@@ -136,8 +143,7 @@ class Finder:
             cause = "is an export, whose classes would be lost here. Import it by itself."
             raise DatasetError._about(path, cause)
         if not self._job.has_second_file:
-            if not self.exports and all(len(own) == 1 for own in found.values()):
-                self._refuse_table_of_labels(top)
+            self._refuse_table_of_labels(found)
             for own in found.values():
                 self._require_classes(own)
             _refuse_wrappers(list(found.values()))
@@ -160,16 +166,3 @@ def _refuse_wrappers(splits: list[list[Group]]) -> None:
 
 def _has_only_folders(group: Group) -> bool:
     return all("/" in name_in(key) for key in group.keys)
-
-
-def _splits_among(groups: list[Group]) -> dict[str, str]:
-    """Return the split of folders such as "Testing", or "seg_test" beside "seg_train"."""
-    names = {g.folder: parse_name(g.name) for g in groups if g.name and split_in(g.name)}
-    splits_by_words: dict[tuple[str, ...], set[str]] = {}
-    for name in names.values():
-        splits_by_words.setdefault(name.other_words, set()).update(name.implied_splits)
-    return {
-        folder: min(name.implied_splits)
-        for folder, name in names.items()
-        if not name.other_words or len(splits_by_words[name.other_words]) > 1
-    }

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import TypeAlias
@@ -27,6 +28,7 @@ _Files: TypeAlias = tuple[str, int, Callable[[], Iterable[tuple[PictureFile, str
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # By the number of channels.
 _MAX_QUIET_STRETCH = 1.25
+_NUMBER = re.compile(r"[0-9]{1,9}")  # A longer one cannot be a label.
 
 
 def _pictures(job: Job, groups: Sequence[_Files], mode: str | None) -> Iterator[Array]:
@@ -81,7 +83,7 @@ def decode(job: Job, groups: Sequence[_Files], notes: Notes | None = None) -> li
                 done += len(rows)
                 report(done, count)
     next(pictures, None)  # Run the generator to its end, where it adds a remark.
-    channels_first = notes is not None and notes.channels_first
+    channels_first = notes and notes.channels_first
     shape = item if notes or item[2] > 1 else item[:2]
     if channels_first:
         shape = (item[2], *item[:2])
@@ -101,6 +103,9 @@ def _classes(groups: list[Group], notes: Notes | None) -> tuple[Classes, dict[st
     """Return the classes, and the label of each folder."""
     names = sorted({group.name for group in groups if group.name is not None}, key=sort_key)
     if notes is None:
+        numbers = {name: int(name) for name in filter(_NUMBER.fullmatch, names)}
+        if len(numbers) == len(names) and list(numbers.values()) != list(range(len(names))):
+            return Classes(max(numbers.values()) + 1), numbers
         return Classes(len(names), tuple(names) or None), {n: at for at, n in enumerate(names)}
     for name in names:
         if name not in notes.folders:
@@ -134,5 +139,7 @@ def read_folder(job: Job, top: str) -> dict[str | None, Part]:
         labels.append(Labels(top, "the names of the folders", numbers, classes))
         notes.append(own_notes)
     decoded = decode(job, [(top, len(own), partial(zip, own, own)) for own in files], any_notes)
+    start = len(os.path.join(top, ""))
+    inside = [[path[start:].replace(os.sep, "/") for path in own] for own in files]
     names = [folder.split for folder in splits]
-    return {part.split: part for part in map(Part, names, decoded, labels, notes, files)}
+    return {part.split: part for part in map(Part, names, decoded, labels, notes, inside)}

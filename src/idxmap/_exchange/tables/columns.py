@@ -12,11 +12,11 @@ from idxmap._core.advice import spelled
 from idxmap._core.errors import DatasetError, IdxError
 from idxmap._core.types import Array
 from idxmap._dataset.classes import Classes
-from idxmap._dataset.naming.names import split_in
-from idxmap._exchange.labels import distinct, is_one_hot
+from idxmap._exchange.labels import is_one_hot
 from idxmap._exchange.name_order import sort_key
 from idxmap._exchange.options import is_square, shape_example, spelled_with_labels
 from idxmap._exchange.records import Job, Labels, Part, listed
+from idxmap._exchange.tables.splits import cells_name_splits, heading_names_splits, read_splits
 from idxmap._exchange.tables.table import (
     INDEX_NAME,
     LABEL_NAME,
@@ -29,6 +29,7 @@ from idxmap._exchange.tables.table import (
 _MAX_GUESSED_LABEL = 99
 _MIN_GUESSED_ROWS = 20  # In fewer, a corner pixel looks like a label now and then.
 _ANY_NAME = re.compile(".+", re.DOTALL)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
 _ONE_HOT_PREFIX = re.compile(rf"^({LABEL_NAME.pattern})([_ ]|(?=\d))", re.IGNORECASE)
 
 
@@ -58,22 +59,11 @@ class Columns:
         options = " or ".join(spelled("label_column", choice) for choice in choices[:6])
         return DatasetError._about(self._table.name, f"{finding} Say which with {options}.")
 
-    def _option_value(self, column: int) -> int | str:
-        """Return the value of `label_column` that stands for this column."""
-        name = self._table.heading(column)
-        return name if name.isidentifier() and self._table.header.count(name) == 1 else column
-
-    def _never_repeats(self, column: int) -> bool:
-        table = self._table
-        if not table.word_cells[column] and (table.numbers([column]) % 1).any():
-            return False
-        return len(set(table.cells(column).tolist())) == table.count
-
     def _is_index(self, column: int) -> bool:
         """Whether it only counts or names the rows."""
         name = self._table.heading(column)
         if column in self._text | self._ids or not name:
-            return self._never_repeats(column)
+            return self._table.never_repeats(column)
         values = self._table.numbers([column])[:, 0]
         return len(values) > 1 and bool((np.diff(values) == 1).all())
 
@@ -87,7 +77,7 @@ class Columns:
         if wanted is None:
             found = sorted(self.others & table.named(LABEL_NAME) or table.classes)
             if len(found) > 1:
-                choices = list(map(self._option_value, found))
+                choices = list(map(self._table.option_value, found))
                 raise self._ambiguity_error("several columns are named like labels.", choices)
             return found
         if isinstance(wanted, int):
@@ -132,10 +122,10 @@ class Columns:
         ends = [*self._pixels[:2], *self._pixels[-2:]]
         values = table.numbers(ends).T
         finding = f"one of its {len(self._pixels)} columns is no pixel, and the values do not show"
-        choices = [self._option_value(ends[0]), self._option_value(ends[-1])]
+        choices = [table.option_value(ends[0]), table.option_value(ends[-1])]
         if not self.others:
             choices = ["first", "last"]
-        if self._never_repeats(ends[0]):
+        if table.never_repeats(ends[0]):
             finding += " if it is a label or an index."
             raise self._ambiguity_error(finding, [*choices, "none"])
         is_label_like = list(map(_looks_like_labels, values))
@@ -159,8 +149,9 @@ class Columns:
         extra = self._extra_columns(len(self._pixels))
         needs_label = label_is_unknown and not has_words
         least = 2 if needs_label else 1
-        if least <= extra <= 2 and self._never_repeats(self._pixels[0]):
-            self._job.leave_out("an index", [f"the column {table.title(self._pixels.pop(0))}"])
+        if least <= extra <= 2 and table.never_repeats(self._pixels[0]):
+            self._ids.add(self._pixels[0])
+            self.others.add(self._pixels.pop(0))
             extra -= 1
         if needs_label and not (extra or table.header) and table.empty_cells[-1] == table.count:
             finding = "its last column is empty, so it may lack either a pixel or the labels."
@@ -182,18 +173,37 @@ class Columns:
                 cause += f" If one is the label, give {shape_example(count - 1)}."
             raise DatasetError._about(table.name, cause)
 
+    def _gives_splits(self, column: int) -> bool:
+        heading = self._table.heading(column)
+        may_be_class = heading.lower() == "train" and self._label_is_unknown()  # If it is one-hot.
+        if heading_names_splits(heading) and not may_be_class:
+            return True
+        return column in self._text and cells_name_splits(self._table.cells(column))
+
     def _take_splits(self) -> None:
-        """Take the column in which every value names a split, if there is one."""
-        for column in sorted(self.others & self._text):
-            texts, codes = distinct(self._table.cells(column).tolist())
-            splits = list(map(split_in, texts[:9]))
-            if all(splits) and len(texts) < 9 and "." not in "".join(texts):
-                self.others.remove(column)
-                self._job.remarks.append(f"splits from the column {self._table.title(column)}")
-                pairs = zip(splits, texts, strict=True)  # "PublicTest" is not "PrivateTest".
-                names = [s if splits.count(s) == 1 else text.lower() for s, text in pairs]
-                self._splits = np.array(names)[codes]
-                return
+        columns = set(filter(self._gives_splits, self.others & self._not_all_empty))
+        titles = listed(self._titles(columns))
+        if len(columns) > 1:
+            cause = f"several columns seem to give splits: {titles}."
+            advice = "Keep one, with train, val or test in each row."
+            raise DatasetError._about(self._table.name, f"{cause} {advice}")
+        if columns:
+            self._splits = read_splits(self._table, min(columns))
+            self.others -= columns
+            self._job.remarks.append(f"splits from the column {titles}")
+
+    def _refuse_totals(self) -> None:
+        """A row that is no image shows by a word among numeric ids, or by its caption."""
+        table = self._table
+        mixed = (self.others - self._text) & columns_where(table.word_cells > 0)
+        table.require_numbers([at for at in mixed if at in self._ids or table.never_repeats(at)])
+        if table.lines() is None:  # A program wrote it.
+            return
+        for column in (self.others | set(self._label)) & self._text:
+            *above, last = table.cells(column).tolist()
+            if _TOTAL.fullmatch(last) and last not in above:
+                cause = f"{table.place(-1)}: has {last!r}, so that row looks like a total."
+                raise DatasetError._about(table.name, f"{cause} Remove it.")
 
     def _mostly_filled(self) -> set[int]:
         return self.others & columns_where(2 * self._table.empty_cells < self._table.count)
@@ -216,7 +226,7 @@ class Columns:
         elif doubtful:
             titles = listed(self._titles(doubtful))
             finding = f"no column is named as the label, but these may hold it: {titles}."
-            choices = map(self._option_value, sorted(doubtful)[:5])
+            choices = map(self._table.option_value, sorted(doubtful)[:5])
             raise self._ambiguity_error(finding, [*choices, "none"])
 
     def _refuse_other_numbers(self) -> None:
@@ -224,7 +234,7 @@ class Columns:
             if not self._is_index(at):
                 title = self._table.title(at)
                 finding = f"the column {title} is no pixel, and may hold the labels."
-                choices = [self._option_value(self._label[0]), self._option_value(at)]
+                choices = [self._table.option_value(self._label[0]), self._table.option_value(at)]
                 raise self._ambiguity_error(finding, choices)
 
     def _labels(self, rows: Array) -> Labels:
@@ -250,17 +260,25 @@ class Columns:
     def label(self, part: Part, rows: Array) -> None:
         """Give each image of a part the label and the split that stand in its row."""
         self._job.leave_out("columns", self._titles(self.others))
-        part.labels = self._labels(rows) if self._label else None
-        if self._splits is not None:
-            part.row_splits = self._splits[rows]
+        if self._label:
+            part.labels = self._labels(rows)
+        if self._splits is None:
+            return
+        if part.row_splits is not None and (part.row_splits != self._splits[rows]).any():
+            cause = "gives other splits than the table of images. Keep one column of splits."
+            raise DatasetError._about(self._table.name, cause)
+        part.row_splits = self._splits[rows]
 
-    def find_labels(self) -> None:
-        """Find the labels and the splits in a table that has no images."""
+    def find_labels(self, has_classes: bool = False) -> None:
+        """Find the labels and the splits in a table that has no images.
+
+        Beside pictures whose folders are classes, it may be there only for the splits.
+        """
         self._take_label(self._named_label())
-        if len(self.others) + len(self._label) > 1:
+        if self._table.width > 1:
             self._take_splits()
         if self._label_is_unknown():
-            self._find_unnamed_label(takes_lone_column=True)
+            self._find_unnamed_label(takes_lone_column=self._splits is None or not has_classes)
 
     def part(self, split: str | None) -> Part:
         """Return the images of the table, with their labels."""
@@ -272,6 +290,7 @@ class Columns:
             self._pixels = sorted(self.others & pixels)
             self.others -= pixels
             self._trim_pixels()
+        self._refuse_totals()
         if self._label_is_unknown():
             self._find_unnamed_label(takes_lone_column=not table.header)
         elif self._wanted is None and len(self._label) == 1:

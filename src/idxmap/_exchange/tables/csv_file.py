@@ -13,8 +13,8 @@ from idxmap._core.io.progress import progress_bar
 from idxmap._core.io.source import Source
 from idxmap._exchange.records import Job
 from idxmap._exchange.tables.csv_cells import Line
+from idxmap._exchange.tables.csv_rows import read_table
 from idxmap._exchange.tables.files import checked_start
-from idxmap._exchange.tables.layout import read_table
 from idxmap._exchange.tables.table import Table
 
 _MAX_LINE = 1 << 24

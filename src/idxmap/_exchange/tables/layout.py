@@ -1,27 +1,19 @@
-"""Finds the separator, the titles and the header in lines of text, and fills a table from them."""
+"""Finds the titles and the header in the first rows of a table, and fills a Table by them."""
 
 import itertools
 import re
 import statistics
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-
-import numpy as np
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from idxmap._core.errors import FormatError
 from idxmap._dataset.classes import as_number
 from idxmap._exchange.records import Job
-from idxmap._exchange.tables.csv_cells import Block, Line, parse, split_rows
+from idxmap._exchange.tables.csv_cells import Block, Line, parse
 from idxmap._exchange.tables.table import INDEX_NAME, LABEL_NAME, Table, named_like_pixels
 
-_BLOCK_CHARS = 1 << 22
-_THREADS = 3  # Each holds a block, at ten times the size of its text.
-_HEAD_LINES = 20
+HEAD_ROWS = 20
 _MIN_PACKED = 4
-_QUOTED = re.compile(r'"[^"]*"')
-_JSON = re.compile(r'\[?\s*\{\s*("\w.*":|$)|\[$')
 _UNPACK_CELL = str.maketrans("[],\n", "    ")
 _PICTURE_NAME = re.compile(r".+\.(png|jpe?g|bmp|gif|tiff?|webp|p[bgp]m)", re.IGNORECASE)
 _KNOWN_HEADING = re.compile(
@@ -30,14 +22,16 @@ _KNOWN_HEADING = re.compile(
 )
 
 
-def _separator(texts: list[str]) -> str:
-    counts = {mark: statistics.median_high(text.count(mark) for text in texts) for mark in ",;\t|"}
-    for mark in "\t;|,":
-        # Commas beside another mark are decimal commas, if there is at most one for each cell.
-        if counts[mark] and counts[mark] + 1 >= counts[","]:
-            return mark
-    has_numbers = any(map(_is_number, texts[-1].split()))
-    return " " if has_numbers else ","
+class Layout(NamedTuple):
+    header: list[str]
+    lacks_a_name: bool
+    """Whether the header is shorter than the rows. It has then got an empty first name."""
+    above: int
+    """The number of rows before the data."""
+    width: int
+    as_text: set[int]
+    sample: list[str]
+    """One of the rows."""
 
 
 def _is_number(cell: str) -> bool:
@@ -81,56 +75,10 @@ def _is_header(job: Job, path: str, cells: list[str], below: list[str]) -> bool:
     return 2 * sum(map(_is_word, over_values)) >= len(over_values)
 
 
-def _read_head(job: Job, path: str, head: list[Line]) -> tuple[str, list[str], list[list[str]]]:
-    """Return the separator, the header if there is one, and the rows below."""
-    head = [Line(number, re.sub(r"^# (?=[^\d\s])", "", text)) for number, text in head]  # savetxt
-    separator = _separator([_QUOTED.sub("q", line.text) for line in head[-9:]])
-    spellings, codes = split_rows(path, head, separator)
-    cells = np.array(spellings, object)
-    rows = [cells[row].tolist() for row in codes]
-    filled = statistics.median_high(sum(map(bool, row)) for row in rows[-9:])
-    titles = list(itertools.takewhile(lambda row: _is_title(row, filled), rows[:-1]))
-    job.leave_out("lines above the table", [repr(max(row, key=len)) for row in titles])
-    first, *below = rows[len(titles) :]
-    if not _is_header(job, path, first, below[len(below) // 2] if below else []):
-        return separator, [], [first, *below]
-    if below and all(len(row) == len(first) + 1 and _is_number(row[-1]) for row in below):
-        first.insert(0, "")  # R leaves out the name of the index.
-    return separator, first, below
-
-
-def _blocks(lines: Iterator[Line], header: str | None) -> Iterator[list[Line]]:
-    block = []
-    size = 0
-    for line in lines:
-        if line.text != header:  # Files that were joined repeat it.
-            block.append(line)
-            size += len(line.text) + 64  # Short lines cost more than their letters.
-        if size >= _BLOCK_CHARS:
-            yield block
-            block = []
-            size = 0
-    if block:
-        yield block
-
-
-def _parsed(
-    parse_block: Callable[[list[Line]], Block], blocks: Iterator[list[Line]]
-) -> Iterator[Block]:
-    """Parse a few blocks at once, and yield them in order."""
-    waiting: deque[Future[Block]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for block in blocks:
-            waiting.append(pool.submit(parse_block, block))
-            if len(waiting) > _THREADS:
-                yield waiting.popleft().result()
-    yield from map(Future.result, waiting)
-
-
-def _text_columns(header: list[str], rows: list[list[str]], width: int) -> set[int]:
+def _text_columns(job: Job, header: list[str], rows: list[list[str]], width: int) -> set[int]:
     """Return the columns that may be labels or names, where "08" is not the same as "8"."""
     pixels = named_like_pixels(header)
-    columns = set(range(width)) - pixels if pixels else set()
+    columns = set(range(width)) - pixels if pixels or job.reads_labels else set()
     ends = {0, 1, width - 2, width - 1}
     if pixels and any(map(LABEL_NAME.fullmatch, header)):
         ends = set()
@@ -141,32 +89,33 @@ def _text_columns(header: list[str], rows: list[list[str]], width: int) -> set[i
     return columns & set(range(width))
 
 
-def _is_filled(line: Line) -> bool:
-    return bool(line.text.lstrip(' \t\n,;|"'))
-
-
-def read_table(job: Job, path: str, all_lines: Iterable[Line]) -> Table:
-    lines = filter(_is_filled, all_lines)
-    head = list(itertools.islice(lines, _HEAD_LINES))
-    if not head:
-        raise FormatError._about(path, "is empty: expected a row for each image.")
-    if _JSON.match(head[0].text):
-        raise FormatError._about(path, "is JSON. Save it as CSV or Parquet.")
-    separator, header, rows = _read_head(job, path, head)
+def find_layout(job: Job, path: str, head: list[list[str]]) -> Layout:
+    """`head` has the cells of the first rows that are not empty."""
+    filled = statistics.median_high(sum(map(bool, row)) for row in head[-9:])
+    titles = list(itertools.takewhile(lambda row: _is_title(row, filled), head[:-1]))
+    job.leave_out("lines above the table", [repr(max(row, key=len)) for row in titles])
+    header, *rows = head[len(titles) :]
+    if not _is_header(job, path, header, rows[len(rows) // 2] if rows else []):
+        rows.insert(0, header)
+        header = []
     samples = rows or [header]
+    lacks_a_name = bool(header) and all(any(row[len(header) :]) for row in samples)
+    if lacks_a_name:
+        header = ["", *header]
     usual = statistics.median_low(map(len, samples))
     # Allow extra cells at the end only if they are text.
     width = max(usual, len(header), *(len(row) for row in rows if not _is_number(row[-1])))
-    as_text = _text_columns(header, rows, width)
-    table = Table(job, path, header, width, as_text)
-    sizes = list(map(_numbers_in, samples[len(samples) // 2]))
+    as_text = _text_columns(job, header, rows, width)
+    above = len(head) - len(rows)
+    return Layout(header, lacks_a_name, above, width, as_text, samples[len(samples) // 2])
+
+
+def filled_table(job: Job, path: str, layout: Layout, blocks: Iterable[Block]) -> Table:
+    table = Table(job, path, layout.header, layout.width, layout.as_text)
+    sizes = list(map(_numbers_in, layout.sample))
     packed_at = sizes.index(max(sizes))
     packed = Table(job, path, [], max(sizes)) if max(sizes) >= _MIN_PACKED else None
-    above = len(head) - len(rows)
-    header_text = head[above - 1].text if header else None
-    blocks = _blocks(itertools.chain(head[above:], lines), header_text)
-    parse_block = partial(parse, path, separator, width, as_text)
-    for numbers, texts, places in _parsed(parse_block, blocks):
+    for numbers, texts, places in blocks:
         if packed:
             cells = [cell.translate(_UNPACK_CELL) for cell in texts[packed_at]]
             inner = list(map(Line, places, cells))
@@ -175,5 +124,5 @@ def read_table(job: Job, path: str, all_lines: Iterable[Line]) -> Table:
         table.add(numbers, texts, places)
     if packed:
         table.packed = packed.images(list(range(packed.width)))
-        table.header = ["" if at == packed_at else name for at, name in enumerate(header)]
+        table.header = ["" if at == packed_at else name for at, name in enumerate(layout.header)]
     return table

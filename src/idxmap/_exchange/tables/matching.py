@@ -13,6 +13,7 @@ import numpy as np
 from idxmap._core.advice import spelled
 from idxmap._core.errors import DatasetError
 from idxmap._core.types import Array
+from idxmap._dataset.naming.names import split_in
 from idxmap._exchange.records import Job, Part, listed
 from idxmap._exchange.tables.columns import Columns
 from idxmap._exchange.tables.table import LABEL_NAME, Table, named_like_pixels
@@ -94,8 +95,25 @@ def _leave_out(job: Job, table: Table, names: list[str], files: list[str]) -> No
         raise DatasetError._about(table.name, f"{cause}. Among them: {examples}. {advice}")
 
 
+def _has_classes(part: Part) -> bool:
+    return bool(part.labels and np.ptp(part.labels.values))
+
+
+def _leave_unlabelled(job: Job, table: Table, part: Part) -> None:
+    """Keep a split that the table does not speak of, if the caller wants that."""
+    given = job.options.split
+    is_written = given is None or split_in(given) == part.split
+    if is_written and (_has_classes(part) or not job.options.skip_unmatched):
+        advice = "Import each split by itself, with its own labels."
+        if not _has_classes(part):
+            advice += f" If it has none, pass {spelled('skip_unmatched', True)}."
+        cause = f"names no picture of the split {part.split!r}."
+        raise DatasetError._about(table.name, f"{cause} {advice}")
+    part.labels = None
+
+
 def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
-    files = [path for part in parts for path in part.files]
+    files = [f"{part.images.name}/{path}" for part in parts for path in part.files]
     pictures = _Pictures(files)
     column = _column_of_names(table, pictures)
     names = list(map(str, table.cells(column).tolist()))
@@ -107,7 +125,7 @@ def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
         raise DatasetError._about(table.name, f"{cause} {_NAMES_ADVICE}")
     columns = Columns(job, table, job.options.label_column)
     columns.others.discard(column)
-    columns.find_labels()
+    columns.find_labels(any(map(_has_classes, parts)))
     unmatched_files: list[str] = []
     for part in parts:
         own, rows = np.split(rows, [len(part.files)])
@@ -116,10 +134,9 @@ def join_by_name(job: Job, parts: list[Part], table: Table) -> None:
             unmatched_files += compress(part.files, ~has_row)
             part.files = list(compress(part.files, has_row))
             part.images = part.images.rows(has_row)
+            if part.labels:  # Those of the folders stay, if the table has none.
+                part.labels = part.labels._replace(values=part.labels.values[has_row])
             columns.label(part, own[has_row])
-        elif part.labels and np.ptp(part.labels.values):
-            cause = f"names no picture of the split {part.split!r}, whose folders may be classes."
-            raise DatasetError._about(table.name, f"{cause} Import each split by itself.")
-        else:  # A split that the table does not speak of stays whole.
-            part.labels = None
+        else:
+            _leave_unlabelled(job, table, part)
     _leave_out(job, table, unmatched_names, unmatched_files)

@@ -147,6 +147,9 @@ def _read_table(job: Job, paths: list[str]) -> tuple[Table, str | None]:
     for name in filter(LABEL_NAME.fullmatch, nested):
         raise DatasetError._about(paths[0], f"expected one label in each row of {name!r}.")
     packed = (pictures + lists)[:1]
+    if len(pictures or lists) > 1 and not (job.reads_labels or _IMAGE_NAME.fullmatch(packed[0])):
+        cause = f"several columns may hold the images: {listed(pictures or lists)}."
+        raise DatasetError._about(paths[0], f"{cause} Name one of them 'image'.")
     job.leave_out("columns", sorted(set(nested) - set(packed)))
     unread = set(nested)
     if job.reads_labels:  # The pictures' paths match a table of labels with their files.

@@ -116,6 +116,9 @@ class Table:
     def lines(self, rows: Array | slice = slice(None)) -> Array | None:
         return np.concatenate(self._lines)[rows] if self._lines else None
 
+    def place(self, row: int) -> str:
+        return place_of(row, self.lines())
+
     def heading(self, column: int) -> str:
         return self.header[column] if column < len(self.header) else ""
 
@@ -126,6 +129,17 @@ class Table:
         """Return what to call a column in a message."""
         return repr(self.heading(column)) if self.heading(column) else f"number {column}"
 
+    def option_value(self, column: int) -> int | str:
+        """Return the value of `label_column` that stands for this column."""
+        name = self.heading(column)
+        return name if name.isidentifier() and self.header.count(name) == 1 else column
+
+    def never_repeats(self, column: int) -> bool:
+        """Whether it could name the rows, which fractions do not."""
+        if not self.word_cells[column] and (self.numbers([column]) % 1).any():
+            return False
+        return len(set(self.cells(column).tolist())) == self.count
+
     def text_columns(self) -> set[int]:
         """Return the columns in which most cells that are filled hold words."""
         return columns_where(2 * self.word_cells > self.count - self.empty_cells)
@@ -133,7 +147,7 @@ class Table:
     def cells(self, column: int) -> Array:
         if column in self._texts:
             return np.concatenate([np.empty(0, object), *self._texts[column]])
-        self._refuse(self._first_words, [column])
+        self.require_numbers([column])
         return self.numbers([column])[:, 0]
 
     def require_decoded(self, cells: Iterable[object]) -> None:
@@ -158,14 +172,17 @@ class Table:
         wanted = slice(columns[0], columns[-1] + 1) if is_run else columns
         return (block[:, wanted] for block in self._job.read_spooled(self._places))
 
+    def require_numbers(self, columns: list[int]) -> None:
+        self._refuse(self._first_words, columns)
+
     def _refuse(self, cells: dict[int, tuple[int, str]], columns: list[int]) -> None:
         faults = [(cells[at], at) for at in columns if at in cells]
         if faults:
             (row, cell), column = min(faults)
             found = repr(cell[:40]) if cell else "nothing"
             cause = f"expected a number in the column {self.title(column)}, found {found}."
-            place = place_of(row, self.lines())
-            raise FormatError._about(self.name, f"{place}: {cause} Mend or remove that row.")
+            advice = "Mend or remove that row."
+            raise FormatError._about(self.name, f"{self.place(row)}: {cause} {advice}")
 
     def _keeps_declared_type(self, piece: Array) -> bool:
         if self.dtype == np.float32:  # An export has nine digits.
@@ -174,7 +191,7 @@ class Table:
 
     def images(self, columns: list[int]) -> LazyArray:
         """Return these columns in the declared type, or else in the first that holds them."""
-        self._refuse(self._first_words, columns)
+        self.require_numbers(columns)
         if self.dtype is None:
             self._refuse(self._first_nans, columns)
         types = _TYPES
