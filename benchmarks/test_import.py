@@ -135,6 +135,30 @@ def rows_job(count, folder):
     return lambda: idxmap.import_dataset(folder / "a.csv", folder / "out", force=True)
 
 
+def labelled_rows(count):
+    """A header, and rows with an id, a label, a split and 64 pixels."""
+    yield ["name", "label", "split", *(f"pixel{at}" for at in range(64))]
+    for at, (image, label) in enumerate(tiny_dataset(count, 10)):
+        yield [f"scan_{at}", label, "train" if at % 5 else "test", *image.ravel().tolist()]
+
+
+def splits_job(count, folder):
+    folder.mkdir()
+    lines = (",".join(map(str, row)) for row in labelled_rows(count))
+    (folder / "a.csv").write_text("\n".join(lines))
+    return lambda: idxmap.import_dataset(folder / "a.csv", folder / "out", force=True)
+
+
+def workbook_job(count, folder):
+    folder.mkdir()
+    book = pytest.importorskip("openpyxl").Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for row in labelled_rows(count):
+        sheet.append(row)
+    book.save(folder / "a.xlsx")
+    return lambda: idxmap.import_dataset(folder / "a.xlsx", folder / "out", force=True)
+
+
 def columns_job(count, folder):
     images = np.random.default_rng(0).integers(0, 256, (400, count), np.uint8)
     idxmap.export_dataset(idxmap.Dataset(images, np.arange(400) % 10), folder / "a.csv")
@@ -162,6 +186,8 @@ def joining_job(count, folder):
 GROWTH_TABLE = "importing: CPU time for each of the"
 GROWING = {
     "rows of a CSV file": (rows_job, 50_000),
+    "rows with a column of splits": (splits_job, 20_000),
+    "rows of a workbook": (workbook_job, 1_000),
     "columns of a CSV file": (columns_job, 5_000),
     "classes of pictures": (classes_job, 2_000),
     "pictures that an export replaces": (replacing_job, 2_000),
