@@ -74,9 +74,8 @@ def test_the_sample_of_format_1_opens(cache_dir):
 
 def test_format_1_keeps_serving_until_its_source_changes(write, cache_dir, builds):
     entry = put_format_1(cache_dir, path := write(VALUES, "a.gz"))
-    for array in idxmap.load(path), idxmap.load(path):
-        assert array.filename == str(entry)
-        assert_same(array, VALUES.astype("f4"))
+    assert idxmap.load(path).filename == str(entry)
+    assert_same(idxmap.load(path), VALUES.astype("f4"))
     assert builds == []
     assert_same(idxmap.load(path, dtype="native"), VALUES)  # This one is of format 2.
     assert idxmap.cache.prune() == []

@@ -77,6 +77,13 @@ def possible_readers(status: os.stat_result) -> Readers:
     return _group(status) if status.st_mode & _READ << 3 else NOBODY
 
 
+def _drop_access_list(file: str | int) -> None:
+    """A new file gets its folder's list, which may name people outside the group."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.removexattr(file, _ACCESS_LIST)
+
+
 def set_readers(file: str | int, readers: Readers, mode: int) -> None:
     """Give a file as much of `mode` as is for these readers, as far as this user may."""
     if sys.platform != "win32":
@@ -84,8 +91,7 @@ def set_readers(file: str | int, readers: Readers, mode: int) -> None:
             os.chmod(file, mode & NOBODY.mask)
             if readers.group >= 0:
                 os.chown(file, -1, readers.group)
-                if sys.platform == "linux" and _ACCESS_LIST in os.listxattr(file):
-                    os.removexattr(file, _ACCESS_LIST)  # The folder's, which may name others.
+                _drop_access_list(file)
             os.chmod(file, mode & readers.mask)
 
 
