@@ -107,6 +107,7 @@ UNCLEAR = {
     "isTrain": [1] * 9 + [0] * 3,
     "train": [1] * 9 + [0] * 3,
     "train/test": [1] * 9 + [0] * 3,
+    "testset": [0] * 9 + [1] * 3,
     "holdout": [""] * 9 + ["x"] * 3,
     "only_tests": [""] * 9 + ["test"] * 3,
     "only_firsts": ["train", *[""] * 5, "val", "", "", "test", "", ""],

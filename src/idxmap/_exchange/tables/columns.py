@@ -180,8 +180,8 @@ class Columns:
             return True
         return column in self._text and cells_name_splits(self._table.cells(column))
 
-    def _take_splits(self) -> None:
-        columns = set(filter(self._gives_splits, self.others & self._not_all_empty))
+    def _take_splits(self, among: set[int]) -> None:
+        columns = set(filter(self._gives_splits, among & self._not_all_empty))
         titles = listed(self._titles(columns))
         if len(columns) > 1:
             cause = f"several columns seem to give splits: {titles}."
@@ -276,7 +276,7 @@ class Columns:
         """
         self._take_label(self._named_label())
         if self._table.width > 1:
-            self._take_splits()
+            self._take_splits(self.others)
         if self._label_is_unknown():
             self._find_unnamed_label(takes_lone_column=self._splits is None or not has_classes)
 
@@ -284,9 +284,10 @@ class Columns:
         """Return the images of the table, with their labels."""
         table = self._table
         self._take_label(self._named_label())
-        self._take_splits()
+        by_name = _pixel_columns_by_name(table.header)
+        self._take_splits(self.others - by_name)
         if table.packed is None:
-            pixels = _pixel_columns_by_name(table.header) or self.others - self._text - self._ids
+            pixels = by_name or self.others - self._text - self._ids
             self._pixels = sorted(self.others & pixels)
             self.others -= pixels
             self._trim_pixels()

@@ -2,27 +2,23 @@
 
 import re
 import zipfile
-from collections import Counter
 from collections.abc import Iterator
 
 from idxmap._core.errors import LimitError
 
 _MAX_EMPTY_CELLS = 1 << 22  # Each takes 32 to 64 bytes.
-_FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d+)"[^>/]*>\s*<[^/]')
+_LAST_FILLED_CELL = re.compile(rb'.*c r="([A-Z]+)(\d+)"[^>/]*>\s*<[^/]', re.DOTALL)
 _REPEATED = re.compile(rb'[^>]*-repeated="(\d+)"')
 
 
 def _excel_size(sheet: bytes) -> tuple[int, int, int]:
     """Return the last row and column that have a value, and the number of values."""
-    columns: Counter[bytes] = Counter()
-    row = b"0"
-    for cell in _FILLED_CELL.finditer(sheet):
-        column, row = cell.groups()
-        columns[column] += 1
-    width = 0
-    for letter in max(columns, key=lambda name: (len(name), name), default=b""):
-        width = 26 * width + letter - ord("A") + 1
-    return int(row), width, columns.total()
+    height = width = 0
+    for cell in filter(None, map(_LAST_FILLED_CELL.match, sheet.split(b"row>"))):
+        places = enumerate(reversed(cell[1]))
+        width = max(width, sum((letter - ord("A") + 1) * 26**at for at, letter in places))
+        height = max(height, int(cell[2]))
+    return height, width, sheet.count(b"c>")
 
 
 def _elements(xml: bytes, tag: bytes) -> Iterator[tuple[bytes, int, int]]:

@@ -23,12 +23,9 @@ _DIGIT = re.compile(r"\d")
 
 
 def heading_names_splits(heading: str) -> bool:
-    if _HEADING.search(heading):
-        return True
-    if _DIGIT.search(heading):  # This only saves time, among thousands of pixels.
-        return False
     name = parse_name(heading)
-    return bool(name.implied_splits) and not name.role and set(name.other_words) <= _BESIDE_A_SPLIT
+    is_flag = name.implied_splits and not name.role and set(name.other_words) <= _BESIDE_A_SPLIT
+    return bool(_HEADING.search(heading) or (is_flag and not _DIGIT.search(heading)))
 
 
 def _is_plain(cell: str) -> bool:
