@@ -7,6 +7,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 NATIVE = Path("src/idxmap/_native")
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
@@ -25,6 +26,14 @@ ZLIB_NG = (
 )
 if sys.maxsize > 2**32 and not (FREE_THREADED and sys.version_info < (3, 14)):
     DEPENDENCIES.append(ZLIB_NG)
+
+
+class BuildPy(build_py):
+    def run(self):
+        super().run()
+        if self.editable_mode:  # Or it would lack idxmap.pth, which `idxmap run` needs.
+            self.run_command("install_data")
+
 
 extensions = [
     Extension(
@@ -55,5 +64,8 @@ setup(
             "freethreading_compatible": True,  # No kernel changes after it is made.
         },
     ),
+    # In a wheel, the folder for data lies beside "purelib", which goes to site-packages.
+    data_files=[("../purelib", ["src/idxmap.pth"])],
+    cmdclass={"build_py": BuildPy},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
 )

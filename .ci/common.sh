@@ -79,7 +79,7 @@ cross_install() {
     "$work/host/bin/pip" install --target "$site" --python-version 3.11 --only-binary :all: \
         "${options[@]}" -r "$work/requirements.txt" pytest-xdist
     "$work/host/bin/pip" install --target "$site" --no-deps idx2numpy six
-    cp -r src/idxmap src/idxmap.egg-info "$site"
+    cp -r src/idxmap src/idxmap.{egg-info,pth} src/_idxmap_startup.py "$site"
     local generated=build/cython/src/idxmap/_native
     basename -s .c "$generated"/*.c | xargs -P "$cores" -I NAME \
         "$compiler" -shared -O3 -ffp-contract=off -DPy_LIMITED_API=0x030B0000 -Isrc/idxmap/_native \

@@ -19,7 +19,12 @@ need() {
 packages_of() { "$1/bin/python" -c "import sysconfig; print(sysconfig.get_path('purelib'))"; }
 
 # Usage: lend_packages FROM TO. The second venv then also sees the packages of the first.
-lend_packages() { packages_of "$1" > "$(packages_of "$2")/borrowed.pth"; }
+lend_packages() {
+    local from to
+    from=$(packages_of "$1") to=$(packages_of "$2")
+    echo "$from" > "$to/borrowed.pth"
+    if [ -e "$from/idxmap.pth" ]; then cp "$from/idxmap.pth" "$to"; fi
+}
 
 # What all the extras ask for. It has its own venv, so that idxmap can be built meanwhile.
 make_extras() {

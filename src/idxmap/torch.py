@@ -46,9 +46,9 @@ def patch() -> None:
     import torchvision  # noqa: F401
 
     try:
-        from idxmap._torch import patching
+        from idxmap._torch.patching import classes
 
-        patching.patch()
+        classes.patch()
     except Exception as error:
         print(f"idxmap: torchvision stays unpatched: {error!r}", file=_sys.stderr)
 
@@ -67,9 +67,9 @@ def unpatch() -> None:
         >>> hasattr(MNIST, "__getitems__")
         False
     """
-    from idxmap._torch import patching
+    from idxmap._torch.patching import classes
 
-    patching.unpatch()
+    classes.unpatch()
 
 
 if _typing.TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""`idxmap run`: hand over to a command, with `startup/sitecustomize.py` on Python's path.
+"""`idxmap run`: hand over to a command, with the variable set that `idxmap.pth` waits for.
 
 A program then runs under Python itself, with nothing imported before it and no frame above it.
 """
@@ -7,6 +7,7 @@ import errno
 import os
 import shutil
 import signal
+import site
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,10 @@ from idxmap._torch.serving.usage import FOLDER_VARIABLE
 
 _PYTHON_SUFFIXES = ".py", ".pyw", ".pyc", ".pyz", ".zip"
 _SHELL_SUFFIXES = ".sh", ".bat", ".cmd"
+_NO_HOOK = (
+    "the program may stay unpatched, since idxmap is not in this Python's site-packages. "
+    "Install it there with pip, or call idxmap.torch.patch() in the program."
+)
 
 
 def run(options: Namespace) -> int:
@@ -27,6 +32,8 @@ def run(options: Namespace) -> int:
         command.insert(0, sys.executable)
     program = _locate(command[0])
     environment = _environment()
+    if not _has_startup_hook():
+        print(f"idxmap: {_NO_HOOK}", file=sys.stderr, flush=True)
     if sys.platform != "win32":
         for number in signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores them, and exec keeps that.
             signal.signal(number, signal.SIG_DFL)
@@ -34,6 +41,12 @@ def run(options: Namespace) -> int:
     # Windows cannot replace a process. Its console sends Ctrl-C to the program as well.
     signal.signal(signal.SIGINT, lambda *_: None)
     return subprocess.call([program, *command[1:]], env=environment)
+
+
+def _has_startup_hook() -> bool:
+    """Python reads no `.pth` file from a folder that is only on PYTHONPATH."""
+    folders = [*site.getsitepackages(), site.getusersitepackages()]
+    return any(Path(folder, "idxmap.pth").exists() for folder in folders)
 
 
 def _is_for_python(word: str) -> bool:
@@ -64,10 +77,6 @@ def _locate(command: str) -> str:
 
 def _environment() -> dict[str, str]:
     environment = dict(os.environ)
-    paths = [str(Path(__file__).with_name("startup"))]
-    if environment.get("PYTHONPATH"):
-        paths.append(environment["PYTHONPATH"])
-    environment["PYTHONPATH"] = os.pathsep.join(paths)
     folder = f"idxmap-{uuid.uuid4()}-{os.getpid()}"
     environment[FOLDER_VARIABLE] = os.path.join(tempfile.gettempdir(), folder)
     return environment

@@ -20,12 +20,14 @@ from idxmap._dataset.batch.views import Views
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._dataset.samples import Samples
 from idxmap._torch.serving.handover import Batch, GetItems, Sample, draws_from_torch, each_target
-from idxmap._torch.serving.head import planes_shape
+from idxmap._torch.serving.head import follow_torchs_threads, planes_shape
 from idxmap._torch.serving.layout import Layout
 from idxmap._torch.serving.plan import Transform
-from idxmap._torch.serving.server import Server
+from idxmap._torch.serving.planner import ANY_TENSOR
+from idxmap._torch.serving.server import SERVED, Served, Server
 from idxmap._torch.serving.usage import Way
 from idxmap._torch.transforms.forms import TensorForm, as_pillow
+from idxmap._torch.uncompiled import uncompiled
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -42,9 +44,8 @@ class _FormOfViews(TensorForm):
 
 
 _LAYOUT = Layout(data=Samples)
-_EXAMPLES = [torch.from_numpy(np.empty(0, np.float32))]
-_FLOATS = TensorForm(_EXAMPLES)
-_VIEWS = _FormOfViews(_EXAMPLES)
+_FLOATS = TensorForm([ANY_TENSOR])
+_VIEWS = _FormOfViews([ANY_TENSOR])
 
 
 class _Parts(NamedTuple):
@@ -105,6 +106,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
 
     _assembler: Assembler | Views | None = None
 
+    @uncompiled
     def __init__(
         self,
         dataset: Dataset,
@@ -133,6 +135,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         self._parts = _Parts(dataset._samples, transform, target_transform)
         if transform is None:
             self._assembler = dataset._assembler(spec, normalize)
+            follow_torchs_threads(self._assembler)
             return
         scales = normalize is not None or mean is not None or std is not None
         if scales or spec.has_steps or flatten or one_hot:
@@ -157,6 +160,20 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_server"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._assembler:
+            follow_torchs_threads(self._assembler)
+
+    def _served(self) -> Served:
+        samples = self._dataset._samples
+        is_watched = any(segment.watch for segment in samples.segments)
+        check_files = samples.check_files if is_watched else None
+        served = Served(self._server, _LAYOUT, self._parts, check_files)
+        if isinstance(self._assembler, Views):
+            return served._replace(assemblers=tuple(self._assembler._assemblers), has_views=True)
+        return served._replace(assemblers=(self._assembler,)) if self._assembler else served
+
     def _assembled(self, assembler: Assembler | Views, positions: Array, way: Way) -> Batch:
         draws = draws_from_torch() if assembler.spec.has_steps else NO_DRAWS
         images, labels = assembler.batch(positions, draws)
@@ -176,6 +193,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         image = transform(as_pillow(pixels))
         return image, label if target_transform is None else target_transform(label)
 
+    @uncompiled
     def __getitem__(self, index: SupportsIndex) -> Sample:
         samples = self._dataset._samples
         samples.check_files()
@@ -200,14 +218,16 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             return None
         return self._assembled(self._assembler, positions, "batch")
 
+    @uncompiled
     def __repr__(self) -> str:
         parts = [self._dataset._samples.summary()]
         if self._assembler:
             parts += self._assembler.spec.describe_steps()
         else:
-            plan = self._server.batch_plan(self._parts, _LAYOUT)
+            plan = self._server.plan(self._parts, _LAYOUT)
             parts.append(f"batches: {plan.describe(self._parts.target_transform)}")
         return f"<TorchDataset: {', '.join(parts)}>"
 
 
 _GET_ITEM = TorchDataset.__getitem__
+SERVED[_GET_ITEM] = TorchDataset._served

@@ -12,6 +12,8 @@ from idxmap._core.types import Array
 from idxmap._dataset.batch.epochs import Epochs
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._torch.serving.handover import draws_from_torch
+from idxmap._torch.serving.head import follow_torchs_threads
+from idxmap._torch.uncompiled import uncompiled
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
 _DATA_LOADER_ONLY_OPTIONS = (
@@ -66,6 +68,7 @@ class Loader:
 
     batch_sampler = None  # Lightning reads this of whatever has a sampler.
 
+    @uncompiled
     def __init__(self, dataset: Dataset, batch_size: int = 64, **batch_options: Any) -> None:
         check_is_dataset(dataset, "a DataLoader for a dataset with transforms")
         foreign = sorted(batch_options.keys() & _DATA_LOADER_ONLY_OPTIONS)
@@ -81,6 +84,7 @@ class Loader:
         self._follows_group = batch_options.keys().isdisjoint({"rank", "world_size"})
         self._epochs = dataset.batches(batch_size, **batch_options)._epochs
         self._epochs.put_channels_first()
+        follow_torchs_threads(self._epochs._assembler)
         self.sampler = self._sampler = _Sampler(self._own_epochs)
         self._own_epochs()
 
@@ -92,9 +96,11 @@ class Loader:
             self._epochs.set_rank(0, 1)
         return self._epochs
 
+    @uncompiled
     def __len__(self) -> int:
         return len(self._own_epochs())
 
+    @uncompiled
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. Later passes count on from there.
 
@@ -115,10 +121,11 @@ class Loader:
         """
         self._epochs.set_next(epoch)
 
+    @uncompiled
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         epochs = self._own_epochs()
         epochs.seed_from(lambda: draws_from_torch().key)  # Only now, as a DataLoader does.
-        return self._batches(*epochs.claim(), self._sampler.set_epoch_calls)
+        return _Pass(self._batches(*epochs.claim(), self._sampler.set_epoch_calls))
 
     def _batches(self, number: int, start: int, set_epoch_calls: int) -> Iterator[tuple[Any, ...]]:
         # On resuming, Lightning takes an iterator first and tells the sampler the epoch afterwards.
@@ -137,6 +144,17 @@ class Loader:
         return self._epochs.html()
 
 
+class _Pass(Iterator[tuple[Any, ...]]):
+    """`torch.compile` would trace into a bare generator."""
+
+    def __init__(self, batches: Iterator[tuple[Any, ...]]) -> None:
+        self._batches = batches
+
+    @uncompiled
+    def __next__(self) -> tuple[Any, ...]:
+        return next(self._batches)
+
+
 class _Sampler:
     """What frameworks expect of `loader.sampler`: this rank's positions, and `set_epoch`."""
 
@@ -144,6 +162,7 @@ class _Sampler:
         self._epochs = epochs
         self.set_epoch_calls = 0
 
+    @uncompiled
     def set_epoch(self, epoch: int) -> None:
         self._epochs().set_next(epoch)
         self.set_epoch_calls += 1
@@ -152,8 +171,10 @@ class _Sampler:
         epochs = self._epochs()
         return epochs.epoch(epochs.next).positions()
 
+    @uncompiled
     def __iter__(self) -> Iterator[int]:
         return map(int, self._positions())
 
+    @uncompiled
     def __len__(self) -> int:
         return len(self._positions())

@@ -26,6 +26,7 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher
 from idxmap._core.types import Array
 from idxmap._dataset.batch.seeds import Draws
 from idxmap._torch.transforms.forms import TensorForm, rows_of
+from idxmap._torch.uncompiled import calling_frame, uncompiled
 
 Sample = tuple[Any, Any]
 
@@ -38,9 +39,9 @@ def defining_module(function: Any) -> str:
     return str(getattr(function, "__globals__", {}).get("__name__"))
 
 
-def draws_from_torch() -> Draws:
-    """From torch's generator, which `torch.manual_seed` fixes and each worker has one of."""
-    return Draws(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
+def draws_from_torch(generator: torch.Generator | None = None) -> Draws:
+    """By default from the one that `torch.manual_seed` fixes, and each worker has one of."""
+    return Draws(int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator)))
 
 
 def each_target(targets: Array | Iterable[Any]) -> Iterable[Any]:
@@ -157,8 +158,9 @@ class GetItems:
             return self.get_items
         return MethodType(self.get_items, dataset)
 
+    @uncompiled
     def get_items(self, dataset: Any, indices: Iterable[Any]) -> list[Any]:
-        caller = sys._getframe(1)
+        caller = calling_frame()
         if caller.f_code is _FETCH or caller.f_code is _SUBSET:
             asked = caller.f_locals["self"].dataset
             if asked is not dataset:  # A proxy that is written in C forwards without a frame.

@@ -1,6 +1,5 @@
 """The first steps of a transform, run natively. They are tried against torchvision before use."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,14 @@ import torch
 from idxmap._core.types import Array, Shape
 from idxmap._dataset.batch.assembler import Assembler
 from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
-from idxmap._dataset.batch.spec import BatchSpec
+from idxmap._dataset.batch.views import Views
 from idxmap._dataset.samples import Samples
+from idxmap._dataset.segment import Segment
 from idxmap._torch.transforms.chain import Chain
 from idxmap._torch.transforms.draws import choices_for
-from idxmap._torch.transforms.forms import PillowForm, TensorForm, as_pillow
+from idxmap._torch.transforms.forms import PillowForm, TensorForm, as_array, as_pillow
 from idxmap._torch.transforms.trial import (
     PrivateDraws,
-    assembler_for,
     noise,
     product_settings,
     require_alike,
@@ -36,74 +35,75 @@ def planes_shape(samples: Samples) -> Shape:
     return shape[2], shape[0], shape[1]
 
 
+def follow_torchs_threads(assembler: Assembler | Views) -> None:
+    """Let `torch.set_num_threads` limit the threads of its batches."""
+    for each in assembler._assemblers if isinstance(assembler, Views) else [assembler]:
+        each.thread_limit = torch.get_num_threads
+
+
 class Head:
-    """Makes what known `transforms` would of the samples' Pillow images, or raises NotNative."""
+    """Makes what known `steps` would of Pillow images of a shape, or raises NotNative.
+
+    It refers to no images and to none of the steps, so any number of datasets can share it.
+    """
 
     form: PillowForm | TensorForm
 
-    def __init__(self, samples: Samples, transforms: list[Any]) -> None:
-        self.samples = samples
-        self.transforms = transforms
-        self.count = len(samples)
-        shape = planes_shape(samples)
+    def __init__(self, steps: list[Any], shape: Shape) -> None:
         with PrivateDraws():
-            chain = Chain(transforms, shape)
-        self._choosers = sum(chain.choosers, ())
-        self.takes_torchs_draws = bool(self._choosers)
+            chain = Chain(steps, shape)
+        self.choosers_by_step = chain.choosers
+        self.choosers = tuple(chooser for of_step in chain.choosers for chooser in of_step)
+        self._product_settings = product_settings() if chain.mixes_tensors else None
         self.mixes_tensors = chain.mixes_tensors
-        self._product_settings = product_settings() if self.mixes_tensors else None
-        spec = chain.spec()
-        self._check_against_torchvision(spec, shape)
-        self._assembler = Assembler(samples, spec)
+        self._spec = chain.spec()
+        self._on_batch = chain.on_batch
+        self._check_against_torchvision(steps, shape)
 
-    def _check_against_torchvision(self, spec: BatchSpec, shape: Shape) -> None:
-        """Compare results and draws with the real transforms', and learn the form of a sample."""
-        count = _RANDOM_TRIALS if self.takes_torchs_draws or self.mixes_tensors else 1
+    def _check_against_torchvision(self, steps: list[Any], shape: Shape) -> None:
+        """Compare results and draws with the real steps', and learn the form of a sample."""
+        count = _RANDOM_TRIALS if self.choosers or self.mixes_tensors else 1
         images = noise(count, *shape)
         theirs: list[Any] = [as_pillow(planes) for planes in images]
         with PrivateDraws() as private:
             for at in range(count):
-                for transform in self.transforms:
-                    theirs[at] = transform(theirs[at])
+                for step in steps:
+                    theirs[at] = step(theirs[at])
         if isinstance(theirs[0], torch.Tensor):
             self.form = TensorForm(theirs)
+            self.dtype = theirs[0].dtype
         else:
-            self.form = PillowForm(theirs[0], is_writable=bool(self.transforms))
+            self.form = PillowForm(theirs[0], is_writable=bool(steps))
 
-        assembler = assembler_for(images, spec)
+        assembler = self.assembler_for(Samples.of(Segment(images, None), channels="first"))
+        self.needs_finish = isinstance(self.form, TensorForm) and (
+            bool(self._on_batch) or assembler.item_shape != self.form.shape
+        )
         generator = trial_generator()
-        draws = Draws(choices=choices_for(self._choosers, count, generator))
-        ours = self.form.samples(assembler.images(np.arange(count, dtype=np.int64), draws))
+        made = assembler.images(np.arange(count, dtype=np.int64), self.draws(count, generator))
         private.require_state_of(generator)
+        ours = self.form.samples(self.finish(made) if self.needs_finish else made)
         for our_sample, their_sample in zip(ours, theirs, strict=True):
             require_alike(our_sample, their_sample)
 
     def has_trial_precision(self) -> bool:
-        """Whether torch still multiplies as in the trial. Only ask if it `mixes_tensors`."""
-        return self._product_settings == product_settings()
+        """Whether torch still multiplies as in the trial."""
+        return not self.mixes_tensors or self._product_settings == product_settings()
 
-    def over(self, samples: Samples) -> "Head":
-        """Return the same steps for other images of the same shape, without a new trial."""
-        other = copy.copy(self)
-        other.samples = samples
-        other.count = len(samples)
-        other._assembler = Assembler(samples, self._assembler.spec)
-        return other
+    def assembler_for(self, samples: Samples) -> Assembler:
+        assembler = Assembler(samples, self._spec)
+        follow_torchs_threads(assembler)
+        return assembler
 
-    def batch(self, positions: Array, generator: torch.Generator | None = None) -> Array:
-        """Return the values, with the channels first. Raises IndexError for a wrong position.
+    def draws(self, count: int, generator: torch.Generator | None = None) -> Draws:
+        """Take torchvision's draws for some samples, by default from the global generator."""
+        if not self.choosers:
+            return NO_DRAWS
+        return Draws(choices=choices_for(self.choosers, count, generator))
 
-        torchvision's draws come from `generator`, by default the global one.
-        """
-        draws = NO_DRAWS
-        if self.takes_torchs_draws:
-            if positions.view(np.uint64).max() >= self.count:  # Draws cannot be given back.
-                raise IndexError("a position is outside the samples")
-            draws = Draws(choices=choices_for(self._choosers, len(positions), generator))
-        return self._assembler.images(positions, draws)
-
-    def single(self, position: int) -> Array:
-        """Return the values at a position that exists, with torchvision's draws."""
-        if self.takes_torchs_draws:
-            return self._assembler.image(position, Draws(choices=choices_for(self._choosers, 1)))
-        return self._assembler.image(position)
+    def finish(self, images: Array) -> Array:
+        """Do to an assembler's batch what is left of the program's own steps."""
+        for step in self._on_batch:
+            images = as_array(step(torch.from_numpy(images)))
+        assert isinstance(self.form, TensorForm)
+        return images.reshape(len(images), *self.form.shape)

@@ -54,25 +54,3 @@ class Layout(NamedTuple):
         else:
             targets = [self.target(dataset, position) for position in positions.tolist()]
         return np.array(targets, np.int64) if set(map(type, targets)) == {int} else targets
-
-
-class LabelView:
-    """A dataset's labels as an int64 array over their own memory, which is far quicker to index."""
-
-    _place: object = None
-    _array: Array | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LabelView, ()
-
-    def of(self, dataset: Any, layout: Layout) -> Array | None:
-        """Return None unless the labels are a tensor, with one int for each sample."""
-        labels = getattr(dataset, layout.labels)
-        if type(labels) is not torch.Tensor or layout.has_table or not layout.is_int:
-            return None
-        # The array keeps that memory, so no other tensor can get its address.
-        place = labels.data_ptr(), labels.shape, labels.stride(), labels.dtype
-        if place != self._place:
-            self._array = _as_int64_array(labels) if labels.ndim == 1 else None
-            self._place = None if self._array is None else place
-        return self._array

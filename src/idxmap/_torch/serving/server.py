@@ -1,19 +1,23 @@
 """Makes the samples of a dataset that keeps its data as torchvision's classes do, by its plan."""
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from idxmap._core.types import Array
+from idxmap._dataset.batch.assembler import Assembler
 from idxmap._torch.serving.handover import Batch, Sample
-from idxmap._torch.serving.layout import LabelView, Layout
-from idxmap._torch.serving.plan import Plan, Planner
+from idxmap._torch.serving.layout import Layout
+from idxmap._torch.serving.plan import Plan
+from idxmap._torch.serving.planner import Planner
+from idxmap._torch.serving.tables import LiveArray
 from idxmap._torch.serving.usage import usage_of
 
-_SWITCHED_OFF = Plan.without_head("fuse=False")
-_ODD_INDEX = Plan.without_head("an index is not a position")
+_SWITCHED_OFF = Plan("fuse=False")
+_ODD_INDEX = Plan("an index is not a position")
 
 
 def _as_int(index: Any) -> Any:
@@ -28,59 +32,115 @@ def _plan_for_properties(cls: type, layout: Layout) -> Plan | None:
     """A property may give another value each time that it is read, and may draw for it."""
     for name in "data", layout.labels, "transform", "target_transform":
         if hasattr(type(getattr(cls, name, None)), "__set__"):
-            return Plan.without_head(f"{cls.__name__}.{name} is a property")
+            return Plan(f"{cls.__name__}.{name} is a property")
     return None
 
 
 class Server:
     """The plan and the counts of one dataset, to which it does not refer.
 
-    Its methods return None for what the dataset must make itself, as torchvision does.
+    Its methods return None for what the dataset must make itself, as torchvision does. A thrifty
+    one makes even its first plan only if the budget allows it.
     """
 
-    def __init__(self, dataset: Any, layout: Layout, fuse: bool | None = None) -> None:
-        self._fuse = fuse
-        self._planner = Planner()
-        self._labels = LabelView()
-        self.usage = usage_of(dataset)
-        self._headless_plan = (
-            _SWITCHED_OFF if fuse is False else _plan_for_properties(type(dataset), layout)
-        )
+    def __init__(
+        self, dataset: Any, layout: Layout, *, is_off: bool = False, is_thrifty: bool = False
+    ) -> None:
+        self._is_thrifty = is_thrifty
+        self.planner = Planner()
+        self._labels: LiveArray | None = None
+        cls = type(dataset)
+        self.usage = usage_of(dataset, has_own_get_item=cls.__getitem__ not in SERVED)
+        self.lasting_plan = _SWITCHED_OFF if is_off else _plan_for_properties(cls, layout)
+        """One without a head, if nothing of the dataset is ever native."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of all of a dataset's attributes must not take along what points into them."""
+        return vars(self) | {"planner": Planner(), "_labels": None}
 
     def sample(self, dataset: Any, layout: Layout, index: Any) -> Sample | None:
-        """Also with `fuse=True`, a single sample has torchvision's draws."""
         if type(index) is not int:
             index = _as_int(index)
-        plan = self._headless_plan or self._planner.plan(dataset, layout, for_one_sample=True)
+        if self.lasting_plan:
+            self.lasting_plan.count(self.usage, 1, False, None)
+            return None
+        transform = dataset.transform  # The plan's tail does not keep it alive.
+        planner = self.planner
+        may_wait = self._is_thrifty or planner.has_planned
+        plan = planner.plan(dataset.data, transform, layout, may_wait)
         head = plan.head
-        if not (head and type(index) is int and -head.count <= index < head.count):
+        if not (head and type(index) is int and -plan.size <= index < plan.size):
             (_ODD_INDEX if head else plan).count(self.usage, 1, False, None)
             return None
-        labels = self._labels.of(dataset, layout)
+        labels = self._int_labels(dataset, layout)
         target = layout.target(dataset, index) if labels is None else labels.item(index)
-        image = plan.sample(index % head.count)
+        image = plan.sample(index % plan.size)
         target_transform = dataset.target_transform
         if target_transform is not None:
             target = target_transform(target)
         plan.count(self.usage, 1, False, target_transform)
         return image, target
 
-    def batch_plan(self, dataset: Any, layout: Layout) -> Plan:
-        return self._headless_plan or self._planner.plan(dataset, layout)
+    def plan(self, dataset: Any, layout: Layout) -> Plan:
+        if self.lasting_plan:
+            return self.lasting_plan
+        return self.planner.plan(dataset.data, dataset.transform, layout, may_wait=False)
 
-    def targets(self, dataset: Any, layout: Layout, positions: Array) -> Array | list[Any]:
-        labels = self._labels.of(dataset, layout)
-        return layout.targets(dataset, positions) if labels is None else labels.take(positions)
+    def _int_labels(self, dataset: Any, layout: Layout) -> Array | None:
+        """Return None unless the labels are a tensor, with one int64 for each sample."""
+        labels = getattr(dataset, layout.labels)
+        if type(labels) is not torch.Tensor or layout.has_table or not layout.is_int:
+            return None
+        if labels.dtype is not torch.int64 or labels.ndim != 1 or not labels.is_cpu:
+            return None
+        live = self._labels
+        if live is None or live.values is not labels:
+            live = self._labels = LiveArray(labels)
+        return live.now()
 
     def batch(self, dataset: Any, layout: Layout, positions: Array) -> Batch | list[Sample] | None:
-        plan = self.batch_plan(dataset, layout)
-        if not (plan.head and plan.makes_batches(dataset.target_transform)):
+        if self.lasting_plan:
             return None
+        transform = dataset.transform  # As in `sample`.
+        plan = self.planner.plan(dataset.data, transform, layout, self._is_thrifty)
+        if not plan.makes_batches(dataset.target_transform):
+            return None
+        labels = self._int_labels(dataset, layout)
         try:
-            targets = self.targets(dataset, layout, positions)
+            targets = (
+                layout.targets(dataset, positions) if labels is None else labels.take(positions)
+            )
         except IndexError:
             return None
         made = plan.batch(positions, targets, dataset.target_transform)
         if made is not None:
             plan.count(self.usage, len(positions), True, dataset.target_transform)
         return made
+
+
+class Served(NamedTuple):
+    """How a dataset of one of the classes that idxmap serves gets its samples."""
+
+    server: Server
+    layout: Layout
+    parts: Any
+    """Has `data`, the labels and the two transforms: mostly, the dataset itself."""
+    check_files: Callable[[], None] | None = None
+    assemblers: tuple[Assembler, ...] = ()
+    """What makes the images, if no transform does: one for each view."""
+    has_views: bool = False
+    sends_data: bool = True
+    """Whether a worker that is not forked gets `data` by pickling."""
+
+
+SERVED: dict[object, Callable[[Any], Served]] = {}
+"""By the `__getitem__` of each such class."""
+
+
+def served_as(dataset: Any) -> Served | None:
+    """Also for a subclass that has a `__getitem__` of its own."""
+    for cls in type(dataset).__mro__:
+        describe = SERVED.get(vars(cls).get("__getitem__"))
+        if describe:
+            return describe(dataset)
+    return None

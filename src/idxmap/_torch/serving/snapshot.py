@@ -1,15 +1,31 @@
-"""Notices any edit of a transform, in about a microsecond for each step."""
+"""Notices any edit of a transform, in about a microsecond for each step.
+
+A step of the program's own, such as a bound method, may lead to its dataset. The patch keeps a
+snapshot for as long as that dataset lives, so it must not keep such a step alive.
+"""
 
 import sys
+import weakref
+from collections.abc import Callable
+from enum import Enum
 from typing import Any
 
 import numpy as np
 import torch
 
-from idxmap._torch.transforms.reading import GLOBAL_HOOKS, walk
+from idxmap._torch.transforms.reading import GLOBAL_HOOKS, Kind, kind_of, walk
 
+PLAIN_VALUES = type(None), int, float, str, Enum, torch.dtype, type
 # This module keeps the setting of `tv_tensors.set_return_type`.
 _RETURN_TYPE = "torchvision.tv_tensors._torch_function_helpers"
+
+
+def weakly(value: Any) -> Callable[[], Any]:
+    """Return a weak reference, or else a strong one."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
 
 
 class _SameValues:
@@ -23,31 +39,57 @@ class _SameValues:
 
 
 class _SameObject:
-    """Equals one callable alone, whatever its own `__eq__` says."""
+    """Equals one object alone, whatever its own `__eq__` says."""
 
     def __init__(self, original: object) -> None:
-        self._original = original
+        self._original = weakly(original)
 
     def __eq__(self, other: object) -> bool:
-        return other is self._original
+        return other is not None and other is self._original()
+
+
+class _SameCompose:
+    """Equals one `Compose`, for as long as it has the same steps."""
+
+    def __init__(self, original: object) -> None:
+        self._original = weakref.ref(original)
+        self._attributes = _copy(vars(original))
+
+    def __eq__(self, other: object) -> bool:
+        return other is self._original() and self._attributes == other.__dict__
 
 
 def _copy(value: Any) -> Any:
     """Return what equals the value for as long as that stays as it is."""
+    if isinstance(value, PLAIN_VALUES):
+        return value
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_copy(item) for item in value]
     if isinstance(value, tuple):
         return tuple(_copy(item) for item in value)
     if isinstance(value, set):
         return set(value)
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, np.ndarray | torch.Tensor):
         return _SameValues(value)
-    equality: object = type(value).__eq__
-    if callable(value) and equality is not object.__eq__:
-        return _SameObject(value)
-    return value
+    if type(value) is torch.nn.ModuleList:
+        return _SameCompose(value)
+    kind = kind_of(value)
+    if kind is Kind.COMPOSE:
+        return _SameCompose(value)
+    return value if kind else _SameObject(value)
+
+
+def namespaces_of(steps: list[Any]) -> list[Any]:
+    """Return the live dictionaries of torchvision's on which some known steps depend."""
+    owners: set[object] = set()
+    for step in steps:
+        bases = type(step).__mro__
+        owners.update(base for base in bases if base.__module__.startswith("torchvision."))
+    if _RETURN_TYPE in sys.modules and any(".v2." in type(step).__module__ for step in steps):
+        owners.add(sys.modules[_RETURN_TYPE])
+    return [vars(owner) for owner in owners]
 
 
 class Snapshot:
@@ -58,34 +100,25 @@ class Snapshot:
     """
 
     def __init__(self, transform: Any) -> None:
-        known = [inner for inner, kind in walk(transform) if kind]
-        self._live: list[Any] = [vars(inner) for inner in known]
+        self._transform = _copy(transform)
+        kinds = [(inner, kind) for inner, kind in walk(transform) if kind]
+        known = [inner for inner, _ in kinds]
+        self._live: list[Any] = [vars(inner) for inner, kind in kinds if kind is not Kind.COMPOSE]
         if any(isinstance(inner, torch.nn.Module) for inner in known):
             self._live += GLOBAL_HOOKS
         self._copies = _copy(self._live)
-
-        owners: set[object] = set()
-        for inner in known:
-            bases = type(inner).__mro__
-            owners.update(base for base in bases if base.__module__.startswith("torchvision."))
-            if type(inner).__name__ == "ToImage" and _RETURN_TYPE in sys.modules:
-                owners.add(sys.modules[_RETURN_TYPE])
-        for owner in owners:
-            self._live.append(vars(owner))
-            self._copies.append(dict(vars(owner)))
+        for namespace in namespaces_of(known):
+            self._live.append(namespace)
+            self._copies.append(dict(namespace))
         self._default_dtype = torch.get_default_dtype()
 
-    def is_unchanged(self) -> bool:
+    def is_of(self, transform: Any) -> bool:
+        """Whether this is the transform that it was taken of, without an edit since."""
         try:
-            return self._copies == self._live and self._default_dtype is torch.get_default_dtype()
+            return (
+                self._transform == transform
+                and self._copies == self._live
+                and self._default_dtype is torch.get_default_dtype()
+            )
         except Exception:  # Such as an array that has taken the place of a number.
             return False
-
-
-def have_same_settings(steps: list[Any], others: list[Any]) -> bool:
-    """Whether two lists of known steps do the same."""
-    copies = [(type(step), _copy(vars(step))) for step in steps]
-    try:
-        return copies == [(type(step), vars(step)) for step in others]
-    except Exception:  # As in `is_unchanged`.
-        return False

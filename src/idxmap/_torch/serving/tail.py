@@ -1,5 +1,6 @@
 """The steps after the head of a plan, which Python calls on each sample."""
 
+import weakref
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -70,6 +71,14 @@ class ValueSteps:
         return image
 
 
+def _weak_step(step: Any) -> Any:
+    """A step such as a bound method leads from a plan to its dataset, and would keep that alive."""
+    try:
+        return weakref.proxy(step)
+    except TypeError:
+        return step
+
+
 def tail_of(transforms: list[Any]) -> list[Callable[[Any], Any]]:
     """Return what to call in turn, so that an unknown step does not slow the later ones."""
     tail: list[Callable[[Any], Any]] = []
@@ -77,5 +86,5 @@ def tail_of(transforms: list[Any]) -> list[Callable[[Any], Any]]:
         if kind is Kind.VALUES:
             tail.append(ValueSteps(list(run)))
         else:
-            tail.extend(run)
+            tail.extend(map(_weak_step, run))
     return tail

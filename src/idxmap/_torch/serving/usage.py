@@ -1,4 +1,4 @@
-"""How the samples of each dataset were served, for the lines that `idxmap run` prints at exit.
+"""Counts how the samples of each dataset were served, for the closing lines of `idxmap run`.
 
 A counter is a small mapped file in a folder that all processes of the run know. So a worker has
 nothing to send, and what it counted stays however it ends.
@@ -7,23 +7,26 @@ nothing to send, and what it counted stays however it ends.
 import json
 import mmap
 import os
-import shutil
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from idxmap._core.errors import printable
-
 Way = Literal["batch", "single", "torchvision"]
 
-FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"  # sitecustomize.py spells it out too.
+FOLDER_VARIABLE = "IDXMAP_RUN_FOLDER"  # idxmap.pth and _idxmap_startup.py spell it out too.
+OTHER_DATASETS = "other datasets"
 _COUNT_BYTES = 8  # A counter's file has the count, and then JSON that says what is counted.
-_WORDS = {"batch": "in native batches", "single": "singly", "torchvision": "by torchvision"}
-_ASKED_SINGLY = "asked for one at a time, as by a wrapper, a subclass's __getitem__ or a loop"
+_MAX_COUNTERS = 64  # Each holds a file descriptor.
+
+# Each process has its own, so none needs a lock.
+_counters: dict[tuple[str, Way, str], memoryview] = {}
+_is_counting = ContextVar("is_counting", default=True)
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,44 @@ class Usage:
 
     folder: str
     title: str
+    why_singly: str
 
     def count(self, way: Way, samples: int, reason: str = "") -> None:
         """Note that samples were served. `reason` says what kept them from a faster way."""
+        if not _is_counting.get():
+            return
         if way == "single" and not reason:
-            reason = _ASKED_SINGLY
-        _counter(self.folder, self.title, way, reason)[0] += samples
+            reason = self.why_singly
+        subject = self.title, way, reason
+        if subject not in _counters and len(_counters) >= _MAX_COUNTERS:
+            subject = OTHER_DATASETS, way, ""
+        if subject not in _counters:
+            _counters[subject] = _new_counter(self.folder, subject)
+        _counters[subject][0] += samples
+
+    def remark(self, reason: str) -> None:
+        self.count("batch", 0, reason)
 
 
-def usage_of(dataset: object) -> Usage | None:
+@contextmanager
+def uncounted() -> Iterator[None]:
+    """For the samples of a trial."""
+    token = _is_counting.set(False)
+    try:
+        yield
+    finally:
+        _is_counting.reset(token)
+
+
+def usage_of(dataset: object, has_own_get_item: bool = False) -> Usage | None:
     """Return the counts of a dataset whose split is set, or None outside `idxmap run`."""
     folder = os.environ.get(FOLDER_VARIABLE)
     if not folder:
         return None
-    return Usage(folder, _title(dataset))
+    asker = "as by a wrapper or a loop"
+    if has_own_get_item:
+        asker = f"by {type(dataset).__name__}.__getitem__"
+    return Usage(folder, _title(dataset), f"asked for one at a time, {asker}")
 
 
 def _title(dataset: object) -> str:
@@ -63,15 +90,13 @@ def _title(dataset: object) -> str:
     return " ".join(map(str, words))
 
 
-@cache
-def _counter(folder: str, title: str, way: Way, reason: str) -> memoryview:
-    """One integer. Each process has its own, so none needs a lock."""
+def _new_counter(folder: str, subject: tuple[str, Way, str]) -> memoryview:
+    """Return one integer."""
     _forget_counters_at_fork()
-    subject = json.dumps([title, way, reason]).encode()
     try:
         descriptor, _ = tempfile.mkstemp(dir=folder)
         with open(descriptor, "r+b") as file:
-            file.write(bytes(_COUNT_BYTES) + subject)
+            file.write(bytes(_COUNT_BYTES) + json.dumps(subject).encode())
             file.flush()
             return memoryview(mmap.mmap(descriptor, _COUNT_BYTES)).cast("q")
     except OSError:  # The disk is full, or the run is over. Counting must not stop the program.
@@ -81,35 +106,16 @@ def _counter(folder: str, title: str, way: Way, reason: str) -> memoryview:
 @cache
 def _forget_counters_at_fork() -> None:
     if sys.platform != "win32":
-        os.register_at_fork(after_in_child=_counter.cache_clear)
+        os.register_at_fork(after_in_child=_counters.clear)
 
 
-def closing_lines(folder: str) -> list[str]:
-    """End a run: return a line for each dataset that served samples, and remove the counters."""
-    lines = _summarize(folder)
-    _counter.cache_clear()  # Windows cannot remove a mapped file.
-    shutil.rmtree(folder, ignore_errors=True)
-    return [printable(line) for line in lines]
-
-
-def _summarize(folder: str) -> list[str]:
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    reasons: dict[str, set[str]] = defaultdict(set)
+def final_counts(folder: str) -> Iterator[tuple[str, Way, str, int]]:
+    """Yield the title, the way, the reason and the count of each counter of a run."""
+    _counters.clear()  # Windows cannot remove a mapped file.
     for path in Path(folder).iterdir():
         content = path.read_bytes()
         try:
             title, way, reason = json.loads(content[_COUNT_BYTES:])
         except ValueError:  # Its process ended while it made the file.
             continue
-        counts[title][way] += int.from_bytes(content[:_COUNT_BYTES], sys.byteorder)
-        if reason:
-            reasons[title].add(reason)
-    return [_line(title, counts[title], reasons[title]) for title in sorted(counts)]
-
-
-def _line(title: str, counts: Counter[str], reasons: set[str]) -> str:
-    ways = ", ".join(f"{counts[way]:,} {words}" for way, words in _WORDS.items())
-    line = f"{title}: {counts.total():,} samples, {ways}"
-    if reasons:
-        line += f" ({'; '.join(sorted(reasons))})"
-    return line
+        yield title, way, reason, int.from_bytes(content[:_COUNT_BYTES], sys.byteorder)

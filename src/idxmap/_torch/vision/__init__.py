@@ -24,7 +24,8 @@ from idxmap._open.catalog.published import CATALOG, Published
 from idxmap._torch.serving.handover import Batch, GetItems, Sample
 from idxmap._torch.serving.layout import Layout
 from idxmap._torch.serving.plan import Plan, Transform
-from idxmap._torch.serving.server import Server
+from idxmap._torch.serving.server import SERVED, Served, Server
+from idxmap._torch.uncompiled import uncompiled
 from idxmap._torch.vision.base import (
     Base,
     TorchvisionEMNIST,
@@ -50,9 +51,9 @@ class MNIST(Files):
         transform: A function to apply to each image.
         target_transform: A function to apply to each label.
         download: Fetch the files if they are missing.
-        fuse: None runs as many steps natively as keep torchvision's bits and draws. True runs all
-            of them natively, if need be with other draws, or raises. False runs none natively. The
-            `repr` says which is the case.
+        fuse: None runs as many steps natively as it can. True runs all of them natively, or raises.
+            False runs none natively. The bits and draws are torchvision's in each case, and the
+            `repr` says what is native.
 
     Attributes:
         data (torch.Tensor): The images as uint8. Writing to it never changes a file.
@@ -87,6 +88,7 @@ class MNIST(Files):
     _layout = Layout()
     _fuse: bool | None = None
 
+    @uncompiled
     def __init__(
         self,
         root: StrPath,
@@ -110,11 +112,12 @@ class MNIST(Files):
 
     @cached_property
     def _server(self) -> Server:
-        return Server(self, Layout(), self._fuse)
+        return Server(self, Layout(), is_off=self._fuse is False)
 
     def __len__(self) -> int:
         return len(self.data)
 
+    @uncompiled
     def __getitem__(self, index: int) -> Sample:
         if self._watch:
             self._watch.check_if_due()
@@ -139,10 +142,16 @@ class MNIST(Files):
             self._check_fused()
         return self._server.batch(self, self._layout, positions)
 
+    def _served(self) -> Served:
+        if self._fuse:
+            self._check_fused()
+        check_files = self._watch.check if self._watch else None
+        return Served(self._server, self._layout, self, check_files, sends_data=False)
+
     def _batch_plan(self) -> Plan:
         if type(self).__getitem__ is not _GET_ITEM:
-            return Plan.without_head(f"{type(self).__name__} makes its samples itself")
-        return self._server.batch_plan(self, Layout())
+            return Plan(f"{type(self).__name__} makes its samples itself")
+        return self._server.plan(self, Layout())
 
     def _check_fused(self) -> None:
         plan = self._batch_plan()
@@ -197,6 +206,7 @@ class MNIST(Files):
         by_flag = "Train" if self.train else "Test"
         return f"Split: {self._named_split() or by_flag}"
 
+    @uncompiled
     def __repr__(self) -> str:
         lines = [f"Number of datapoints: {len(self)}", f"Location: {self.raw_folder}"]
         lines += self.extra_repr().splitlines()
@@ -233,6 +243,7 @@ class MNIST(Files):
 
 
 _GET_ITEM = MNIST.__getitem__
+SERVED[_GET_ITEM] = MNIST._served
 
 
 class FashionMNIST(MNIST, TorchvisionFashionMNIST):
@@ -307,6 +318,7 @@ class EMNIST(MNIST, TorchvisionEMNIST):
     ((url, md5),) = published_resources(CATALOG["emnist-mnist"])
     url = CATALOG["emnist-mnist"].mirrors[0] + url
 
+    @uncompiled
     def __init__(self, root: StrPath, split: str, **kwargs: Any) -> None:
         if split not in self.splits:
             raise ValueError(f"split must be one of {', '.join(self.splits)}, not {split!r}")
@@ -355,6 +367,7 @@ class QMNIST(MNIST, TorchvisionQMNIST):
     _catalog_entry = CATALOG["qmnist"]
     resources = qmnist_resources()
 
+    @uncompiled
     def __init__(
         self,
         root: StrPath,

@@ -1,7 +1,7 @@
-"""What each Python process under `idxmap run` does first. Nothing else belongs in this folder.
+"""What each Python process under `idxmap run` does first, by a line in `idxmap.pth`.
 
-It imports neither idxmap nor NumPy before the program imports torchvision, since a program may
-set their environment variables first.
+It lies outside the package, and imports neither idxmap nor NumPy before the program imports
+torchvision, since a program may set their environment variables first.
 """
 
 from __future__ import annotations
@@ -59,10 +59,10 @@ class PatchAfterImport:
 
     def patch(self) -> None:
         try:
-            from idxmap._torch.patching import patch
+            from idxmap._torch.patching.classes import patch
 
             patch()
-        except Exception as error:  # Such as in another environment, or with an old torch.
+        except Exception as error:  # Such as with an old torch.
             self.has_failed = True
             say(f"torchvision stays unpatched in {sys.executable}: {error!r}")
 
@@ -94,7 +94,7 @@ def report(folder: str, main_process: int) -> None:
     if os.getpid() != main_process or not os.path.isdir(folder):
         return
     if os.listdir(folder):
-        from idxmap._torch.serving.usage import closing_lines
+        from idxmap._torch.patching.closing_lines import closing_lines
 
         for line in closing_lines(folder):
             say(line)
@@ -106,13 +106,6 @@ def report(folder: str, main_process: int) -> None:
         say("no samples were served: none were taken from a dataset that idxmap knows")
 
 
-own_folder = os.path.dirname(__file__)
-sys.path[:] = [entry for entry in sys.path if entry != own_folder]
 patcher = PatchAfterImport()
 sys.meta_path.insert(0, patcher)
-if FOLDER_VARIABLE in os.environ:
-    report_at_exit(os.environ[FOLDER_VARIABLE])
-
-# Give way to the sitecustomize that this one hides. If there is none, Python ignores the error.
-del sys.modules["sitecustomize"]
-__import__("sitecustomize")
+report_at_exit(os.environ[FOLDER_VARIABLE])

@@ -1,0 +1,92 @@
+"""A program's lists, arrays and tensors, which are read anew for each batch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from idxmap._core.types import Array, DType
+from idxmap._torch.serving.copies import WorkerCopies
+from idxmap._torch.transforms.reading import NotNative
+
+
+def dtype_of(value: Any) -> DType:
+    """Return the type of a batch of such numbers, arrays or tensors."""
+    if type(value) is int:  # NumPy 1 on Windows would take int32.
+        return np.dtype(np.int64)
+    return np.asarray(value.numpy() if type(value) is torch.Tensor else value).dtype
+
+
+class LiveArray:
+    """An array of the program's, or a tensor as an array, which is far quicker to index.
+
+    `share_memory_` and `resize_` free a tensor's memory, so ask `now` for each use.
+    """
+
+    def __init__(self, values: Array | torch.Tensor) -> None:
+        self.values: Any = values
+        self._array = values if isinstance(values, np.ndarray) else None
+        self._place: object = None
+
+    def now(self) -> Array:
+        tensor = self.values
+        if self._array is not tensor:
+            place = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+            if place != self._place or tensor.requires_grad:
+                try:
+                    # `tensor.numpy()` would forbid the program to resize it.
+                    self._array = np.from_dlpack(tensor)
+                except (BufferError, RuntimeError, TypeError):
+                    raise NotNative("reads a tensor that NumPy cannot show") from None
+                self._place = place
+        assert self._array is not None
+        return self._array
+
+
+class Table:
+    """Numbers, or rows of numbers, of one type. `example` is like each of them."""
+
+    def __init__(self, values: Any) -> None:
+        if not len(values):
+            raise NotNative("reads an empty table")
+        self._read(values)
+        if self._array:
+            array = self._array.now()
+            self.dtype = array.dtype
+            self.shape = array.shape[1:]
+            zeros = np.zeros(self.shape, self.dtype)
+            self.example = torch.from_numpy(zeros) if type(values) is torch.Tensor else zeros[()]
+        else:
+            self.example = next(iter(values.values())) if type(values) is dict else values[0]
+            cls = type(self.example)
+            if cls not in (int, float) and not issubclass(cls, np.number):
+                raise NotNative(f"reads a table of {cls.__name__}")
+            self.dtype = dtype_of(self.example)
+            self.shape = ()
+        if self.dtype.kind not in "biuf" or not self.dtype.isnative:
+            raise NotNative(f"reads a table of {self.dtype}")
+
+    def _read(self, values: Any) -> None:
+        self.values = values
+        self._array = LiveArray(values) if type(values) in (np.ndarray, torch.Tensor) else None
+
+    def take(self, keys: Array) -> Array:
+        """Return a new array, in C order."""
+        if self._array:
+            array = self._array.now()
+            if array.dtype == self.dtype and array.shape[1:] == self.shape:
+                rows: Array = array[keys]
+                return np.ascontiguousarray(rows) if self.shape else rows
+        else:
+            values = self.values
+            taken = [values[key] for key in keys.tolist()]
+            if set(map(type, taken)) == {type(self.example)}:
+                return np.array(taken, self.dtype)
+        raise NotNative("has values of several types in a table")
+
+    def become_copy(self, copies: WorkerCopies) -> None:
+        if not self._array:
+            self._read(dict(self.values) if type(self.values) is dict else self.values[:])
+            return
+        shared = copies.shared(self.values)
+        self._read(copies.copy(self._array.now()) if shared is None else shared)
