@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import venv
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -212,6 +213,114 @@ def test_each_python_of_a_script_reports_for_itself(on_path):
 
 
 @needs_torchvision
+@posix_only
+def test_a_script_that_sets_its_own_python_path_keeps_the_patch(on_path):
+    write("epoch.py", EPOCH)
+    _, errors = succeed(*RUN, "sh", "-c", "PYTHONPATH=. python epoch.py")
+    assert counts(errors) == {"MNIST train": [48, 0, 0]}
+
+
+def python_without_idxmap():
+    venv.create("other", symlinks=os.name == "posix")
+    return os.path.abspath("other/bin/python" if os.name == "posix" else "other/Scripts/python.exe")
+
+
+def test_a_python_without_idxmap_prints_nothing():
+    write("torchvision.py", "")
+    assert succeed(*RUN, python_without_idxmap(), "-c", "import torchvision") == ("", "")
+
+
+def test_an_idxmap_that_is_only_on_the_path_says_that_it_cannot_patch(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    output, errors = succeed(python_without_idxmap(), "-m", "idxmap", "run", "-c", "print(1)")
+    assert output == "1\n" and "Install it there with pip" in errors
+
+
+def test_a_python_that_is_not_under_idxmap_run_imports_nothing_of_it():
+    code = "import sys; print([name for name in sys.modules if 'idxmap' in name.split('__')[0]])"
+    assert succeed(*PYTHON, "-c", code) == ("[]\n", "")
+    assert "_idxmap_startup" in succeed(*RUN, "-c", code)[0]
+
+
+REASONS = """
+    import random, torch
+    from torch.utils.data import DataLoader, Dataset, Subset
+    from torchvision import datasets, transforms as T
+
+    class Backwards(torch.utils.data.Sampler):
+        def __iter__(self):
+            return iter(range(19, -1, -1))
+
+    class Indexed(datasets.FashionMNIST):
+        def __getitem__(self, index):
+            return *super().__getitem__(index), random.random()
+
+    class Picky(Dataset):
+        base = datasets.FashionMNIST("root", transform=T.ToTensor())
+        def __len__(self):
+            return 48
+        def __getitem__(self, index):
+            return self.base[index] if index else self.base[1]
+
+    if __name__ == "__main__":
+        train, test = (datasets.MNIST("root", flag, T.ToTensor()) for flag in (True, False))
+        list(DataLoader(train, 16, num_workers=1, worker_init_fn=int))
+        list(DataLoader(Subset(test, range(20)), 16, num_workers=1, sampler=Backwards()))
+        list(DataLoader(Indexed("root", transform=T.ToTensor()), 16))
+        picky = Picky()
+        picky.base = Picky.base
+        list(DataLoader(picky, 16))
+        doubled = T.Compose([T.ToTensor(), lambda x: 2 * x])
+        list(DataLoader(datasets.FashionMNIST("root", False, doubled), 16))
+"""
+
+
+@needs_torchvision
+def test_the_closing_lines_say_what_kept_samples_from_the_native_iterator():
+    write("reasons.py", REASONS)
+    _, errors = succeed(*RUN, "reasons.py")
+    assert counts(errors) == {
+        "MNIST train": [48, 0, 0],
+        "MNIST test": [20, 0, 0],
+        "Indexed train": [0, 48, 0],
+        "FashionMNIST train": [0, 48, 0],
+        "FashionMNIST test": [20, 0, 0],  # The samples of a trial do not count.
+    }
+    for line in [
+        "MNIST train .*workers ran, since the loader has a worker_init_fn",
+        "MNIST test .*workers ran, since the loader has its own sampler, Backwards",
+        "Indexed train .*Indexed.__getitem__ calls random; .*a time, by Indexed.__getitem__",
+        "FashionMNIST train .*Picky.__getitem__ branches on an index",
+        "FashionMNIST test .*0 by torchvision$",
+    ]:
+        assert re.search(f"(?m)^idxmap: {line}", errors), errors
+
+
+MANY = """
+    import copy, os
+    from torchvision import datasets, transforms
+    dataset = datasets.MNIST("root", transform=transforms.ToTensor())
+    for number in range(300):
+        client = copy.copy(dataset)
+        client.root = f"client{number}"
+        client[0]
+    for index in range(48):
+        dataset[index]
+    print(len(os.listdir("/proc/self/fd")))
+"""
+
+
+@needs_torchvision
+@linux_only
+def test_many_datasets_get_ten_lines_and_few_descriptors():
+    write("many.py", MANY)
+    output, errors = succeed(*RUN, "many.py")
+    assert int(output) < 100
+    assert len(errors.splitlines()) == 10 and "other datasets: " in errors
+    assert sum(map(int, re.findall(r": (\d+) samples", errors))) == 300 + 48
+
+
+@needs_torchvision
 @pytest.mark.parametrize(
     "code",
     [
@@ -223,7 +332,8 @@ def test_each_python_of_a_script_reports_for_itself(on_path):
 @pytest.mark.parametrize("by_call", [False, True])
 def test_a_patch_that_fails_leaves_the_program_running(code, by_call):
     if by_call and "del " in code:  # The module itself needs that method.
-        code = f"import idxmap.torch, sys; sys.modules['idxmap._torch.patching'] = None; {code}"
+        missing = "sys.modules['idxmap._torch.patching.classes'] = None"
+        code = f"import idxmap.torch, sys; {missing}; {code}"
     call = "import idxmap.torch; idxmap.torch.patch()" if by_call else ""
     write("epoch.py", f"{code}\n{call}{textwrap.dedent(EPOCH)}")
     output, errors = succeed(*(PYTHON if by_call else RUN), "epoch.py")
@@ -335,8 +445,7 @@ def test_training_gives_the_same_weights_and_a_pickle_that_needs_no_idxmap():
     assert served["MNIST train"] == [3 * 48, 0, 0]
     assert re.search(r"MNIST train .*\(no workers were started\)", errors)
     assert sum(served["MNIST test"]) == 20
-    assert served["Indexed train"] == [0, 48, 0]
-    assert re.search(r"Indexed train .*one at a time, as by .* subclass's __getitem__", errors)
+    assert served["Indexed train"] == [48, 0, 0]
     assert not list(Path(os.environ["TMPDIR"]).glob("idxmap*"))
 
 
@@ -365,7 +474,7 @@ PROCESSES = """
         blurred = transforms.Compose([transforms.GaussianBlur(3), transforms.ToTensor()])
         list(DataLoader(datasets.MNIST("root", transform=blurred), 16))
 
-        del os.environ["PYTHONPATH"]  # So this worker is not patched.
+        del os.environ["IDXMAP_RUN_FOLDER"]  # So this worker is not patched.
         spawned = {"num_workers": 1, "multiprocessing_context": "spawn", "worker_init_fn": int}
         lost = datasets.FashionMNIST("root", train=False, transform=transforms.ToTensor())
         assert len(list(DataLoader(lost, 4, **spawned))) == 5

@@ -1,200 +1,42 @@
 """Under `patch()`, a DataLoader gives torch's batches and draws, and starts no workers."""
 
-import contextlib
-import multiprocessing
-import random
+import mmap
 import warnings
-from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import patched, pixels, posix_only, put
-
-torch = pytest.importorskip("torch")
-vision = pytest.importorskip("torchvision")
-v2 = pytest.importorskip("torchvision.transforms.v2")
-data, datasets, T = torch.utils.data, vision.datasets, vision.transforms
-pytestmark = pytest.mark.filterwarnings("ignore:.*(This DataLoader will create|pin_memory|fork)")
-COUNT = 40
-FORK = {"multiprocessing_context": "fork"}
-
-
-@pytest.fixture(autouse=True)
-def _own_data(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for seed, split in enumerate(["train", "t10k"]):
-        put(Path(f"MNIST/raw/{split}-images-idx3-ubyte"), pixels(COUNT, 8, 8, seed=seed))
-        put(Path(f"MNIST/raw/{split}-labels-idx1-ubyte"), pixels(COUNT, seed=seed))
-
-
-def plain():
-    return T.Compose([T.ToTensor(), T.Normalize([0.3], [0.4])])
-
-
-def drawing():
-    return T.Compose([T.RandomCrop(8, 2), T.RandomHorizontalFlip(), plain()])
-
-
-def mnist(transform=None, train=True):
-    return datasets.MNIST(".", train, transform or plain())
-
-
-def made_up(name, transform):
-    """One of torchvision's classes, with its data laid out as its own code leaves it."""
-    dataset = getattr(datasets, name).__new__(getattr(datasets, name))
-    dataset.transform, dataset.target_transform = transform, None
-    labels = pixels(COUNT).astype("i8")
-    if name == "SVHN":
-        dataset.data = np.asfortranarray(pixels(8, 8, 3, COUNT)).transpose(3, 2, 0, 1)
-        dataset.labels = labels
-    else:
-        in_colour = pixels(COUNT, 3, 8, 8).transpose(0, 2, 3, 1)
-        dataset.data = pixels(COUNT, 8, 8) if name == "USPS" else in_colour
-        dataset.targets = labels.tolist()
-    return dataset
-
-
-def described(value):
-    if isinstance(value, list | tuple):
-        return type(value), [described(part) for part in value]
-    array = np.asarray(value)
-    return type(value), array.dtype, array.shape, array.tobytes()
-
-
-def outcome(program):
-    """All that a program yields, each with the state of torch's generator at that moment."""
-    torch.manual_seed(0)
-    return [described([value, torch.get_rng_state()]) for value in program()]
-
-
-@contextlib.contextmanager
-def only_native():
-    """Neither torch's fetcher nor a worker may run."""
-    fetcher = data._utils.fetch._MapDatasetFetcher
-    real = fetcher.__init__
-
-    def disarm(self, *arguments):
-        real(self, *arguments)
-        self.fetch = mock.Mock(side_effect=AssertionError("torch fetched a batch"))
-
-    start = mock.Mock(side_effect=AssertionError("a worker was started"))
-    with (
-        mock.patch.object(fetcher, "__init__", disarm),
-        mock.patch.object(multiprocessing.process.BaseProcess, "start", start),
-    ):
-        yield
-
-
-def assert_same_outcome(program, native=True):
-    expected = outcome(program)
-    with patched(), only_native() if native else contextlib.nullcontext():
-        assert outcome(program) == expected
-    assert expected
-
-
-def nested(rng, leaves, subsets, depth):
-    if depth == 0:
-        return rng.choice(leaves)
-    if rng.random() < 0.4:
-        return data.ConcatDataset([nested(rng, leaves, subsets, depth - 1) for _ in range(2)])
-    inner = nested(rng, leaves, subsets, depth - 1)
-    indices = rng.choices(range(rng.choice([0, -len(inner)]), len(inner)), k=rng.randint(9, 30))
-    kind = rng.choice([list, tuple, np.array, torch.tensor, lambda _: range(len(inner))[::-1]])
-    subsets.append(data.Subset(inner, kind(indices)))
-    return subsets[-1]
-
-
-def any_sampler(rng, dataset, own):
-    count = len(dataset)
-    makers = [
-        lambda: data.SequentialSampler(dataset),
-        lambda: data.RandomSampler(dataset),
-        lambda: data.RandomSampler(dataset, generator=own),
-        lambda: data.RandomSampler(dataset, True, 70, own),
-        lambda: data.RandomSampler(dataset, num_samples=2 * count + 3),
-        lambda: data.SubsetRandomSampler(list(range(count)), own),
-        lambda: data.WeightedRandomSampler(range(1, count + 1), 20),
-        lambda: data.DistributedSampler(dataset, 2, 1),
-    ]
-    return rng.choice(makers)()
-
-
-def edit(rng, leaves, subsets, sampler):
-    """Each edit leaves the loader native."""
-    leaf = rng.choice(leaves)
-    match rng.randrange(7):
-        case 0:
-            leaf.data[::2] //= 2
-        case 1:
-            leaf.targets[::3] += 1
-        case 2:
-            leaf.targets = leaf.targets.flip(0)
-        case 3 if subsets:
-            subset = rng.choice(subsets)
-            subset.indices = [int(index) for index in subset.indices][::-1]
-        case 4:
-            for subset in subsets:
-                if isinstance(subset.indices, list | np.ndarray | torch.Tensor):
-                    subset.indices[1:3] = subset.indices[4:6]
-        case 5 if hasattr(sampler, "indices"):
-            sampler.indices.reverse()
-        case 6 if hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(rng.randrange(9))
-
-
-def edit_more(rng, leaves):
-    """Each edit needs a new plan, or torch's own fetcher."""
-    leaf = rng.choice(leaves)
-    match rng.randrange(4):
-        case 0:
-            leaf.data = leaf.data.flip(1)
-        case 1:
-            leaf.transform = rng.choice([plain, drawing])()
-        case 2:
-            leaf.transform.transforms.append(T.Normalize([1], [2]))
-        case 3:
-            leaf.target_transform = rng.choice([None, abs])
-
-
-def any_program(seed, workers, edits_plans):
-    rng = random.Random(seed)
-    is_persistent = workers and rng.random() < 0.4
-    make = plain if is_persistent and not edits_plans else rng.choice([plain, drawing])
-    leaves = [mnist(make(), train) for train in (True, False)]
-    subsets = []
-    dataset = nested(rng, leaves, subsets, rng.randrange(4))
-    own = rng.choice([None, torch.Generator().manual_seed(1)])
-    sampler = any_sampler(rng, dataset, own)
-    options = {"drop_last": rng.random() < 0.3, "generator": own, "num_workers": workers}
-    if workers:
-        options |= FORK | {
-            "persistent_workers": is_persistent,
-            "prefetch_factor": rng.randint(1, 3),
-        }
-    loader = data.DataLoader(dataset, rng.choice([1, 4, 5]), sampler=sampler, **options)
-    for _ in range(3):
-        batches = iter(loader)
-        yield len(batches), torch.rand(1)
-        for batch in batches:
-            yield batch, own.get_state() if own else 0
-            if rng.random() < 0.3:
-                edit(rng, leaves, subsets, sampler)
-            if edits_plans and rng.random() < 0.15:
-                edit_more(rng, leaves)
-            if rng.random() < 0.08:
-                break
-        yield own.get_state() if own else 0
-
-
-@pytest.mark.parametrize("edits_plans", [False, True])
-@pytest.mark.parametrize(
-    ("workers", "programs"),
-    [(0, 60), pytest.param(1, 6, marks=posix_only), pytest.param(3, 10, marks=posix_only)],
+from helpers import patched, posix_only
+from loaders import (
+    COUNT,
+    FORK,
+    Backwards,
+    Numbered,
+    T,
+    assert_same_outcome,
+    data,
+    drawing,
+    made_up,
+    mnist,
+    only_native,
+    own_data,  # noqa: F401 (a fixture)
+    plain,
+    quiet_loaders,
+    torch,
+    v2,
 )
-def test_any_nest_sampler_break_and_edit(workers, programs, edits_plans):
-    for seed in range(programs):
-        assert_same_outcome(lambda s=seed: any_program(s, workers, edits_plans), not edits_plans)
+
+import idxmap
+from idxmap import augment
+
+adapter = pytest.importorskip("idxmap.torch")
+pytestmark = quiet_loaders
+with_and_without_workers = pytest.mark.parametrize(
+    "workers", [{}, pytest.param({"num_workers": 2, **FORK}, marks=posix_only)], ids=["0", "2"]
+)
+
+
+def overwrite_freed_memory(like):
+    return [torch.ones_like(like) for _ in range(20)]
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=posix_only)])
@@ -220,7 +62,7 @@ def test_datasets_in_colour_and_usps(name, workers):
 @pytest.mark.parametrize("labels", [np.array, torch.tensor, lambda y: [k / 2 for k in y]])
 def test_other_labels_steps_and_data_of_those_datasets(name, labels):
     def program():
-        for transform in None, T.Compose([T.ColorJitter(0.4), plain()]), plain():
+        for transform in None, T.Compose([T.GaussianBlur(3), plain()]), plain():
             dataset = made_up(name, transform)
             setattr(dataset, "labels" if name == "SVHN" else "targets", labels(range(COUNT)))
             yield from data.DataLoader(dataset, 16, collate_fn=list)
@@ -251,9 +93,157 @@ def test_a_spawned_worker_shares_the_tensors():
         yield from loader
         dataset.targets[:] = 0
         dataset.data[:] //= 2
+        dataset.data.share_memory_()
+        _others = overwrite_freed_memory(dataset.data)
+        yield from loader
+        dataset.data.transpose_(1, 2)  # A worker's tensor keeps its own strides.
         yield from loader
 
     assert_same_outcome(program)
+
+
+@posix_only
+@pytest.mark.parametrize("cut", [data.Subset, Numbered])
+def test_a_forked_worker_shares_what_is_in_shared_memory(cut):
+    def program():
+        dataset = mnist()
+        indices = torch.arange(9)
+        for tensor in dataset.data, dataset.targets, indices:
+            tensor.share_memory_()
+        part = cut(dataset, indices)
+        loader = data.DataLoader(part, 4, num_workers=1, persistent_workers=True, **FORK)
+        for edited in dataset.data, dataset.targets, indices:
+            yield from loader
+            edited += 20
+        yield from loader
+
+    assert_same_outcome(program)
+
+
+@posix_only
+@pytest.mark.parametrize("kind", ["tensor", "mmap", "private mmap"])
+def test_a_forked_worker_shares_an_array_over_shared_memory(kind):
+    def program():
+        dataset = made_up("USPS", plain())
+        if kind == "tensor":
+            dataset.data = torch.tensor(dataset.data).share_memory_().numpy()
+        else:
+            access = mmap.ACCESS_WRITE if kind == "mmap" else mmap.ACCESS_COPY
+            memory = mmap.mmap(-1, dataset.data.nbytes, access=access)
+            memory.write(dataset.data.tobytes())
+            dataset.data = np.ndarray(dataset.data.shape, "u1", memory)
+        loader = data.DataLoader(dataset, 16, num_workers=1, persistent_workers=True, **FORK)
+        yield from loader
+        dataset.data //= 2
+        yield from loader
+
+    assert_same_outcome(program)
+
+
+@posix_only
+def test_workers_run_if_they_share_a_setting_of_a_step():
+    def program():
+        mean = torch.tensor([0.5]).share_memory_()
+        dataset = mnist(T.Compose([T.ToTensor(), T.Normalize(mean, [1])]))
+        loader = data.DataLoader(dataset, 16, num_workers=1, persistent_workers=True, **FORK)
+        yield from loader
+        mean += 1
+        yield from loader
+
+    assert_same_outcome(program, native=False)
+
+
+@with_and_without_workers
+def test_tensors_that_move_to_shared_memory_within_a_pass(workers):
+    def program():
+        dataset = mnist()
+        indices = torch.arange(COUNT)
+        tensors = [dataset.data, dataset.targets, indices]
+        others = []
+        for batch in data.DataLoader(Numbered(dataset, indices), 8, **workers):
+            yield batch
+            if tensors:
+                others += overwrite_freed_memory(tensors.pop().share_memory_())
+
+    assert_same_outcome(program)
+
+
+def test_a_sampler_with_replacement():
+    dataset = mnist()
+    sampler = data.RandomSampler(dataset, replacement=True)
+    assert_same_outcome(lambda: data.DataLoader(dataset, 8, sampler=sampler))
+
+
+@posix_only
+def test_loaders_share_a_large_copy_only_while_it_is_equal():
+    def program():
+        dataset = mnist()
+        dataset.data = dataset.data.repeat(4000, 1, 1)
+        dataset.targets = dataset.targets.repeat(4000)
+        options = {"num_workers": 1, "persistent_workers": True, **FORK}
+        loaders = []
+        for edit in 0, 0, 1:
+            dataset.data[77] += edit
+            sampler = data.SubsetRandomSampler([77, 5])
+            loaders.append(data.DataLoader(dataset, 2, sampler=sampler, **options))
+            for loader in loaders:
+                yield from loader
+
+    assert_same_outcome(program)
+
+
+@with_and_without_workers
+def test_parts_with_other_transforms(workers):
+    def program():
+        turning = T.Compose([T.RandomRotation(30), T.ToTensor()])
+        parts = [mnist(drawing()), mnist(plain(), train=False), mnist(turning)]
+        for size in 1, 7, 100:
+            yield from data.DataLoader(data.ConcatDataset(parts), size, True, **workers)
+
+    assert_same_outcome(program)
+
+
+def own_dataset(**options):
+    return adapter.TorchDataset(idxmap.open_dataset("MNIST/raw")[::-1], **options)
+
+
+STEPS = [augment.Crop(8, 2), augment.Flip()]
+OWN_CLASSES = {
+    "stand-in": lambda: adapter.MNIST(".", transform=drawing()),
+    "fused": lambda: adapter.MNIST(".", transform=drawing(), fuse=True),
+    "transform": lambda: own_dataset(transform=drawing()),
+    "plain": lambda: own_dataset(mean=0.3, std=0.4, flatten=True, one_hot=True),
+    "augment": lambda: own_dataset(augment=STEPS),
+    "views": lambda: own_dataset(views=[STEPS, [], STEPS]),
+    "arrays": lambda: adapter.TorchDataset(idxmap.Dataset(np.eye(COUNT)[:, None], range(COUNT))),
+}
+
+
+@with_and_without_workers
+@pytest.mark.parametrize("name", OWN_CLASSES)
+def test_idxmaps_own_classes_get_the_native_iterator(name, workers):
+    def program(cut):
+        return data.DataLoader(cut(OWN_CLASSES[name]()), 8, True, **workers)
+
+    for cut in (lambda whole: whole), (lambda whole: data.Subset(whole, range(3, 30))):
+        assert_same_outcome(lambda cut=cut: program(cut))
+    # Asked for single samples, idxmap's own steps take a key for each.
+    has_steps = name in ("augment", "views")
+    for cut in (lambda whole: whole + whole), (lambda whole: Numbered(whole, [4, -1, 4])):
+        assert_same_outcome(lambda cut=cut: program(cut), native=not has_steps)
+    assert_same_outcome(lambda: program(lambda whole: data.Subset(whole, [-1, 2])), not has_steps)
+
+
+@pytest.mark.parametrize("name", ["stand-in", "plain"])
+def test_the_native_iterator_notices_a_rewritten_file(name):
+    with patched():
+        batches = iter(data.DataLoader(OWN_CLASSES[name](), 8))
+        next(batches)
+        with open("MNIST/raw/train-images-idx3-ubyte", "r+b") as file:
+            file.seek(100)
+            file.write(bytes(100))
+        with pytest.raises(idxmap.ChangedError):
+            next(batches)
 
 
 def reseed(worker):
@@ -263,12 +253,17 @@ def reseed(worker):
 @posix_only
 @pytest.mark.parametrize(
     "options",
-    [{"worker_init_fn": reseed}, {"persistent_workers": True}, {"collate_fn": list}],
+    [
+        {"worker_init_fn": reseed},
+        {"persistent_workers": True},
+        {"collate_fn": list},
+        {"sampler": Backwards(range(COUNT))},
+    ],
     ids=lambda options: min(options),
 )
 def test_in_doubt_the_workers_run(options):
     def program():
-        loader = data.DataLoader(mnist(drawing()), 8, True, num_workers=2, **FORK, **options)
+        loader = data.DataLoader(mnist(drawing()), 8, num_workers=2, **FORK, **options)
         yield next(iter(loader))
         yield from loader
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 import multiprocessing
 import random
 import re
@@ -21,7 +22,6 @@ v2 = pytest.importorskip("torchvision.transforms.v2")
 Image = pytest.importorskip("PIL.Image")
 adapter = pytest.importorskip("idxmap.torch")
 v1, data = vision.transforms, torch.utils.data
-BILINEAR = v1.InterpolationMode.BILINEAR
 
 with warnings.catch_warnings(action="ignore"):
     DEPRECATED_TO_TENSOR = v2.ToTensor()
@@ -68,6 +68,8 @@ def assert_no_difference(program):
     assert result(adapter) == expected
     with patched():
         assert result(vision.datasets) == expected
+    with patched():
+        assert result(adapter) == expected
 
 
 @pytest.fixture
@@ -78,7 +80,7 @@ def only_native(monkeypatch):
         raise AssertionError("image by image")
 
     # Only the body is replaced: a class with another __getitem__ would not be native at all.
-    monkeypatch.setattr(adapter.MNIST.__getitem__, "__code__", refuse.__code__)
+    monkeypatch.setattr(inspect.unwrap(adapter.MNIST.__getitem__), "__code__", refuse.__code__)
 
 
 EXACT = [
@@ -165,14 +167,15 @@ PIPELINES = [
     ([v1.ToTensor(), CROP, v1.RandomVerticalFlip(), v1.Normalize(1, 2)], NATIVE),
     ([v2.ToImage(), v2.RandomCrop(16, 3, padding_mode="reflect"), FLOATS[1]], NATIVE),
     ([usual(), v1.RandomHorizontalFlip(), v1.RandomCrop(9)], NATIVE),
-    ([usual(), CROP], "up to Normalize, since RandomCrop .*tensor. With fuse=True"),
+    ([usual(), CROP], NATIVE),
     ([v1.ToTensor(), v1.Resize(9), v1.Normalize(1, 2)], NATIVE),
     ([CROP, usual(), v1.RandomAffine(15, (0.1, 0.1), fill=-1), CROP], NATIVE),
     ([v2.RGB(), v2.ToImage(), v2.Resize(12), v2.RandomRotation(30), FLOATS[1]], NATIVE),
     ([v1.ToTensor(), v1.RandomRotation(30), layout_and_sum], "native up to RandomRotation"),
     ([v1.ToTensor(), v1.Resize(9, antialias=False)], "up to ToTensor, since Resize"),
     ([v1.ToTensor(), v1.RandomErasing(value="random")], "since RandomErasing [^.]*$"),
-    ([v1.ToTensor(), v1.RandomErasing(), torch.flatten], "since RandomErasing [^.]*$"),
+    ([v1.ToTensor(), v1.RandomErasing(), torch.flatten], "up to RandomErasing, since flatten"),
+    ([v1.ColorJitter(0.5), CROP, usual(), v1.RandomErasing()], NATIVE),
     ([v1.ToTensor(), v1.Lambda(torch.flatten)], "native up to ToTensor, since Lambda is not a"),
     ([usual(), lambda x: x.view(-1)[torch.arange(339, -1, -1)]], "native up to Normalize"),
     ([v1.ToTensor(), torch.bernoulli], "native up to ToTensor, since bernoulli is not a"),
@@ -184,7 +187,7 @@ PIPELINES = [
     ([v2.RGB(), CROP, on_pillow, *FLOATS], "native up to RandomCrop, since on_pillow"),
     ([lambda image: image.convert("RGB"), v1.ToTensor(), COLOUR], "image by image, since <lambda>"),
     ([lambda image: image.convert("1"), usual()], "image by image, since <lambda>"),
-    ([v1.ColorJitter(0.5), CROP, *FLOATS], "image by image, since ColorJitter is not a"),
+    ([v1.GaussianBlur(3), CROP, *FLOATS], "image by image, since GaussianBlur is not a"),
     ([np.array, v1.ToTensor()], "image by image, since array"),
     ([v1.ToTensor(), v1.CenterCrop(9), layout_and_sum], "native up to CenterCrop"),
     ([v2.RGB(), *FLOATS, layout_and_sum], "native up to ToDtype"),
@@ -213,16 +216,20 @@ def test_any_pipeline_in_batches_and_singly(root, steps, words):
 
 
 @each_pipeline
-def test_fuse_true_is_advised_only_where_it_works(root, steps, words):
+def test_fuse_true_gives_the_same_or_names_the_step(root, steps, words):
     transform = v1.Compose(steps)
-    said = repr(adapter.MNIST(root, transform=transform))
-    if "Batches: native" in said or "fuse=True" in said:
-        fused = adapter.MNIST(root, transform=transform, fuse=True)
-        assert "Batches: native" in repr(fused)
-        assert sum(len(y) for _, y in data.DataLoader(fused, 16)) == 50
-    else:
-        with pytest.raises(ValueError, match=r"fuse=True, but \S+ (is not|changes)"):
+    if words != NATIVE:
+        with pytest.raises(ValueError, match=r"fuse=True, but \S+ (is not|changes|lays out)"):
             adapter.MNIST(root, transform=transform, fuse=True)
+        return
+
+    def program(module):
+        options = {"fuse": True} if module is adapter else {}
+        dataset = module.MNIST(root, transform=transform, **options)
+        yield from data.DataLoader(dataset, 16, True)
+        yield dataset[3]
+
+    assert_no_difference(program)
 
 
 @each_pipeline
@@ -388,25 +395,6 @@ def test_indices_as_an_iterator(root, fuse):
         dataset = module.MNIST(root, transform=v1.Compose([CROP, usual()]), **options)
         drawing = (int(torch.randint(50, ())) for _ in range(4))
         return data.DataLoader(dataset, batch_sampler=[iter([3, 1]), iter([2, -1]), drawing])
-
-    assert_no_difference(program)
-
-
-def test_fuse_true_draws_nothing_if_nothing_is_random(root):
-    def program(module):
-        options = {"fuse": True} if module is adapter else {}
-        resized = module.MNIST(root, transform=v1.Compose([v1.Resize(25), usual()]), **options)
-        yield from data.DataLoader(resized, 8)
-        resized.transform = v1.Compose([usual(), v1.Resize(25)])
-        yield from (x.shape for x, _ in data.DataLoader(resized, 8))
-
-    assert_no_difference(program)
-
-
-def test_fuse_true_leaves_single_samples_torchvisions_draws(root):
-    def program(module):
-        options = {"fuse": True} if module is adapter else {}
-        return module.MNIST(root, transform=v1.Compose([CROP, usual()]), **options)
 
     assert_no_difference(program)
 
@@ -655,39 +643,8 @@ def test_fuse_false_and_wrong_values(root):
     assert "Batches: an error with fuse=True" in repr(dataset)
 
 
-def drawn(t):
-    to_tensor = [v2.ToImage(), v2.ToDtype(torch.float32, True)] if t is v2 else [v1.ToTensor()]
-    normalize = t.Normalize([0.6], [0.3])
-    return [
-        [t.RandomCrop((15, 18), (1, 4, 0, 2), fill=200), t.RandomHorizontalFlip(0.2), *to_tensor],
-        [t.RandomCrop(22, (1, 0), pad_if_needed=True), t.RandomVerticalFlip(0.8), *to_tensor],
-        [t.RandomRotation((20, 50), fill=99), *to_tensor, normalize],
-        [*to_tensor, t.RandomAffine((0, 40), (0.2, 0), (0.6, 0.9), 15, fill=1), normalize],
-        [t.RandomAffine((-40, 0), None, (1.5, 2), interpolation=BILINEAR), *to_tensor],
-        [*to_tensor, t.Pad(6), t.ElasticTransform(20.0, 2.0), t.CenterCrop(21)],
-        [*to_tensor, normalize, t.RandomErasing(0.9, value=3)],
-        [*to_tensor, t.RandomErasing(1), normalize],
-        [t.Resize(25), *to_tensor, t.Resize((9, 8))],
-    ]
-
-
-@pytest.mark.parametrize("number", range(9))
 @pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
-def test_fuse_true_has_the_same_distribution(root, only_native, version, number):
-    transform, count = version.Compose(drawn(version)[number]), 800
-    ours = adapter.MNIST(root, transform=transform, fuse=True)
-    theirs = vision.datasets.MNIST(root, transform=transform)
-    ramp = torch.arange(17)[:, None] * 5 + torch.arange(20) * 9  # No symmetry to hide a sign.
-    ours.data[0] = theirs.data[0] = ramp
-
-    def batch(dataset, seed):
-        torch.manual_seed(seed)
-        return next(iter(data.DataLoader(dataset, count, sampler=[0] * count)))[0]
-
-    found, expected = batch(ours, 0), batch(theirs, 0)
-    assert described(found)[:3] == described(expected)[:3]
-    error = ((found.var(0) + expected.var(0)) / count).sqrt()
-    assert (abs(found.mean(0) - expected.mean(0)) <= 5 * error + 0.01).all()
-    assert abs(found.std(0) - expected.std(0)).mean() <= 0.1 * expected.std(0).mean() + 1e-6
-    assert torch.equal(found, batch(ours, 0))
-    assert torch.equal(found, batch(ours, 1)) == (number == 8)
+def test_fuse_true_points_from_elastic_to_idxmaps_own(root, version):
+    transform = v1.Compose([v1.ToTensor(), version.ElasticTransform(20.0, 2.0)])
+    with pytest.raises(ValueError, match=r"ElasticTransform .*augment\.Elastic"):
+        adapter.MNIST(root, transform=transform, fuse=True)
