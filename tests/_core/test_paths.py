@@ -109,6 +109,18 @@ def test_a_call(home, name, kind):
     assert os.listdir() == []
 
 
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_subclass_of_a_stand_in_which_has_a_folder_of_its_own(home, kind):
+    class Mine(pytest.importorskip("idxmap.torch").MNIST):
+        pass
+
+    (home / "MNIST").rename(home / "Mine")
+    with pytest.raises(idxmap.IdxError, match="only local paths work"):
+        Mine(kind("s3://bucket"), download=True)
+    assert Mine(kind("~"), download=True).root == kind(home)
+    assert os.listdir() == []
+
+
 @pytest.mark.parametrize("line", COMMANDS)
 def test_a_command(home, capsys, line):
     assert run_command(*shlex.split(line.replace("@", "s3://bucket/"))) == 1

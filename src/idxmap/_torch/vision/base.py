@@ -1,10 +1,12 @@
 """The classes above the stand-ins: torchvision's, if it is there."""
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from idxmap._core.io.paths import local_path
 from idxmap._torch.serving.plan import Transform
 
 try:
@@ -46,7 +48,9 @@ class Base(TorchvisionMNIST):
         transform: Transform = None,
         target_transform: Transform = None,
     ) -> None:
-        self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        if isinstance(root, str | os.PathLike) and local_path(root) != os.fspath(root):
+            root = local_path(root) if isinstance(root, str) else Path(local_path(root))
+        self.root = root
         self.transform = transform
         self.target_transform = target_transform
         if _torchvision_datasets and (transform is not None or target_transform is not None):
