@@ -62,6 +62,14 @@ def test_a_joblib_worker_sees_an_edit(write, name):
     assert_same(row, VALUES[7] // 2)
 
 
+def test_a_joblib_worker_sees_the_images_of_a_dataset_of_numpys_own_map(tmp_path):
+    np.save(tmp_path / "a.npy", VALUES)
+    edited = np.load(tmp_path / "a.npy", mmap_mode="c")
+    edited //= 2
+    (seen,) = in_workers([idxmap.Dataset(edited).images])
+    assert_same(seen, VALUES // 2)
+
+
 def test_scikit_learn_scores_the_same_with_two_jobs(write):
     selection = pytest.importorskip("sklearn.model_selection")
     neighbors = pytest.importorskip("sklearn.neighbors")

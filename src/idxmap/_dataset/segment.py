@@ -66,8 +66,9 @@ class Segment:
             labels = labels.read(keep_type())
         self._stored = images
         self._check_pair(images, labels)
-        # A plain view, since indexing an np.memmap is several times slower.
-        self.images = np.asarray(images).view()
+        # A plain view, since indexing an np.memmap is several times slower. Going through a
+        # buffer hides a caller's own map from joblib, which would send workers its file instead.
+        self.images = np.asarray(images.data)
         if boolean and images.dtype == np.uint8 and images.max(initial=0) <= 1:
             self.images = self.images.view(bool)
         if transposed and images.ndim > 2:
