@@ -43,6 +43,9 @@ def _open_document_size(sheet: bytes) -> tuple[int, int, int]:
 
 
 def refuse_stray_cells(path: str) -> None:
+    with open(path, "rb") as file:
+        if file.read(2) != b"PK":  # An .xls file has at most 65,536 x 256 cells.
+            return
     sizes = []
     with zipfile.ZipFile(path) as book:
         for name in book.namelist():

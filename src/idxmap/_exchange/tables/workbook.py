@@ -23,8 +23,7 @@ _BLOCK_CELLS = 1 << 18
 
 def _only_sheet(job: Job, path: str) -> CalamineSheet:
     try:
-        if zipfile.is_zipfile(path):
-            refuse_stray_cells(path)
+        refuse_stray_cells(path)
         with open(path, "rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             job.leave_out("hidden sheets", [s for s in book.sheet_names if s not in names])
