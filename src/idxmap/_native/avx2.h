@@ -411,3 +411,55 @@ IDX_CALL ptrdiff_t idx_bilinear_vector(const uint8_t *pairs, const int32_t *xs, 
     }
     return count;
 }
+
+/* Eight distances and dull levels, each in the upper half of its int32. */
+IDX_AVX2 __m256i idx_enhance8(__m256i distances, __m256i dull, __m256 factor) {
+    __m256 scaled = _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_srai_epi32(distances, 16)), factor);
+    return _mm256_cvttps_epi32(_mm256_add_ps(scaled, _mm256_cvtepi32_ps(_mm256_srli_epi32(dull, 16))));
+}
+
+IDX_AVX2 __m256i idx_enhance16(__m256i values, __m256i dull, __m256 factor) {
+    const __m256i far = _mm256_sub_epi16(values, dull);
+    __m256i low = idx_enhance8(_mm256_unpacklo_epi16(far, far), _mm256_unpacklo_epi16(dull, dull), factor);
+    __m256i high = idx_enhance8(_mm256_unpackhi_epi16(far, far), _mm256_unpackhi_epi16(dull, dull), factor);
+    return _mm256_packs_epi32(low, high);
+}
+
+/* Packing clamps, and undoes the order of the unpacking. */
+IDX_CALL ptrdiff_t idx_enhance_vector(uint8_t *values, const uint8_t *dull, float factor, ptrdiff_t count) {
+    const __m256i zero = _mm256_setzero_si256();
+    const __m256 factors = _mm256_set1_ps(factor);
+    ptrdiff_t at = 0;
+    for (; at + 32 <= count; at += 32) {
+        __m256i own = _mm256_loadu_si256((const __m256i *)(values + at));
+        __m256i other = _mm256_loadu_si256((const __m256i *)(dull + at));
+        __m256i low = idx_enhance16(_mm256_unpacklo_epi8(own, zero), _mm256_unpacklo_epi8(other, zero), factors);
+        __m256i high = idx_enhance16(_mm256_unpackhi_epi8(own, zero), _mm256_unpackhi_epi8(other, zero), factors);
+        _mm256_storeu_si256((__m256i *)(values + at), _mm256_packus_epi16(low, high));
+    }
+    return at;
+}
+
+/* Bytes, in blocks of 16 by 16; the last ones overlap. Four perfect shuffles transpose a block. */
+IDX_CALL int idx_transpose_bytes(const uint8_t *source, ptrdiff_t height, ptrdiff_t width, uint8_t *target) {
+    if (height < 16 || width < 16) return 0;
+    for (ptrdiff_t row = 0; row < height; row += 16) {
+        ptrdiff_t top = row < height - 16 ? row : height - 16;
+        for (ptrdiff_t column = 0; column < width; column += 16) {
+            ptrdiff_t left = column < width - 16 ? column : width - 16;
+            __m128i lines[16], mixed[16];
+            for (int k = 0; k < 16; k++)
+                lines[k] = _mm_loadu_si128((const __m128i *)(source + (top + k) * width + left));
+            for (int round = 0; round < 4; round++) {
+                for (int k = 0; k < 8; k++) {
+                    mixed[2 * k] = _mm_unpacklo_epi8(lines[k], lines[k + 8]);
+                    mixed[2 * k + 1] = _mm_unpackhi_epi8(lines[k], lines[k + 8]);
+                }
+                for (int k = 0; k < 16; k++) lines[k] = mixed[k];
+            }
+            for (int k = 0; k < 16; k++)
+                _mm_storeu_si128((__m128i *)(target + (left + k) * height + top), lines[k]);
+        }
+    }
+    return 1;
+}

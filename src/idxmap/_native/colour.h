@@ -37,12 +37,20 @@ IDX_LOOP(idx_add_bytes, (values, count, total), const uint8_t *__restrict values
 }
 
 /* Scales each value's distance from `dull`. The factor must keep that within an int32. */
-IDX_LOOP(idx_enhance, (values, dull, factor, fused, area), uint8_t *__restrict values,
-         const uint8_t *__restrict dull, float factor, int fused, ptrdiff_t area) {
-    for (ptrdiff_t at = 0; at < area; at++) {
+static inline void idx_enhance(int vector, uint8_t *__restrict values, const uint8_t *__restrict dull,
+                               float factor, int fused, ptrdiff_t area) {
+    const ptrdiff_t done = vector && !fused ? idx_enhance_vector(values, dull, factor, area) : 0;
+    for (ptrdiff_t at = done; at < area; at++) {
         float level = IDX_ADD_PRODUCT(fused, factor, (float)(values[at] - dull[at]), (float)dull[at]);
         values[at] = (uint8_t)idx_least(idx_most((int32_t)level, 0), 255);
     }
+}
+
+/* A channel's level in the sector that lies so many after its own colour. */
+static inline uint8_t idx_level(uint8_t sector, uint8_t top, uint8_t middle, uint8_t bottom) {
+    const uint8_t before = (uint8_t)(5 - sector), away = sector < before ? sector : before;
+    const uint8_t lower = away == 1 ? middle : bottom;
+    return away == 0 ? top : lower;
 }
 
 /* To hue, saturation and value in bytes, on by `shift` around the 256 hues, and back.
@@ -86,9 +94,9 @@ IDX_LOOP(idx_turn_hue, (reds, greens, blues, shift, area), uint8_t *__restrict r
         }
         for (ptrdiff_t at = 0; at < count; at++) {
             const uint8_t sector = hues[at], top = tops[at], middle = middles[at], bottom = bottoms[at];
-            reds[at] = (sector == 0) | (sector == 5) ? top : (sector == 1) | (sector == 4) ? middle : bottom;
-            greens[at] = (sector == 1) | (sector == 2) ? top : (sector == 0) | (sector == 3) ? middle : bottom;
-            blues[at] = (sector == 3) | (sector == 4) ? top : (sector == 2) | (sector == 5) ? middle : bottom;
+            reds[at] = idx_level(sector, top, middle, bottom);
+            greens[at] = idx_level((uint8_t)(sector < 2 ? sector + 4 : sector - 2), top, middle, bottom);
+            blues[at] = idx_level((uint8_t)(sector < 4 ? sector + 2 : sector - 4), top, middle, bottom);
         }
     }
 }

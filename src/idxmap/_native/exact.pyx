@@ -160,6 +160,7 @@ cdef class PaddedWindow(Operation):
         self.min_words = self.draws_top + self.draws_left
         if self.min_words:
             self.choice_count = 2
+        self.nanoseconds_per_value = 0.03 * self.given.item
         self.find_run()
         self.fills = -1 in rows or -1 in columns
         if self.fills:
@@ -305,7 +306,8 @@ cdef class Resize(OnBytes):
         self.down_at = self.sums_at + aligned_size(sizeof(uint32_t) * max(width, self.made.width))
         self.across_at = self.down_at + down_bytes
         self.scratch_bytes = self.across_at + across_bytes
-        self.nanoseconds_per_value = 0.7
+        if tuple(size) != tuple(shape[1:]):
+            self.nanoseconds_per_value = 0.25 * max(1, height * width / <double>np.prod(size))
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -450,7 +452,7 @@ cdef class ResizedCrop(Resize):
         self.rectangles = rectangles
         self.fallback = fallback
         self.min_words = self.choice_count = 4
-        self.nanoseconds_per_value = 1.5
+        self.nanoseconds_per_value = max(self.nanoseconds_per_value, 0.3 + 0.5 / shape[0])
 
     cdef int choose(self, Words words, double *part) except -1:
         cdef int attempt
@@ -493,7 +495,7 @@ cdef class Warp(OnBytes):
         # A plane with a border, and then either its pairs, or its cells and one more row.
         self.plane_room = aligned_size((self.given.height + 2) * (self.given.width + 2))
         self.scratch_bytes = self.plane_room * (1 + sizeof(uint32_t))
-        self.nanoseconds_per_value = 1 if nearest else 3
+        self.nanoseconds_per_value = 0.45 if nearest else 1.8
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -671,10 +673,16 @@ cdef class Affine(Warp):
         cdef double moved_x = self.centre_x + rint(self.amount(words, 1, 0))
         cdef double moved_y = self.centre_y + rint(self.amount(words, 2, 0))
         cdef double scale = self.amount(words, 3, 1)
-        cdef double slant = tan(radians(self.amount(words, 4, 0)))
+        cdef double shear_x = radians(self.amount(words, 4, 0))
         cdef double shear_y = radians(self.amount(words, 5, 0))
-        cdef double along = cos(angle - shear_y), aside = sin(angle - shear_y)
-        cdef double stretch = cos(shear_y), cosine = cos(angle), sine = sin(angle)
+        cdef double cosine = cos(angle), sine = sin(angle)
+        cdef double along = cosine, aside = sine, stretch = 1, slant = shear_x
+        if shear_x != 0:  # Each call of Python's costs as much as a hundred pixels.
+            slant = tan(shear_x)
+        if shear_y != 0:
+            along = cos(angle - shear_y)
+            aside = sin(angle - shear_y)
+            stretch = cos(shear_y)
         m[3] = -(aside / stretch) / scale
         m[4] = along / stretch / scale
         if self.is_v2:

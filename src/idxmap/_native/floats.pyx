@@ -48,6 +48,7 @@ cdef class Normalize(OnFloats):
 
     def __cinit__(self, shape, dtype, mean, std):
         self.declare(shape, dtype)
+        self.nanoseconds_per_value = 0.1
         self.mean = np.full(shape[0], mean, dtype)
         self.std = np.full(shape[0], std, dtype)
 
@@ -92,7 +93,7 @@ cdef class ColumnsToRows(OnFloats):
         if min(firsts) < 0 or min(taps) < 1 or np.add(firsts, taps).max() > shape[2]:
             raise ValueError("a filter that does not fit the image")
         self.scratch_bytes = sizeof(float) * self.given.height * self.given.width
-        self.nanoseconds_per_value = 1
+        self.nanoseconds_per_value = 0.4
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -144,7 +145,7 @@ cdef class Warp(OnFloats):
         self.min_words = chooser.min_words
         self.choice_count = 7
         self.scratch_bytes = sizeof(float) * (4 * self.xs.shape[0] + self.inside.shape[0])
-        self.nanoseconds_per_value = 1.5 if nearest else 4
+        self.nanoseconds_per_value = 0.8 if nearest else 2.2
 
     cdef int choose(self, Words words, double *choices) except -1:
         choices[6] = 0

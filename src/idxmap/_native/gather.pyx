@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
+from idxmap._native cimport convert
 from idxmap._native.convert cimport Converter, swap_bytes
 from idxmap._native.operation cimport Draw, Operation, branch, bytes_of, aligned_size
 from idxmap._native.threads cimport Pace, run_paced, threads_for
@@ -14,6 +15,16 @@ from idxmap._native.threads cimport Pace, run_paced, threads_for
 
 cdef extern from "vector.h" nogil:
     void idx_prefetch(const void *address)
+    bint idx_transpose_bytes(
+        const uint8_t *source, Py_ssize_t height, Py_ssize_t width, uint8_t *target
+    )
+
+
+cdef extern from "channels.h" nogil:
+    void idx_to_planes(
+        bint vector, const uint8_t *pixels, uint8_t *reds, uint8_t *greens, uint8_t *blues,
+        Py_ssize_t area
+    )
 
 
 cdef enum:
@@ -21,13 +32,21 @@ cdef enum:
     AHEAD = 16  # Rows to prefetch, and cache lines of each. The processor fetches the rest itself.
     RING = 32  # Twice AHEAD.
 
-cdef double NANOSECONDS_PER_BYTE = 0.04  # To read, convert and write.
+cdef double NANOSECONDS_PER_BYTE = 0.03  # To read, convert and write.
+
+
+cdef enum Arrangement:
+    # How the bytes of an image lie in memory, where that has a quicker loop than `offsets`.
+    OTHER
+    INTERLEAVED  # The three channels of each pixel lie together.
+    TRANSPOSED  # Each plane lies column by column, as in SVHN.
 
 
 cdef struct Segment:
     Py_buffer images
     Py_ssize_t first_row
     Py_ssize_t *offsets  # Where each value lies in its row; NULL if they follow in order.
+    Arrangement arrangement
     bint swapped
     bint staged  # Whether a row is copied before use, to order, swap or align it.
 
@@ -71,12 +90,39 @@ cdef Py_ssize_t *locate_values(const Py_buffer *images, Py_ssize_t count) except
     return offsets
 
 
+cdef Arrangement arrangement_of(images) except *:
+    if images.ndim != 4 or images.itemsize != 1:
+        return OTHER
+    _, channels, height, width = images.shape
+    if channels == 3 and images.strides[1:] == (1, 3 * width, 3):
+        return INTERLEAVED
+    if images.strides[2:] == (1, height) and (channels == 1 or images.strides[1] == height * width):
+        return TRANSPOSED
+    return OTHER
+
+
+cdef bint transpose_planes(Row row, uint8_t *target) noexcept nogil:
+    """Return False if there is no vector code for it."""
+    cdef const Py_ssize_t *shape = row.segment.images.shape
+    cdef Py_ssize_t channel, at
+    for channel in range(shape[1]):
+        at = channel * shape[2] * shape[3]
+        if not idx_transpose_bytes(row.address + at, shape[3], shape[2], target + at):
+            return False
+    return True
+
+
 cdef void stage(Row row, uint8_t *target, Py_ssize_t count) noexcept nogil:
     """Copy a row so that its values are in order, aligned, and in this machine's byte order."""
     cdef const uint8_t *source = row.address
     cdef const Py_ssize_t *offsets = row.segment.offsets
     cdef Py_ssize_t value, byte, size = row.segment.images.itemsize
-    if offsets == NULL and row.segment.swapped:
+    cdef Py_ssize_t area = count // 3
+    if row.segment.arrangement == TRANSPOSED and convert.vector and transpose_planes(row, target):
+        return
+    if row.segment.arrangement == INTERLEAVED:
+        idx_to_planes(convert.vector, source, target, target + area, target + 2 * area, area)
+    elif offsets == NULL and row.segment.swapped:
         swap_bytes(source, target, count, size)
     elif offsets == NULL:
         memcpy(target, source, count * size)
@@ -180,6 +226,9 @@ cdef class Gather:
             raise ValueError("the segments must have rows of one size and type")
         if values and not in_order:
             segment.offsets = locate_values(view, values)
+            segment.arrangement = arrangement_of(images)
+            cost = 0.3 if segment.arrangement == OTHER else 0.04
+            self.nanoseconds = max(self.nanoseconds, cost * values)
         segment.swapped = not images.dtype.isnative
         segment.staged = segment.offsets != NULL or segment.swapped or (
             len(self.operations) > 0 and not images.flags.aligned
@@ -209,6 +258,7 @@ cdef class Gather:
         self.made_values = size // item
         self.writes_directly = self.converter.same_type and not self.converter.scale
         self.nanoseconds += NANOSECONDS_PER_BYTE * self.made_values * self.converter.target_size
+        self.nanoseconds += NANOSECONDS_PER_BYTE / 2 * self.mean.shape[0]
         self.thread_room = 2 * self.image_room + aligned_size(scratch_bytes)
         return 0
 

@@ -242,7 +242,8 @@ cdef class Resample(Operation):
         most = max(height * width, self.made.height * max(width, self.made.width))
         self.room = aligned_size(most * self.widen.target_size)
         self.scratch_bytes = 2 * self.room
-        self.nanoseconds_per_value = max(1, <double>most / (self.made.height * self.made.width))
+        self.nanoseconds_per_value = <double>most / (self.made.height * self.made.width)
+        self.nanoseconds_per_value *= 0.3 if is_bytes(self.given) else 1
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -292,7 +293,7 @@ cdef class ResamplePart(Resample):
         self.log_ratios = [log(ratios[0]), log(ratios[1])]
         self.fallback = fallback
         self.scratch_bytes += self.band_memory.shape[0]
-        self.nanoseconds_per_value += 1
+        self.nanoseconds_per_value += 0.5 / self.given.channels
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -364,7 +365,7 @@ cdef class Warp(Operation):
         self.bordered_room = aligned_size(self.bordered_area * self.given.item)
         work = self.bordered_area * (2 if is_bytes(self.given) else sizeof(double))
         self.scratch_bytes = 4 * self.map_room + self.bordered_room + work
-        self.nanoseconds_per_value = 1.5 if nearest or is_bytes(self.given) else 8
+        self.nanoseconds_per_value = 0.5 if nearest or is_bytes(self.given) else 3
         return 0
 
     cdef void place(self, Points *points, uint8_t *work, uint64_t stream) noexcept nogil:
@@ -465,7 +466,7 @@ cdef class ElasticWarp(Warp):
     def __cinit__(self, shape, dtype, filters, bytes fill):
         cdef Filter each
         self.prepare(shape, dtype, False, fill)
-        self.nanoseconds_per_value += 6
+        self.nanoseconds_per_value += 3.5 / self.given.channels
         self.x_across, self.x_down, self.y_across, self.y_down = filters
         for each, size in zip(filters, (shape[2], shape[1]) * 2):
             if each is None or not each.bands.given == each.bands.made == size:

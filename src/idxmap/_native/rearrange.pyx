@@ -18,6 +18,11 @@ cdef extern from "vector.h" nogil:
     )
 
 
+cdef extern from "channels.h" nogil:
+    void idx_to_pixels(bint vector, const uint8_t *planes, uint8_t *pixels, Py_ssize_t area)
+    void idx_to_wide_pixels(bint vector, const uint32_t *planes, uint32_t *pixels, Py_ssize_t area)
+
+
 cdef enum:
     ERASE_ATTEMPTS = 10  # As in torchvision.
     SHORTEST_RUN = 16  # Fewer values are quicker to copy one by one.
@@ -78,6 +83,7 @@ cdef class Window(Operation):
     def __cinit__(self, shape, dtype, size, tops, lefts, bytes fill):
         self.declare(shape, dtype, (shape[0], *size))
         self.set_fill(fill)
+        self.nanoseconds_per_value = 0.03 * self.given.item
         self.first_top, self.tops = tops[0], len(tops)
         self.first_left, self.lefts = lefts[0], len(lefts)
 
@@ -133,6 +139,7 @@ cdef class Mirror(Operation):
     def __cinit__(self, shape, dtype, double chance, bint vertical):
         self.declare(shape, dtype)
         self.chance, self.vertical = chance, vertical
+        self.nanoseconds_per_value = chance * (0.03 if self.given.item == 1 else 0.15)
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -215,6 +222,7 @@ cdef class Lookup(Operation):
             raise ValueError("the images must be bytes, and each table must have 256 values")
         self.table_bytes = table
         self.tables = table
+        self.nanoseconds_per_value = 0.15
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -268,10 +276,12 @@ cdef class Pick(Operation):
 
 
 cdef class Interleave(Operation):
-    """Puts the channels last. What it makes is no longer in planes, so it ends a chain."""
+    """Puts the channels last. What it makes is no longer in the planes that its shape tells."""
 
     def __cinit__(self, shape, dtype):
         self.declare(shape, dtype)
+        if shape[0] > 1:
+            self.nanoseconds_per_value = 0.03 * self.given.item if shape[0] == 3 else 0.3
 
     cdef bint apply(
         self, const uint8_t *source, uint8_t *target, uint8_t *scratch, Draw draw
@@ -280,7 +290,12 @@ cdef class Interleave(Operation):
         cdef Py_ssize_t area = self.given.height * self.given.width
         if channels == 1:
             return False
-        for channel in range(channels):
-            copy_spaced(target + channel * item, channels, source, 1, area, item)
-            source += area * item
+        if channels == 3 and item == 1:
+            idx_to_pixels(convert.vector, source, target, area)
+        elif channels == 3 and item == 4:
+            idx_to_wide_pixels(convert.vector, <const uint32_t *>source, <uint32_t *>target, area)
+        else:
+            for channel in range(channels):
+                copy_spaced(target + channel * item, channels, source, 1, area, item)
+                source += area * item
         return True

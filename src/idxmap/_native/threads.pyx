@@ -19,7 +19,7 @@ cdef extern from "pythread.h" nogil:  # Cython takes it to need the GIL.
 
 cdef enum:
     MAX_THREADS = 16
-    MIN_NANOSECONDS_PER_THREAD = 100_000  # With less work each, starting one costs what it saves.
+    MIN_NANOSECONDS_PER_THREAD = 50_000  # With less work each, starting one costs what it saves.
     PIECES_PER_THREAD = 16  # Small pieces let the others make up for a thread that is late.
     TRIES_BEFORE_SLEEPING = 20_000
     JOBS_BETWEEN_TRIALS = 64  # How often a job runs alone, to see what the threads gain.

@@ -43,12 +43,14 @@ typedef struct {
 #define idx_standardize(values, mean, std, count) 0
 #define idx_tally(values, count, totals) 0
 #define idx_mix_rows(source, width, bands, weights, rows, target) 0
+#define idx_enhance_vector(values, dull, factor, count) 0
 #define idx_resize_down_vector(source, stride, width, kernel, target) 0
 #endif
 
 /* These have vector code only for AVX2. */
 #ifndef IDX_AVX2
 #define idx_look_up(table, source, target, count) 0
+#define idx_transpose_bytes(source, height, width, target) 0
 #define idx_resize_across_vector(source, stride, height, kernel, target) 0
 #define idx_bilinear_vector(pairs, xs, ys, matrix, height, width, fill, target) 0
 #endif

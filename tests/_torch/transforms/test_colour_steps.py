@@ -136,3 +136,12 @@ def test_random_apply_is_one_leaf_whose_steps_are_walked(version, holder):
     assert kind_of(sometimes) is Kind.MOVES
     sometimes.transforms.append(version.GaussianBlur(3))
     assert kind_of(sometimes) is None
+
+
+@pytest.mark.parametrize("order", [(0, 2, 3, 1), (0, 1, 3, 2), (0, 3, 2, 1), (1, 2, 3, 0)])
+@pytest.mark.parametrize("shape", [(3, 32, 32), (3, 17, 45), (1, 40, 16), (3, 15, 20), (3, 1, 7)])
+def test_pixels_that_lie_in_any_order(order, shape, kernel):
+    """The first order is what `data[rows]` makes of CIFAR, and the second is SVHN's."""
+    images = pixels(3, *shape).transpose(order).copy().transpose(np.argsort(order))
+    assert_exact_chain([v1.ToTensor()], images)
+    assert_exact_chain([v1.RandomHorizontalFlip(), v1.ToTensor()], images[::-1])

@@ -88,7 +88,7 @@ class GzipWriter:
         self._pending = bytearray()
         self._before = b""
         self._jobs: deque[_Job] = deque()
-        self._max_jobs = min(2 * usable_cores(), _MAX_JOBS)
+        self._max_jobs = min(usable_cores(), _MAX_JOBS)
         self._crc = fast_zlib.crc32(head)
         self._size = 0
         file.write(_GZIP_HEADER)
@@ -108,12 +108,12 @@ class GzipWriter:
     def _start_job(self) -> None:
         block = bytes(self._pending)
         self._pending = bytearray()
+        done = self._jobs.popleft().result() if len(self._jobs) == self._max_jobs else b""
         self._jobs.append(_Job(block, self._before))
         self._before = block[-_WINDOW_BYTES:]
         self._crc = fast_zlib.crc32(block, self._crc)
         self._size += len(block)
-        if len(self._jobs) > self._max_jobs:
-            self._file.write(self._jobs.popleft().result())
+        self._file.write(done)
 
     def amend_head(self, head: bytes) -> None:
         """Put as many other bytes in place of the head. The file must be able to seek."""
