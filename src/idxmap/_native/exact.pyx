@@ -5,6 +5,7 @@ of the floating-point arithmetic is part of the result throughout.
 """
 
 cimport cython
+from cpython.object cimport PyObject, PyObject_CallFunctionObjArgs
 from libc.math cimport M_PI, exp, fabs, floor, fmod, rint, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
@@ -65,7 +66,7 @@ cdef class OnBytes(Operation):
 
 
 cdef class Sometimes(Operation):
-    """Runs some operations if a coin falls below `chance`. The first choice says whether it did."""
+    """Runs some operations if a coin falls below `chance`. The first choice says by how much."""
 
     cdef float chance
     cdef tuple operations
@@ -104,8 +105,8 @@ cdef class Sometimes(Operation):
 
     cdef int choose(self, Words words, double *choices) except -1:
         cdef Py_ssize_t at
-        choices[0] = words.coin() < self.chance
-        if choices[0] == 0:
+        choices[0] = self.chance - words.coin()
+        if self.choice_count == 1 or choices[0] <= 0:  # A flip need not branch on its coin.
             return 0
         words.expect(self.inner_words)
         choices += 1
@@ -120,7 +121,7 @@ cdef class Sometimes(Operation):
         cdef const uint8_t *image = source
         cdef uint8_t *made
         cdef Py_ssize_t at
-        if draw.choices[0] == 0:
+        if draw.choices[0] <= 0:
             return False
         draw.choices += 1
         for at in range(self.chain_length):
@@ -606,7 +607,20 @@ cdef class Warp(OnBytes):
 
 
 # Python's own, as torchvision uses. The compiler's C library may give another last bit.
-cdef object cos = math.cos, sin = math.sin, tan = math.tan
+cdef object python_cos = math.cos, python_sin = math.sin, python_tan = math.tan
+
+
+cdef inline double call(object function, object value) except? -2:
+    # For the stable ABI, Cython's own call makes a tuple, which doubles the time.
+    return PyObject_CallFunctionObjArgs(function, <PyObject *>value, NULL)
+
+
+cdef inline double cos(double angle) except? -2:
+    return call(python_cos, angle)
+
+
+cdef inline double sin(double angle) except? -2:
+    return call(python_sin, angle)
 
 
 cdef inline double radians(double degrees) noexcept:
@@ -677,8 +691,8 @@ cdef class Affine(Warp):
         cdef double shear_y = radians(self.amount(words, 5, 0))
         cdef double cosine = cos(angle), sine = sin(angle)
         cdef double along = cosine, aside = sine, stretch = 1, slant = shear_x
-        if shear_x != 0:  # Each call of Python's costs as much as a hundred pixels.
-            slant = tan(shear_x)
+        if shear_x != 0:  # Calls of Python's take most of the time here.
+            slant = call(python_tan, shear_x)
         if shear_y != 0:
             along = cos(angle - shear_y)
             aside = sin(angle - shear_y)

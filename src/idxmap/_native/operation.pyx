@@ -1,5 +1,8 @@
 """What the batch kernel can do to an image between reading it and converting it."""
 
+from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_GetItem
+
 import numpy as np
 
 MAX_SIDE = 1 << 18  # Coordinates have 12 bits after the point, in an int32.
@@ -60,25 +63,25 @@ def choose_all(tuple choosers, Words words not None, Py_ssize_t count, const uin
     Unless `taken` is None, it says which of the operations choose for which sample.
     """
     cdef Operation chooser
-    cdef Py_ssize_t sample, at, width = 0
+    cdef Py_ssize_t sample, at, width = 0, length = len(choosers)
     cdef bint takes_all = taken is None
-    cdef double[:, ::1] rows
-    cdef double *target
-    if not takes_all and (taken.shape[0], taken.shape[1]) != (count, len(choosers)):
+    if not takes_all and (taken.shape[0], taken.shape[1]) != (count, length):
         raise ValueError("taken must have a row for each sample, and a column for each chooser")
-    for at in range(len(choosers)):
+    for at in range(length):
         chooser = <Operation?>choosers[at]
         width += chooser.choice_count
         for sample in range(count):
             if takes_all or taken[sample, at]:
                 words.expect(chooser.min_words)
     choices = np.zeros((count, width))
-    rows = choices
+    cdef double[:, ::1] rows = choices
+    cdef double *target
+    cdef PyObject *listed
     for sample in range(count if width else 0):
         target = &rows[sample, 0]
-        for at in range(len(choosers)):
-            chooser = <Operation>choosers[at]
+        for at in range(length):
+            listed = PyTuple_GetItem(choosers, at)  # Without counting references.
             if takes_all or taken[sample, at]:
-                chooser.choose(words, target)
-            target += chooser.choice_count
+                (<Operation>listed).choose(words, target)
+            target += (<Operation>listed).choice_count
     return choices

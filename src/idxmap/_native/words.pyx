@@ -1,5 +1,6 @@
 """Reads the 32-bit words of torch's generator as its `randint` and `uniform_` do."""
 
+cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -22,6 +23,7 @@ cdef float multiply_add(float share, float span, float low) noexcept:
     return <float>total
 
 
+@cython.final
 cdef class Words:
     """Takes words in bulk, yet never one that goes unused, since none can be put back.
 
@@ -42,22 +44,27 @@ cdef class Words:
         """Promise that `count` more words will be read."""
         self.due += count
 
-    cdef int64_t below(self, int64_t count) except -1:
+    cdef int take_more(self) except -1:
+        self.pairs = self.take_pairs(self.due // 2)
+        self.held = 2 * self.pairs.shape[0]
+        self.used = 0
+        self.due -= self.held
+        return 0
+
+    cdef int64_t take_last(self, int64_t count) except -1:
+        self.due -= 1
+        return self.take_one(count)
+
+    cdef inline int64_t below(self, int64_t count) except -1:
         """`torch.randint(count)`, for a count under 2**28."""
         cdef uint64_t pair
         if self.used == self.held:
             if self.due < 2:
-                self.due -= 1
-                return self.take_one(count)
-            self.pairs = self.take_pairs(self.due // 2)
-            self.held = 2 * self.pairs.shape[0]
-            self.used = 0
-            self.due -= self.held
-        pair = self.pairs[self.used // 2]
-        if self.used % 2 == 0:
-            pair >>= 32
+                return self.take_last(count)
+            self.take_more()
+        pair = self.pairs[self.used >> 1]
         self.used += 1
-        return <uint32_t>pair % <uint32_t>count
+        return <uint32_t>(pair >> 32 * (self.used & 1)) % <uint32_t>count
 
     cdef double uniform(self, float low, float high) except? -1:
         """`torch.empty(1).uniform_(low, high)`."""

@@ -110,7 +110,7 @@ def test_a_chooser_draws_only_for_the_samples_that_take_it():
         if crops:
             row[:4] = steps[0].get_params(torch.empty(1, 9, 9), steps[0].scale, steps[0].ratio)
         if flips:
-            row[4] = bool(torch.rand(1) < 0.5)
+            row[4] = 0.5 - torch.rand(1).item()
     generator = torch.Generator().manual_seed(0)
     assert np.array_equal(choices_for(choosers, 30, generator, taken), expected)
     assert torch.equal(generator.get_state(), torch.get_rng_state())
