@@ -95,6 +95,10 @@ def test_an_array_that_fits_the_images_is_never_left_out(tmp_path, arrays, key):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(DatasetError, match=f"the array '{key}' .* x_train, y_train, x_test and"):
         import_dataset(tmp_path / "a.npz", tmp_path / "out")
+    images, labels, *_ = arrays.values()
+    np.savez(tmp_path / "a.npz", x=images, y=labels)
+    import_dataset(tmp_path / "a.npz", tmp_path / "out")
+    assert open_dataset(tmp_path / "out").labels.tolist() == LABELS.tolist()
 
 
 def test_arrays_that_fit_no_image_are_left_out(tmp_path):

@@ -180,7 +180,7 @@ def _by_split(name: str, members: dict[str, LazyArray]) -> dict[str | None, dict
 def leave_out_arrays(
     job: Job, name: str, others: dict[str, LazyArray], used: list[LazyArray]
 ) -> None:
-    """Refuse to, if one may hold images, labels or the rows of a split."""
+    """Note the arrays that are not used. One that may hold samples or a split is an error."""
     counts = {array.shape[:1] for array in used}
     items = {array.shape[1:] for array in used if _rank(array) > 1}
     sizes = set(map(math.prod, items))
