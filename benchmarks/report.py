@@ -27,7 +27,13 @@ _SECTIONS = {
     "speed against": None,
 }
 # The manual shows a second corpus only where a small file gives another picture.
-_SECOND_CORPUS_JOBS = "first load", "first load + read", "uncompressed, mmap=False"
+_SECOND_CORPUS_JOBS = (
+    "first load",
+    "first load + read",
+    "first load of a moved file",
+    "first load of a moved file, with the import",
+    "uncompressed, mmap=False",
+)
 _CHARTED = "first load", "cached load", "tensor epoch, batch 256", "epoch, batch 256"
 
 
