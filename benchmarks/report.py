@@ -22,6 +22,7 @@ _SECTIONS = {
     "all cores,": "threads",
     "a busy core,": "threads",
     "whole program,": "whole programs",
+    "the patch,": "patch",
     "time per row": "scale",
     "importing": "importing",
     "speed against": None,
@@ -115,6 +116,7 @@ def _program_table(title, programs):
     extremes = f"{_rounded(min(speeds))}x to {_rounded(max(speeds))}x"
     rows.append([f"**geometric mean of {len(speeds)}**", "", f"**{mean}x**"])
     rows.append(["**range**", "", f"**{extremes}**"])
+    rows.append(["**under 4x**", "", f"**{sum(speed < 4 for speed in speeds)} of {len(speeds)}**"])
     return _table([f"an epoch of {title}", "idxmap's time", "speed (spread)"], rows)
 
 

@@ -1,4 +1,4 @@
-"""An epoch of each kind of pipeline that MNIST programs have, with and without `patch`."""
+"""An epoch of each kind of pipeline that MNIST and CIFAR programs have, with and without `patch`."""
 
 import random
 from collections import deque
@@ -14,17 +14,18 @@ vision = pytest.importorskip("torchvision")
 adapter = pytest.importorskip("idxmap.torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 pytestmark = pytest.mark.filterwarnings("ignore:.*but is opened as mnist")  # As any corpus is.
+Image = pytest.importorskip("PIL.Image")
 T = vision.transforms
 data = torch.utils.data
 
 IMAGES = 4000
 IMAGES_FOR_WORKERS = 20_000  # On fewer, starting the processes would be most of the epoch.
-PROGRAMS = {}  # Name: (a function from the root to the batches, the number of images).
+PROGRAMS = {}  # Name: (a function from the root to the batches, the number of images, their kind).
 
 
-def program(name, images=IMAGES):
+def program(name, images=IMAGES, kind="grey"):
     def register(function):
-        PROGRAMS[name] = function, images
+        PROGRAMS[name] = function, images, kind
         return function
 
     return register
@@ -123,7 +124,12 @@ def _tensor_resize(root):
     return shuffled(mnist(root, v2.Compose(steps)))
 
 
-# Steps that are not native.
+@program("ColorJitter before ToTensor")
+def _jitter(root):
+    return shuffled(mnist(root, T.ColorJitter(0.2, 0.2), T.ToTensor()))
+
+
+# The program's own code, which is traced.
 
 
 @program("Lambda that flattens")
@@ -131,22 +137,29 @@ def _flatten(root):
     return shuffled(mnist(root, T.ToTensor(), T.Lambda(torch.flatten)), 100)
 
 
-@program("a function that draws: binarizing")
-def _binarize(root):
-    return shuffled(mnist(root, T.ToTensor(), torch.bernoulli), 100)
+@program("Lambda for 2 * x - 1")
+def _centre(root):
+    return shuffled(mnist(root, T.ToTensor(), T.Lambda(lambda x: 2 * x - 1)))
 
 
-@program("ColorJitter before ToTensor")
-def _jitter(root):
-    return shuffled(mnist(root, T.ColorJitter(0.2, 0.2), T.ToTensor()))
+class Views:
+    def __init__(self, *steps):
+        self.base = T.Compose(steps)
+        self.count = 2
+
+    def __call__(self, image):
+        return [self.base(image) for _ in range(self.count)]
+
+
+@program("two views")
+def _two_views(root):
+    views = Views(T.RandomResizedCrop(28, (0.5, 1)), T.RandomRotation(15), standardized())
+    return shuffled(mnist(root, views), 256)
 
 
 @program("target_transform")
 def _parity(root):
     return shuffled(mnist(root, T.ToTensor(), target_transform=lambda label: label % 2))
-
-
-# Samples one at a time.
 
 
 class Numbered(data.Dataset):
@@ -179,10 +192,33 @@ def _transforming_wrapper(root):
     return shuffled(Transformed(mnist(root)))
 
 
+class Client(Numbered):
+    def __init__(self, dataset):
+        super().__init__(dataset)
+        self.rows = np.random.permutation(len(dataset)).tolist()
+
+    def __getitem__(self, index):
+        image, label = self.dataset[self.rows[index]]
+        return torch.as_tensor(image), torch.tensor(label)
+
+
+@program("a federated client, batch 10")
+def _client(root):
+    return shuffled(Client(mnist(root, standardized())), 10)
+
+
 @program("ConcatDataset")
 def _joined(root):
     halves = data.random_split(mnist(root, standardized()), [0.5, 0.5])
     return shuffled(data.ConcatDataset(halves))
+
+
+# What gains little.
+
+
+@program("a function that draws: binarizing")
+def _binarize(root):
+    return shuffled(mnist(root, T.ToTensor(), torch.bernoulli), 100)
 
 
 @program("a loop over the dataset")
@@ -218,6 +254,83 @@ def _persistent_workers(root):
 @program("two workers and a Lambda", IMAGES_FOR_WORKERS)
 def _real_workers(root):
     return shuffled(mnist(root, T.ToTensor(), T.Lambda(torch.flatten)), num_workers=2)
+
+
+# Colour.
+
+
+def cifar(root, *steps, cls=vision.datasets.CIFAR10):
+    """Three grey images make one in colour. They lie in memory as CIFAR10's own code leaves them."""
+    grey = mnist(root)
+    planes = np.pad(grey.data.numpy(), [(0, 0), (2, 2), (2, 2)])
+    dataset = cls.__new__(cls)
+    dataset.data = np.stack([np.roll(planes, by, 0) for by in range(3)], 1).transpose(0, 2, 3, 1)
+    dataset.targets = grey.targets.tolist()
+    dataset.transform = T.Compose(steps) if steps else None
+    dataset.target_transform = None
+    return dataset
+
+
+def in_colour(name, images=IMAGES):
+    return program(name, images, "colour")
+
+
+def scaled():
+    return T.Compose([T.ToTensor(), T.Normalize([0.49, 0.48, 0.45], [0.25, 0.24, 0.26])])
+
+
+def shifted():
+    return T.Compose([T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()])
+
+
+@in_colour("ToTensor and Normalize")
+def _colour_plain(root):
+    return shuffled(cifar(root, scaled()))
+
+
+@in_colour("crop and flip, two workers", IMAGES_FOR_WORKERS)
+def _colour_workers(root):
+    return shuffled(cifar(root, shifted(), scaled()), 128, num_workers=2)
+
+
+@in_colour("crop, flip, ColorJitter and RandomErasing")
+def _colour_jitter(root):
+    steps = shifted(), T.ColorJitter(0.3, 0.3, 0.3), scaled(), T.RandomErasing()
+    return shuffled(cifar(root, *steps), 128)
+
+
+@in_colour("SimCLR's two views", 2000)
+def _simclr(root):
+    jitter = T.RandomApply([T.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8)
+    cropped = T.RandomResizedCrop(32), T.RandomHorizontalFlip()
+    return shuffled(cifar(root, Views(*cropped, jitter, T.RandomGrayscale(0.2), scaled())), 256)
+
+
+class WithIndex(vision.datasets.CIFAR10):
+    def __getitem__(self, index):
+        image = Image.fromarray(self.data[index])
+        return self.transform(image), self.targets[index], index
+
+
+@in_colour("a subclass that adds the index")
+def _subclass(root):
+    return shuffled(cifar(root, shifted(), scaled(), cls=WithIndex), 128)
+
+
+def cutout(image):
+    top, left = np.random.randint(24, size=2)
+    image[:, top : top + 8, left : left + 8] = 0
+    return image
+
+
+@in_colour("a cutout that draws its own numbers")
+def _cutout(root):
+    return shuffled(cifar(root, shifted(), scaled(), cutout), 128)
+
+
+@in_colour("AutoAugment")
+def _auto_augment(root):
+    return shuffled(cifar(root, T.AutoAugment(T.AutoAugmentPolicy.CIFAR10), scaled()), 128)
 
 
 def write_root(corpus, root, count):
@@ -270,7 +383,7 @@ def our_epoch(batches):
 def test_program(race, corpus, tmp_path, name):
     if corpus.shape[1:] != (28, 28) or corpus.labels.max() > 9:
         pytest.skip("needs images of 28 x 28 in ten classes")
-    make, images = PROGRAMS[name]
+    make, images, kind = PROGRAMS[name]
     write_root(corpus, tmp_path, images)
     theirs, expected = first_epoch(make, tmp_path)
     adapter.patch()
@@ -286,4 +399,4 @@ def test_program(race, corpus, tmp_path, name):
         record=False,
     )
     if result:
-        report.PROGRAMS[corpus.name][name] = result
+        report.PROGRAMS[f"{corpus.name}, {kind}"][name] = result
