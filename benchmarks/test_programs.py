@@ -1,4 +1,4 @@
-"""An epoch of each kind of pipeline that MNIST and CIFAR programs have, with and without `patch`."""
+"""An epoch of each kind of pipeline of MNIST and CIFAR programs, with and without `patch`."""
 
 import random
 from collections import deque
@@ -260,7 +260,7 @@ def _real_workers(root):
 
 
 def cifar(root, *steps, cls=vision.datasets.CIFAR10):
-    """Three grey images make one in colour. They lie in memory as CIFAR10's own code leaves them."""
+    """Three grey images make one in colour. They lie in memory as CIFAR10 leaves them."""
     grey = mnist(root)
     planes = np.pad(grey.data.numpy(), [(0, 0), (2, 2), (2, 2)])
     dataset = cls.__new__(cls)

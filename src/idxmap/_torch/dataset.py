@@ -69,6 +69,18 @@ def _require_pictures(samples: Samples) -> None:
         )
 
 
+def _through_pillow(parts: _Parts, position: int) -> Sample:
+    samples, transform, target_transform = parts
+    pixels, label = samples.sample(position)
+    if pixels.ndim == 2:
+        pixels = pixels[None]
+    elif not samples.channels_first:
+        pixels = pixels.transpose(2, 0, 1)
+    assert transform is not None
+    image = transform(as_pillow(pixels))
+    return image, label if target_transform is None else target_transform(label)
+
+
 class TorchDataset(torch.utils.data.Dataset[Sample]):
     """A dataset for an ordinary `DataLoader`, whose batches are each one native call.
 
@@ -182,17 +194,6 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         form = _VIEWS if isinstance(images, tuple) else _FLOATS
         return Batch(images, form, labels, self._parts.target_transform)
 
-    def _through_pillow(self, position: int) -> Sample:
-        samples, transform, target_transform = self._parts
-        pixels, label = samples.sample(position)
-        if pixels.ndim == 2:
-            pixels = pixels[None]
-        elif not samples.channels_first:
-            pixels = pixels.transpose(2, 0, 1)
-        assert transform is not None
-        image = transform(as_pillow(pixels))
-        return image, label if target_transform is None else target_transform(label)
-
     @uncompiled
     def __getitem__(self, index: SupportsIndex) -> Sample:
         samples = self._dataset._samples
@@ -200,7 +201,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
         position = samples.checked_position(operator.index(index))
         if not self._assembler:
             sample = self._server.sample(self._parts, _LAYOUT, position)
-            return sample or self._through_pillow(position)
+            return sample or _through_pillow(self._parts, position)
         batch = self._assembled(self._assembler, np.array([position], np.int64), "single")
         (target,) = each_target(batch.targets)
         if isinstance(batch.images, tuple):
@@ -213,7 +214,7 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             return None
         self._dataset._samples.check_files()  # A DataLoader does not say when a pass begins.
         if not self._assembler:
-            return self._server.batch(self._parts, _LAYOUT, positions)
+            return self._server.batch(self._parts, _LAYOUT, positions, _through_pillow)
         if positions.view(np.uint64).max() >= len(self):
             return None
         return self._assembled(self._assembler, positions, "batch")

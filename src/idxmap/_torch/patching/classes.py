@@ -66,7 +66,7 @@ def _patch_class(cls: Any, layout: Layout) -> None:
     def get_items(self: Any, positions: Array) -> Batch | list[Sample] | None:
         if type(self).__getitem__ is not installed:
             return None
-        return _server_of(self, layout).batch(self, layout, positions)
+        return _server_of(self, layout).batch(self, layout, positions, original)
 
     installed = _replace(cls, "__getitem__", get_item)
     cls.__getitems__ = GetItems(get_items)

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,13 @@ def _matches_installed_torch() -> bool:
     return takes_turns and "seed = base_seed + worker_id" in code and "manual_seed(seed)" in code
 
 
+@lru_cache(1)
+def _are_torchs(functions: tuple[Any, ...]) -> bool:
+    return all(defining_module(function).startswith("torch.") for function in functions)
+
+
 def can_imitate_torch() -> bool:
-    modules = [defining_module(getattr(*place)) for place in _IMITATED]
-    return all(module.startswith("torch.") for module in modules) and _matches_installed_torch()
+    try:
+        return _are_torchs(tuple(starmap(getattr, _IMITATED))) and _matches_installed_torch()
+    except Exception:  # Such as where torch comes without its source.
+        return False

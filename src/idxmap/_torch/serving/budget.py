@@ -12,8 +12,8 @@ TRIAL = 100
 TRACED_CALL = 4
 TRACED_TRIAL = 40
 
-_ALLOWANCE = 500
-_TOLERATED_LOSS = 0.03  # Of the time of the samples that gain nothing.
+_ALLOWANCE = 300
+_TOLERATED_LOSS = 0.02  # Of the time of the samples that gain nothing.
 
 _credit: float = _ALLOWANCE
 

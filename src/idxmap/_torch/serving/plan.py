@@ -13,6 +13,7 @@ import numpy as np
 
 from idxmap._core.types import Array
 from idxmap._dataset.batch.assembler import Assembler
+from idxmap._dataset.batch.seeds import NO_DRAWS
 from idxmap._dataset.samples import Samples
 from idxmap._torch.serving import budget
 from idxmap._torch.serving.handover import Batch, Sample, each_target
@@ -55,7 +56,7 @@ class Plan:
         """Return the transformed image at a position that exists."""
         head = self.head
         assert head
-        planes = self.assembler.image(position, head.draws(1))
+        planes = self.assembler.image(position, head.draws(1) if head.choosers else NO_DRAWS)
         if not self.tail:
             return head.form.sample(planes)
         (image,) = head.form.samples(planes[None])

@@ -95,7 +95,3 @@ class Planner:
             )
 
         return is_current
-
-    @property
-    def has_planned(self) -> bool:
-        return self._snapshot is not None

@@ -16,6 +16,8 @@ from idxmap._torch.serving.planner import Planner
 from idxmap._torch.serving.tables import LiveArray
 from idxmap._torch.serving.usage import usage_of
 
+SlowWay = Callable[[Any, int], Sample]
+
 _SWITCHED_OFF = Plan("fuse=False")
 _ODD_INDEX = Plan("an index is not a position")
 
@@ -46,7 +48,7 @@ class Server:
     def __init__(
         self, dataset: Any, layout: Layout, *, is_off: bool = False, is_thrifty: bool = False
     ) -> None:
-        self._is_thrifty = is_thrifty
+        self._is_thrifty = self._samples_may_wait = is_thrifty
         self.planner = Planner()
         self._labels: LiveArray | None = None
         cls = type(dataset)
@@ -61,13 +63,11 @@ class Server:
     def sample(self, dataset: Any, layout: Layout, index: Any) -> Sample | None:
         if type(index) is not int:
             index = _as_int(index)
-        if self.lasting_plan:
-            self.lasting_plan.count(self.usage, 1, False, None)
-            return None
-        transform = dataset.transform  # The plan's tail does not keep it alive.
-        planner = self.planner
-        may_wait = self._is_thrifty or planner.has_planned
-        plan = planner.plan(dataset.data, transform, layout, may_wait)
+        plan = self.lasting_plan
+        if plan is None:
+            transform = dataset.transform  # The plan's tail does not keep it alive.
+            plan = self.planner.plan(dataset.data, transform, layout, self._samples_may_wait)
+            self._samples_may_wait = True  # A program may edit its transform for each sample.
         head = plan.head
         if not (head and type(index) is int and -plan.size <= index < plan.size):
             (_ODD_INDEX if head else plan).count(self.usage, 1, False, None)
@@ -91,18 +91,25 @@ class Server:
         labels = getattr(dataset, layout.labels)
         if type(labels) is not torch.Tensor or layout.has_table or not layout.is_int:
             return None
-        if labels.dtype is not torch.int64 or labels.ndim != 1 or not labels.is_cpu:
+        if labels.dtype is not torch.int64 or not labels.is_cpu:
             return None
         live = self._labels
         if live is None or live.values is not labels:
             live = self._labels = LiveArray(labels)
-        return live.now()
+        array = live.now()
+        return array if array.ndim == 1 else None
 
-    def batch(self, dataset: Any, layout: Layout, positions: Array) -> Batch | list[Sample] | None:
+    def batch(
+        self, dataset: Any, layout: Layout, positions: Array, slow_way: SlowWay
+    ) -> Batch | list[Sample] | None:
+        """`slow_way` makes a sample without a server."""
         if self.lasting_plan:
             return None
         transform = dataset.transform  # As in `sample`.
         plan = self.planner.plan(dataset.data, transform, layout, self._is_thrifty)
+        if plan.head is None:
+            plan.count(self.usage, len(positions), False, None)
+            return [slow_way(dataset, position) for position in positions.tolist()]
         if not plan.makes_batches(dataset.target_transform):
             return None
         labels = self._int_labels(dataset, layout)
@@ -137,10 +144,10 @@ SERVED: dict[object, Callable[[Any], Served]] = {}
 """By the `__getitem__` of each such class."""
 
 
-def served_as(dataset: Any) -> Served | None:
-    """Also for a subclass that has a `__getitem__` of its own."""
-    for cls in type(dataset).__mro__:
-        describe = SERVED.get(vars(cls).get("__getitem__"))
-        if describe:
-            return describe(dataset)
+def serving_function(cls: type) -> Any:
+    """Return its key in SERVED, also for a subclass with its own `__getitem__`, or None."""
+    for base in cls.__mro__:
+        function = base.__dict__.get("__getitem__")
+        if function in SERVED:
+            return function
     return None

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, Subset
 
-from idxmap._torch.serving.server import SERVED
+from idxmap._torch.serving.server import serving_function
 from idxmap._torch.tracing.objects import is_of_a_library
 
 _MAX_OBJECTS = 1000
@@ -53,7 +53,9 @@ def served_within(dataset: Any) -> list[Any]:
         if not waiting:
             break
         value = waiting.pop()
-        if any(vars(cls).get("__getitem__") in SERVED for cls in type(value).__mro__):
+        while type(value) is Subset:
+            value = value.dataset
+        if serving_function(type(value)):
             found.append(value)
             continue
         for inner in _inside(value):

@@ -17,7 +17,7 @@ from idxmap._torch.serving.batcher import Formula
 from idxmap._torch.serving.nest import Nest
 from idxmap._torch.serving.pixels import Pixels
 from idxmap._torch.serving.planner import ANY_TENSOR
-from idxmap._torch.serving.server import Served, served_as
+from idxmap._torch.serving.server import SERVED, Served, serving_function
 from idxmap._torch.serving.snapshot import Snapshot
 from idxmap._torch.serving.tables import Table
 from idxmap._torch.tracing.containers import Dictionary, Numbers, Sequence
@@ -220,7 +220,6 @@ class Trace:
             return _Transform(self, value)
         if not cls.__dictoffset__ or issubclass(cls, np.ndarray | torch.Tensor | ModuleType):
             return Meaning(self, value.__name__ if cls is type(len) else name)
-        served = served_as(value)
-        if served:
-            self.reach(served)
+        if function := serving_function(cls):
+            self.reach(SERVED[function](value))
         return Instance(self, name, value)

@@ -140,7 +140,7 @@ class MNIST(Files):
             return None
         if self._fuse:
             self._check_fused()
-        return self._server.batch(self, self._layout, positions)
+        return self._server.batch(self, self._layout, positions, MNIST._through_pillow)
 
     def _served(self) -> Served:
         if self._fuse:
