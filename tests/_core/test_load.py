@@ -230,6 +230,19 @@ def test_load_labels(write, name):
         idxmap.load_labels(write(np.eye(10, dtype="u1"), name))
 
 
+@pytest.mark.parametrize(
+    "table",
+    [np.c_[0:8, [5] * 8].astype("i4"), pixels(8, 8), np.eye(8, dtype="i4")],
+    ids=["row numbers", "bytes", "one-hot"],
+)
+def test_only_qmnists_table_is_known_to_begin_with_the_class(write, table):
+    for call in idxmap.load_labels, lambda labels: idxmap.Dataset(pixels(8, 2, 2), labels):
+        with pytest.raises(idxmap.DatasetError, match=r"which is the class.*labels\[:, 0\]"):
+            call(write(table))
+    for column in table[:, 0], table[:, :1]:
+        assert idxmap.load_labels(write(column)).tolist() == table[:, 0].tolist()
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_read_header_needs_no_data(write, wrapper):
     found = idxmap.read_header(write(WRAPPERS[wrapper](header(0x0C, 60000, 8))))

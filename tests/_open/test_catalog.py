@@ -173,3 +173,12 @@ def test_a_string_that_is_both_a_folder_and_a_name(tmp_path, monkeypatch):
         open_dataset("mnist")
     assert_same(open_dataset("./mnist").images, local)
     assert_same(open_dataset(Path("mnist")).images, local)
+
+
+def test_published_names_are_not_given_to_other_labels(tmp_path):
+    put_pair(tmp_path / "emnist", "emnist-letters-train", classes=range(1, 27))
+    letters = open_dataset("emnist-letters", root=tmp_path).classes
+    with pytest.raises(idxmap.DatasetError, match="another order: 'a' is 0"):
+        open_dataset("emnist-letters", root=tmp_path, classes=["N/A", *letters])
+    capitals = [letter.upper() for letter in letters]
+    assert open_dataset("emnist-letters", root=tmp_path, classes=capitals).classes == capitals

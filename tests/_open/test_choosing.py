@@ -326,7 +326,7 @@ def test_a_marked_pair_takes_the_test_pair_with_its_mark(folder):
 
 @pytest.mark.parametrize("count", [200, 100_000])
 def test_classes_beside_their_table(folder, count):
-    images, table = pixels(count, 1, 2), pixels(count, 7).astype("i4") % 10
+    images, table = pixels(count, 1, 2), pixels(count, 8).astype("i4") % 10
     classes = table[:, 0].astype("u1")
     top = folder({X: images, Y: classes, "train-labels-idx2-int.gz": table})
     assert_holds(open_dataset(top), images, classes)

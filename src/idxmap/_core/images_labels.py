@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 _MAX_COLUMNS = 32  # A wider table is taken for flattened images.
+_QMNIST_COLUMNS = 8
 
 _scales_of_entries: dict[str, Scale] = {}  # An entry's name fixes its values.
 
@@ -59,22 +60,22 @@ def _require_images(name: str, found: Header) -> None:
         raise DatasetError._about(name, cause)
 
 
-def _is_indicator_table(table: Array, low: float, high: float) -> bool:
-    """Whether a table holds only 0 and 1, -1 and 1, or 0 and 255."""
-    if (low, high) in ((-1, 1), (0, 255)):
-        return bool(np.isin(table, (low, high)).all())
-    return (low, high) == (0, 1)
+def _is_qmnists(table: Array) -> bool:
+    """Whether a table has the form of QMNIST's, and is no table of yes and no."""
+    if table.shape[1] != _QMNIST_COLUMNS or table.dtype.name != "int32":
+        return False
+    ends = {table.min(), table.max()} if table.size else set()
+    return len(ends) < 2 or not np.isin(table, list(ends)).all()
 
 
 def class_column(name: str, table: Array, dtype: DTypeLike | None = None) -> Array:
-    """A copy of the labels, or of column 0 of a table; by default as int64."""
+    """A copy of the labels, or of column 0 of QMNIST's table; by default as int64."""
     table = np.asarray(table)
     if table.ndim == 2:
-        low, high = table.min(initial=0), table.max(initial=0)
-        if table.shape[1] > 1 and _is_indicator_table(table, low, high):
+        if table.shape[1] > 1 and not _is_qmnists(table):
             cause = (
-                f"these labels are several columns of {low:g} and {high:g}, so column 0 is not the "
-                "class. If they are one-hot, use argmax(axis=1); otherwise give one column."
+                f"these labels have {table.shape[1]} columns, and nothing shows which is the "
+                "class. Give one, as in labels[:, 0]; if they are one-hot, use argmax(axis=1)."
             )
             raise DatasetError._about(name, cause)
         table = table[:, 0]
@@ -154,7 +155,7 @@ def load_labels(
     strict: bool = True,
     progress: bool | None = None,
 ) -> Array:
-    """Load labels into memory as int64. Of a table, such as QMNIST's, this takes column 0.
+    """Load labels into memory as int64. Of QMNIST's table, this takes column 0.
 
     Args:
         path: A path, or an open binary file or pipe.
@@ -168,7 +169,7 @@ def load_labels(
         A plain, writable array of one dimension.
 
     Raises:
-        DatasetError: The file looks like images, or has several columns of yes and no.
+        DatasetError: The file looks like images, or has several columns and is not QMNIST's.
         IdxError: A label does not fit the type, or the file cannot be loaded, as in `load`.
 
     Examples:

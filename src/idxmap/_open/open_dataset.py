@@ -99,7 +99,9 @@ def _open_files(
         corrections = published.transposed, published.first_label
         segment = open_segment(images, labels, how.options, *corrections)
         names = published.classes
-    return Samples.of(segment, names if how.classes is None else how.classes)
+    samples = Samples.of(segment, names if how.classes is None else how.classes)
+    samples.classes.require_order_of(names, labels)
+    return samples
 
 
 def _emnist_variant(images: Path) -> Published | None:
@@ -238,6 +240,7 @@ def open_dataset(
         as_stored: Leave EMNIST's images transposed and its letters labelled from 1.
         mirror: The address to download from: by default `IDXMAP_MIRROR`, else the public mirrors.
         classes: Names for the labels 0, 1, ..., in place of the published or the saved ones.
+            One of those at another number is an error; `Dataset.select` renumbers.
         cache: Where decoded data is kept, as in `load`.
         strict: Whether bytes after the data are an error, as in `load`.
         progress: Whether to show a bar, as in `load`. It covers downloads too.
