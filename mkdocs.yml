@@ -23,7 +23,8 @@ nav:
       - Arrays: arrays.md
       - Datasets: datasets.md
       - Augmentation: augmentation.md
-      - Making datasets: making.md
+      - Importing: importing.md
+      - Saving and exporting: exporting.md
       - Keras and Dask: adapters.md
       - Command line: cli.md
   - Look up:

@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import shlex
+import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -341,6 +342,15 @@ def test_own_pictures(code):
     for x, y in batches:
         wanted = np.array([[1, -1, -1], [-1, 1, 1]])[y]
         np.testing.assert_allclose(x[:, 16, 16], wanted, atol=0.1)
+    wrong = names["wrong"]
+    assert len(wrong) == 2
+    for name, label in zip(wrong.files, wrong.labels, strict=True):
+        assert Path("photos", name).is_file() and name.startswith(wrong.classes[label])
+    Image.new("RGB", (9, 9)).save("photos/cat/0 new.png")
+    shutil.rmtree("pets")
+    again = run(code)
+    for part in "stable_train", "stable_validation":
+        assert set(again[part].files) - {"cat/0 new.png"} == set(names[part].files) != set()
 
 
 @recipe("Import from Hugging Face")
