@@ -3,7 +3,6 @@
 import gzip
 import importlib
 import io
-import os
 import shutil
 import subprocess
 import tracemalloc
@@ -28,6 +27,7 @@ from helpers import (
 
 import idxmap
 from idxmap import IdxError, Writer
+from idxmap._core.format import gzip_writer
 
 
 @pytest.mark.parametrize("suffix", UNPACK)
@@ -57,8 +57,8 @@ def test_gzip_is_one_ordinary_member(tmp_path, count):
 @pytest.mark.parametrize("distinct_rows", [20, 6000])
 def test_gzip_has_the_same_bytes_on_any_number_of_threads(tmp_path, monkeypatch, distinct_rows):
     values, results = np.resize(pixels(distinct_rows, 1000) // 16, (6000, 1000)), set()
-    for cores in 1, 2, 64, None:
-        monkeypatch.setattr(os, "cpu_count", lambda cores=cores: cores)
+    for cores in 1, 2, 64:
+        monkeypatch.setattr(gzip_writer, "usable_cores", lambda cores=cores: cores)
         idxmap.save(tmp_path / "a.gz", values)
         results.add((tmp_path / "a.gz").read_bytes())
     (packed,) = results
@@ -129,7 +129,7 @@ def test_closing(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_memory_is_bounded(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(gzip_writer, "usable_cores", lambda: 2)
     rows = np.zeros((100, 1000), "u1")
     tracemalloc.start()
     try:

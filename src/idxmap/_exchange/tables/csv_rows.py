@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from idxmap._core.errors import FormatError
+from idxmap._core.io.cores import usable_cores
 from idxmap._dataset.classes import as_number
 from idxmap._exchange.records import Job
 from idxmap._exchange.tables.csv_cells import Block, Line, parse, split_rows
@@ -18,7 +19,7 @@ from idxmap._exchange.tables.layout import HEAD_ROWS, filled_table, find_layout
 from idxmap._exchange.tables.table import LABEL_NAME, Table, named_like_pixels
 
 _BLOCK_CHARS = 1 << 22
-_THREADS = 3  # Each holds a block, at ten times the size of its text.
+_MAX_THREADS = 3  # Each holds a block, at ten times the size of its text.
 _QUOTED = re.compile(r'"[^"]*"')
 _JSON = re.compile(r'\[?\s*\{\s*("\w.*":|$)|\[$')
 _SAVETXT_MARK = re.compile(r"^# (?=[^\d\s])")
@@ -54,10 +55,11 @@ def _parsed(
 ) -> Iterator[Block]:
     """Parse a few blocks at once, and yield them in order."""
     waiting: deque[Future[Block]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
+    threads = min(usable_cores(), _MAX_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
             waiting.append(pool.submit(parse_block, block))
-            if len(waiting) > _THREADS:
+            if len(waiting) > threads:
                 yield waiting.popleft().result()
     yield from map(Future.result, waiting)
 
