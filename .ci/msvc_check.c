@@ -1,4 +1,6 @@
 /* Compiled as MSVC would see the headers. Exits with 0 if the vector loops are chosen and right. */
+#include "channels.h"
+#include "colour.h"
 #include "exact.h"
 #include "floats.h"
 

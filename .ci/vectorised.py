@@ -21,6 +21,18 @@ LOOPS = {
     "Pillow's filter": "sums[at] += line[at] * weight",
     "Pillow's filter, to bytes": "target[at] = idx_sum_to_byte(sums[at])",
     "grey": "red[at] * 19595",
+    "sum of bytes": "sum += values[at]",
+    "brightness, contrast and saturation": "(float)(values[at] - dull[at])",
+    "hue, the order of the channels": "const uint8_t red = reds[at]",
+    "hue, there": "range = top - bottoms[at]",
+    "hue, back": "(hues[at] * 6)",
+    "hue, to the channels": "const uint8_t sector = hues[at]",
+    "grey of floats": "green[at], 0.587f",
+    "jitter of floats": "others[at], their_share",
+    "hue of floats": "const float red = reds[at]",
+    "pixels to planes": "reds[at] = pixels[3 * at]",
+    "planes to pixels": "    pixels[3 * at] = planes[at]",
+    "planes to wide pixels": "wide_pixels[3 * at] = planes[at]",
     "cells in fixed point": "m[0] * xs[at] + m[1] * ys[at] + m[2]",
 }
 

@@ -26,6 +26,7 @@ _SECTIONS = {
     "time per row": "scale",
     "importing": "importing",
     "speed against": None,
+    "in colour,": None,
 }
 # The manual shows a second corpus only where a small file gives another picture.
 _SECOND_CORPUS_JOBS = (
