@@ -18,6 +18,7 @@ nav:
   - Overview: index.md
   - Tutorial: tutorial.md
   - Recipes: recipes.md
+  - Run a program faster: run.md
   - PyTorch: pytorch.md
   - Guides:
       - Arrays: arrays.md

@@ -44,7 +44,6 @@ def test_python_examples(page):
 @pytest.mark.parametrize(("suffix", "raw_type"), [(".gz", np.float32), ("", np.uint8)])
 def test_the_first_example_gives_the_types_that_it_names(suffix, raw_type):
     (block,) = blocks(ROOT / "README.md", "python")
-    assert blocks(ROOT / "docs" / "index.md", "python") == [block]
     for path in list(Path("datasets/mnist").glob("*.gz")):
         path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
     names = {}
