@@ -32,14 +32,18 @@ static inline int idx_has_vector(void) {
 }
 #endif
 
-IDX_AVX2 void idx_widen8(const uint8_t *source, float *target, int scale) {
+IDX_AVX2 __m256 idx_widened8(const uint8_t *source, int scale) {
     /* x * (1/255.f) is off by a bit for 126 of the 256 bytes, and dividing is slow.
      * With 1/255 split in two floats, one fused step equals x / 255.f for all 256. */
     const float high = (float)(1.0 / 255), low = (float)(1.0 / 255 - high);
     __m128i bytes = _mm_loadl_epi64((const __m128i *)source);
     __m256 x = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
     if (scale) x = _mm256_fmadd_ps(x, _mm256_set1_ps(high), _mm256_mul_ps(x, _mm256_set1_ps(low)));
-    _mm256_storeu_ps(target, x);
+    return x;
+}
+
+IDX_AVX2 void idx_widen8(const uint8_t *source, float *target, int scale) {
+    _mm256_storeu_ps(target, idx_widened8(source, scale));
 }
 
 IDX_CALL ptrdiff_t idx_widen(const uint8_t *source, float *target, ptrdiff_t count, int scale) {
@@ -75,6 +79,23 @@ IDX_CALL ptrdiff_t idx_standardize(float *values, const float *mean, const float
         _mm256_storeu_ps(values + at, _mm256_div_ps(centred, _mm256_loadu_ps(std + at)));
     }
     return at;
+}
+
+IDX_AVX2 void idx_standardize8(const uint8_t *source, float *target, const float *mean,
+                               const float *std, ptrdiff_t at) {
+    __m256 centred = _mm256_sub_ps(idx_widened8(source + at, 1), _mm256_loadu_ps(mean + at));
+    _mm256_storeu_ps(target + at, _mm256_div_ps(centred, _mm256_loadu_ps(std + at)));
+}
+
+/* In one pass, the divisions run while the stores wait for memory. The ends overlap as above. */
+IDX_CALL ptrdiff_t idx_scale_and_standardize(const uint8_t *source, float *target,
+                                             const float *mean, const float *std, ptrdiff_t count) {
+    if (count < 8) return 0;
+    idx_standardize8(source, target, mean, std, 0);
+    ptrdiff_t at = 8 - (ptrdiff_t)((uintptr_t)target % 32 / sizeof(float));
+    for (; at + 8 <= count; at += 8) idx_standardize8(source, target, mean, std, at);
+    idx_standardize8(source, target, mean, std, count - 8);
+    return count;
 }
 
 /* Adds the sum, the sum of squares and the count of non-zeros of at most 65,536 bytes. */

@@ -15,5 +15,6 @@ cdef class Converter:
 
     cdef void run(self, const uint8_t *source, uint8_t *target, Py_ssize_t count) noexcept nogil
     cdef void standardize(
-        self, uint8_t *values, const uint8_t *mean, const uint8_t *std, Py_ssize_t count
+        self, const uint8_t *source, uint8_t *values, const uint8_t *mean, const uint8_t *std,
+        Py_ssize_t count
     ) noexcept nogil

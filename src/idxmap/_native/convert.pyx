@@ -12,6 +12,9 @@ cdef extern from "vector.h" nogil:
     Py_ssize_t idx_widen(const uint8_t *source, float *target, Py_ssize_t count, bint scale)
     Py_ssize_t idx_swap(const uint8_t *source, uint8_t *target, Py_ssize_t count, int size)
     Py_ssize_t idx_standardize(float *values, const float *mean, const float *std, Py_ssize_t count)
+    Py_ssize_t idx_scale_and_standardize(
+        const uint8_t *source, float *target, const float *mean, const float *std, Py_ssize_t count
+    )
 
 
 ctypedef fused number:
@@ -184,8 +187,17 @@ cdef class Converter:
                 divide_by_255(<double *>start, total)
 
     cdef void standardize(
-        self, uint8_t *values, const uint8_t *mean, const uint8_t *std, Py_ssize_t count
+        self, const uint8_t *source, uint8_t *values, const uint8_t *mean, const uint8_t *std,
+        Py_ssize_t count
     ) noexcept nogil:
+        """`run`, unless the source is the values themselves, and then shift and divide them."""
+        cdef bint is_usual = self.kind == c"u" and self.source_size == 1 and self.target_size == 4
+        if is_usual and self.scale and vector and idx_scale_and_standardize(
+            source, <float *>values, <const float *>mean, <const float *>std, count
+        ):
+            return
+        if source != values:
+            self.run(source, values, count)
         if self.target_size == 4:
             shift_and_divide(<float *>values, <const float *>mean, <const float *>std, count)
         elif self.target_size == 8:

@@ -8,7 +8,6 @@ from idxmap._native.convert import Converter
 from idxmap._native.operation import Operation
 
 class Gather:
-    most_threads: Callable[[], int]
     def __init__(
         self,
         segments: Sequence[NDArray[Any]],
@@ -28,7 +27,7 @@ class Gather:
         start: int,
         stop: int,
         pixels: NDArray[Any],
-        labels: NDArray[np.int64],
+        labels: NDArray[np.int64] | None,
         key: int = 0,
         first_place: int = 0,
         place_step: int = 1,

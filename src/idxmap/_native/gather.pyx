@@ -160,7 +160,7 @@ cdef class Gather:
     cdef Py_ssize_t given_values, given_bytes, made_values
     cdef Py_ssize_t image_room, thread_room
     cdef readonly double nanoseconds  # For a sample, roughly.
-    cdef public object most_threads
+    cdef object most_threads
     cdef Pace pace
     cdef Py_ssize_t choice_count  # For each sample, over all operations.
 
@@ -274,7 +274,7 @@ cdef class Gather:
         uint64_t place_step=1,
         choices=None,
     ):
-        """Write the samples at the positions order[start:stop] into the two arrays.
+        """Write the samples at the positions order[start:stop] into the arrays. `labels` may be None.
 
         The draws for order[i] follow from `key` and its place, first_place + i * place_step.
         Operations that follow torch read row i of `choices`, as `choose_all` gives them.
@@ -292,7 +292,8 @@ cdef class Gather:
             job.order_length = views[0].len // 8
             if not 0 <= start <= stop <= job.order_length:
                 raise IndexError(f"{start}:{stop} is outside the {job.order_length} positions")
-            acquire(labels, &views[1], PyBUF_WRITABLE, count, sizeof(int64_t))
+            if labels is not None:
+                acquire(labels, &views[1], PyBUF_WRITABLE, count, sizeof(int64_t))
             count *= self.made_values
             acquire(pixels, &views[2], PyBUF_WRITABLE, count, self.converter.target_size)
             if self.choice_count:
@@ -346,11 +347,12 @@ cdef class Gather:
                 return False
             if self.image_room:
                 image = self.operate(row, job, at, pixels)
-            if image != pixels:
-                self.converter.run(image, pixels, count)
             if self.mean.shape[0]:
-                self.converter.standardize(pixels, &self.mean[0], &self.std[0], count)
-            job.labels[done] = self.labels[row.position]
+                self.converter.standardize(image, pixels, &self.mean[0], &self.std[0], count)
+            elif image != pixels:
+                self.converter.run(image, pixels, count)
+            if job.labels:
+                job.labels[done] = self.labels[row.position]
             pixels += count * self.converter.target_size
         return True
 
@@ -368,7 +370,8 @@ cdef class Gather:
             if rows[step].address != NULL:
                 idx_prefetch(rows[step].address)
                 idx_prefetch(<void *>(<uintptr_t>rows[step].address + self.given_bytes - 1))
-                idx_prefetch(&self.labels[rows[step].position])
+                if job.labels:
+                    idx_prefetch(&self.labels[rows[step].position])
 
     cdef inline Row locate(self, int64_t position) noexcept nogil:
         cdef Row row = Row(NULL, self.segments, position)
@@ -426,7 +429,8 @@ cdef void fill_part(
     cdef Job part = whole[0]
     part.start = whole.start + start
     part.stop = whole.start + stop
-    part.labels += start
+    if part.labels:
+        part.labels += start
     part.pixels += start * values * (<Gather>whole.gather).converter.target_size
     part.scratch += thread * (<Gather>whole.gather).thread_room
     if not (<Gather>whole.gather).run(&part):

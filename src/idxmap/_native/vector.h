@@ -41,6 +41,7 @@ typedef struct {
 #ifndef IDX_AVX2
 #define idx_widen(source, target, count, scale) 0
 #define idx_standardize(values, mean, std, count) 0
+#define idx_scale_and_standardize(source, target, mean, std, count) 0
 #define idx_tally(values, count, totals) 0
 #define idx_mix_rows(source, width, bands, weights, rows, target) 0
 #define idx_enhance_vector(values, dull, factor, count) 0

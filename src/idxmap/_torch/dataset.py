@@ -20,7 +20,7 @@ from idxmap._dataset.batch.views import Views
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._dataset.samples import Samples
 from idxmap._torch.serving.handover import Batch, GetItems, Sample, draws_from_torch, each_target
-from idxmap._torch.serving.head import follow_torchs_threads, planes_shape
+from idxmap._torch.serving.head import planes_shape
 from idxmap._torch.serving.layout import Layout
 from idxmap._torch.serving.plan import Transform
 from idxmap._torch.serving.planner import ANY_TENSOR
@@ -142,12 +142,12 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
             augment=as_steps(augment),
             views=as_views(views),
             channels_first=True,
+            thread_limit=torch.get_num_threads,
         )
         self._dataset = dataset
         self._parts = _Parts(dataset._samples, transform, target_transform)
         if transform is None:
             self._assembler = dataset._assembler(spec, normalize)
-            follow_torchs_threads(self._assembler)
             return
         scales = normalize is not None or mean is not None or std is not None
         if scales or spec.has_steps or flatten or one_hot:
@@ -172,18 +172,13 @@ class TorchDataset(torch.utils.data.Dataset[Sample]):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_server"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._assembler:
-            follow_torchs_threads(self._assembler)
-
     def _served(self) -> Served:
         samples = self._dataset._samples
         is_watched = any(segment.watch for segment in samples.segments)
         check_files = samples.check_files if is_watched else None
         served = Served(self._server, _LAYOUT, self._parts, check_files)
         if isinstance(self._assembler, Views):
-            return served._replace(assemblers=tuple(self._assembler._assemblers), has_views=True)
+            return served._replace(assemblers=tuple(self._assembler.assemblers), has_views=True)
         return served._replace(assemblers=(self._assembler,)) if self._assembler else served
 
     def _assembled(self, assembler: Assembler | Views, positions: Array, way: Way) -> Batch:

@@ -12,7 +12,6 @@ from idxmap._core.types import Array
 from idxmap._dataset.batch.epochs import Epochs
 from idxmap._dataset.dataset import Dataset, check_is_dataset
 from idxmap._torch.serving.handover import draws_from_torch
-from idxmap._torch.serving.head import follow_torchs_threads
 from idxmap._torch.uncompiled import uncompiled
 
 _REMEDY = "DataLoader(idxmap.torch.TorchDataset(dataset), ...)"
@@ -83,8 +82,7 @@ class Loader:
         self.batch_size = batch_size
         self._follows_group = batch_options.keys().isdisjoint({"rank", "world_size"})
         self._epochs = dataset.batches(batch_size, **batch_options)._epochs
-        self._epochs.put_channels_first()
-        follow_torchs_threads(self._epochs._assembler)
+        self._epochs.adapt_to_torch(torch.get_num_threads)
         self.sampler = self._sampler = _Sampler(self._own_epochs)
         self._own_epochs()
 

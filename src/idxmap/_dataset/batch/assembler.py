@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,10 @@ def _choose_layout(dataset: Samples, spec: BatchSpec) -> _Layout:
     return _Layout(arrays, tuple(operations), shape, channel_axis=-1)
 
 
+def _most_threads(limit: Callable[[], int] | None) -> int:
+    return min(usable_cores(), limit()) if limit else usable_cores()
+
+
 class Assembler:
     """Checks a spec against a dataset, and then makes each batch in one native call."""
 
@@ -93,24 +98,13 @@ class Assembler:
             std = self._for_each_value("std", 1 if spec.std is None else spec.std, layout)
         converter = Converter(stored, self.dtype, spec.scale)
         samples = layout.arrays, dataset.rows, dataset.labels
-        self._gather = Gather(*samples, layout.operations, converter, mean, std, usable_cores)
-        self._thread_limit: Callable[[], int] | None = None
+        most_threads = partial(_most_threads, spec.thread_limit)
+        self._gather = Gather(*samples, layout.operations, converter, mean, std, most_threads)
 
     @property
     def nanoseconds(self) -> float:
         """Roughly how long one sample takes on one thread."""
         return self._gather.nanoseconds
-
-    @property
-    def thread_limit(self) -> Callable[[], int] | None:
-        """A limit besides the usable cores. It is asked only for heavy batches, and not pickled."""
-        return self._thread_limit
-
-    @thread_limit.setter
-    def thread_limit(self, limit: Callable[[], int] | None) -> None:
-        self._thread_limit = limit
-        further = limit or usable_cores
-        self._gather.most_threads = lambda: max(min(usable_cores(), further()), 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Assembler, (self.dataset, self.spec)
@@ -157,7 +151,7 @@ class Assembler:
             labels = empty(stop - start, int64)
             fill(order, start, stop, pixels, labels, key, first_place, place_step, choices)
             if one_hot:
-                labels = self._one_hot(labels)
+                labels = self.one_hot(labels)
             if with_positions:
                 yield pixels, labels, order[start:stop].copy()
             else:
@@ -171,20 +165,23 @@ class Assembler:
         """Return the images of `batch` alone, with less work for each call."""
         count = len(positions)
         pixels = np.empty((count, *self.item_shape), self.dtype)
-        self._gather.fill(positions, 0, count, pixels, np.empty(count, np.int64), *draws)
+        if draws is NO_DRAWS:
+            self._gather.fill(positions, 0, count, pixels, None)
+        else:
+            self._gather.fill(positions, 0, count, pixels, None, *draws)
         return pixels
 
     def image(self, position: int, draws: Draws = NO_DRAWS) -> Array:
         """Return one image, with less work still."""
         pixels = np.empty(self.item_shape, self.dtype)
         order = np.array(position, np.int64)
-        self._gather.fill(order, 0, 1, pixels, np.empty(1, np.int64), *draws)
+        self._gather.fill(order, 0, 1, pixels, None, *draws)
         return pixels
 
     def describe(self, batch_size: int) -> str:
         return describe_array(self.dtype, (batch_size, *self.item_shape))
 
-    def _one_hot(self, labels: Array) -> Array:
+    def one_hot(self, labels: Array) -> Array:
         dtype = self.dtype if self.dtype.kind == "f" else np.dtype(np.float32)
         encoded = np.zeros((len(labels), self.dataset.num_classes), dtype)
         labelled = np.flatnonzero(labels >= 0)

@@ -102,9 +102,9 @@ class Epochs:
             raise ValueError(f"start is {self._start}, but an epoch has {count} batches")
         self._shard = shard
 
-    def put_channels_first(self) -> None:
-        """Give the axes that PyTorch expects."""
-        spec = replace(self._assembler.spec, channels_first=True)
+    def adapt_to_torch(self, thread_limit: Callable[[], int]) -> None:
+        """Give the axes that PyTorch expects, and keep to its count of threads."""
+        spec = replace(self._assembler.spec, channels_first=True, thread_limit=thread_limit)
         self._assembler = make_assembler(self._assembler.dataset, spec)
 
     def seed_from(self, draw: Callable[[], int]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,8 @@ class BatchSpec:
     views: tuple[tuple[Step, ...], ...] = ()
     channels_first: bool = False
     """Put a channel axis first, as PyTorch expects, even for grey images."""
+    thread_limit: Callable[[], int] | None = None
+    """A limit besides the usable cores, which is asked for each heavy batch."""
 
     def __post_init__(self) -> None:
         if self.augment and self.views:

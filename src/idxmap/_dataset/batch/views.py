@@ -18,16 +18,16 @@ class Views:
     def __init__(self, dataset: Samples, spec: BatchSpec) -> None:
         self.dataset = dataset
         self.spec = spec
-        self._assemblers = []
+        self.assemblers = []
         for steps in spec.views:
-            self._assemblers.append(Assembler(dataset, replace(spec, augment=steps, views=())))
+            self.assemblers.append(Assembler(dataset, replace(spec, augment=steps, views=())))
 
     def batches(
         self, order: Array, bounds: Iterable[int], draws: Draws = NO_DRAWS
     ) -> Iterator[tuple[Any, ...]]:
         streams = []
-        for view, own_bounds in enumerate(tee(bounds, len(self._assemblers))):
-            streams.append(self._assemblers[view].batches(order, own_bounds, draws.for_view(view)))
+        for view, own_bounds in enumerate(tee(bounds, len(self.assemblers))):
+            streams.append(self.assemblers[view].batches(order, own_bounds, draws.for_view(view)))
         for batches in zip(*streams, strict=True):
             images = tuple([batch[0] for batch in batches])
             yield images, *batches[0][1:]
@@ -36,7 +36,7 @@ class Views:
         return next(self.batches(positions, (0, len(positions)), draws))
 
     def describe(self, batch_size: int) -> str:
-        return " and ".join(assembler.describe(batch_size) for assembler in self._assemblers)
+        return " and ".join(assembler.describe(batch_size) for assembler in self.assemblers)
 
 
 def make_assembler(dataset: Samples, spec: BatchSpec) -> Assembler | Views:

@@ -65,20 +65,6 @@ class _WithoutWorkers(_Native, dataloader._SingleProcessDataLoaderIter):
         self._sampler_iter = index_batches(self._index_sampler, self._sampler_iter)
         self._is_own_order = type(self._index_sampler) is data.BatchSampler
 
-    def _native_batch(self, indices: Any, is_array: bool) -> Any:
-        """Return None, without a draw, if the batch cannot be made by the present trace."""
-        batcher = self._batcher
-        if batcher is None:
-            return None
-        try:
-            positions = indices if is_array else positions_of(indices, batcher.has_own_code)
-            columns, draws = batcher.prepare(positions)
-            batch = batcher.output(columns, draws)
-        except _FAILURES:
-            return None
-        batcher.count(columns)
-        return batch
-
     def _trace_anew(self) -> None:
         self._batcher = None
         if self._can_be_traced and budget.has_credit():
@@ -90,13 +76,20 @@ class _WithoutWorkers(_Native, dataloader._SingleProcessDataLoaderIter):
     def _next_data(self) -> Any:
         indices = next(self._sampler_iter)
         is_array = self._is_own_order and type(indices) is np.ndarray
-        batch = self._native_batch(indices, is_array)
-        if batch is None:
-            self._trace_anew()
-            batch = self._native_batch(indices, is_array)
-        if batch is None:
-            batch = self._dataset_fetcher.fetch(indices.tolist() if is_array else indices)
-        return self._pinned(batch) if self._pin_memory else batch
+        for is_last_try in False, True:
+            if batcher := self._batcher:
+                try:
+                    positions = indices if is_array else positions_of(indices, batcher.has_own_code)
+                    columns, draws = batcher.prepare(positions)
+                    batch = batcher.output(columns, draws)
+                except _FAILURES:  # Nothing has been drawn.
+                    pass
+                else:
+                    batcher.count(columns)
+                    return self._pinned(batch) if self._pin_memory else batch
+            if not is_last_try:
+                self._trace_anew()
+        return self._pinned(self._dataset_fetcher.fetch(indices.tolist() if is_array else indices))
 
 
 class _InPlaceOfWorkers(_Native):

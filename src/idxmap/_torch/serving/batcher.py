@@ -15,6 +15,7 @@ import torch
 from idxmap._core.types import Array
 from idxmap._dataset.batch.assembler import Assembler
 from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
+from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._native.operation import Operation
 from idxmap._torch.serving import budget
 from idxmap._torch.serving.copies import WorkerCopies
@@ -45,8 +46,7 @@ class Images:
     pixels: Pixels
     rows: int
     members: int | None
-    bind: Callable[[Any], Assembler]
-    """Gives the assembler for some Samples."""
+    spec: BatchSpec
     assembler: Assembler | None = None
     finish: Callable[[Array], Array] | None = None
     choices: list[int] | None = None
@@ -72,7 +72,7 @@ def images_output(parts: list[Images], form: TensorForm) -> Output:
     """The parts' members make up the batch."""
     if len(parts) == 1:
         make = parts[0].make
-        stacked = form.stacked
+        stacked = form.stacker()
         return lambda columns, draws: stacked(make(columns, draws))
 
     def join(columns: Columns, draws: Draws) -> torch.Tensor:
@@ -146,7 +146,7 @@ class Batcher:
 
     def bind(self) -> None:
         for images in self.images:
-            images.assembler = images.assembler or images.bind(images.pixels.samples)
+            images.assembler = images.assembler or Assembler(images.pixels.samples, images.spec)
 
     def _columns(self, positions: Array) -> Columns:
         columns: Columns = [positions]

@@ -1,5 +1,6 @@
 """The first steps of a transform, run natively. They are tried against torchvision before use."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ import torch
 from idxmap._core.types import Array, Shape
 from idxmap._dataset.batch.assembler import Assembler
 from idxmap._dataset.batch.seeds import NO_DRAWS, Draws
-from idxmap._dataset.batch.views import Views
 from idxmap._dataset.samples import Samples
 from idxmap._dataset.segment import Segment
 from idxmap._torch.transforms.chain import Chain
@@ -35,12 +35,6 @@ def planes_shape(samples: Samples) -> Shape:
     return shape[2], shape[0], shape[1]
 
 
-def follow_torchs_threads(assembler: Assembler | Views) -> None:
-    """Let `torch.set_num_threads` limit the threads of its batches."""
-    for each in assembler._assemblers if isinstance(assembler, Views) else [assembler]:
-        each.thread_limit = torch.get_num_threads
-
-
 class Head:
     """Makes what known `steps` would of Pillow images of a shape, or raises NotNative.
 
@@ -56,7 +50,7 @@ class Head:
         self.choosers = tuple(chooser for of_step in chain.choosers for chooser in of_step)
         self._product_settings = product_settings() if chain.mixes_tensors else None
         self.mixes_tensors = chain.mixes_tensors
-        self._spec = chain.spec()
+        self.spec = replace(chain.spec(), thread_limit=torch.get_num_threads)
         self._on_batch = chain.on_batch
         self._check_against_torchvision(steps, shape)
 
@@ -91,9 +85,7 @@ class Head:
         return not self.mixes_tensors or self._product_settings == product_settings()
 
     def assembler_for(self, samples: Samples) -> Assembler:
-        assembler = Assembler(samples, self._spec)
-        follow_torchs_threads(assembler)
-        return assembler
+        return Assembler(samples, self.spec)
 
     def draws(self, count: int, generator: torch.Generator | None = None) -> Draws:
         """Take torchvision's draws for some samples, by default from the global generator."""

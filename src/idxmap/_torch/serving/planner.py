@@ -1,6 +1,5 @@
 """Keeps a dataset's plan for as long as its transform and the place of its images stay the same."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,12 @@ from torch.overrides import has_torch_function_unary
 
 from idxmap._dataset.samples import Channels, Samples
 from idxmap._dataset.segment import Segment
+from idxmap._native.checks import Checks
 from idxmap._torch.serving import budget
 from idxmap._torch.serving.layout import Layout
 from idxmap._torch.serving.plan import Plan
 from idxmap._torch.serving.snapshot import Snapshot
+from idxmap._torch.serving.tables import watch_place
 from idxmap._torch.transforms.reading import leaves
 
 ANY_TENSOR = torch.from_numpy(np.empty(0))
@@ -20,15 +21,6 @@ ANY_TENSOR = torch.from_numpy(np.empty(0))
 _NOT_PLAIN = Plan("data is not of its usual class, or a torch function mode is on")
 _NOT_IMAGES = Plan("data is not uint8 images of the usual kind, in memory")
 _NOT_WORTH_IT = Plan("datasets or transforms change too often for plans to pay")
-
-
-def place_of(images: Any) -> object:
-    """Return what changes if the images come to lie elsewhere, or otherwise, in memory."""
-    if type(images) is torch.Tensor:
-        return images.data_ptr(), images.shape, images.stride(), images.dtype
-    if type(images) is np.ndarray:
-        return id(images), images.shape, images.strides, images.dtype
-    return id(images)  # Samples never change.
 
 
 def as_samples(images: Any, channels: Channels) -> Samples | None:
@@ -51,17 +43,20 @@ class Planner:
     """A plan points into the images' memory, which `share_memory_` frees: ask for each use."""
 
     _snapshot: Snapshot | None = None
-    _place: object = None
     _plan = _NOT_WORTH_IT
 
     def plan(self, images: Any, transform: Any, layout: Layout, may_wait: bool) -> Plan:
         """With `may_wait`, a new plan is made only if the budget allows it."""
         if type(images) is not layout.data or has_torch_function_unary(ANY_TENSOR):
             return _NOT_PLAIN
-        place = place_of(images)
         plan = self._plan
         snapshot = self._snapshot
-        if snapshot and place == self._place and snapshot.is_of(transform):
+        if (
+            snapshot
+            and images is self._images
+            and self._is_in_place()
+            and snapshot.is_of(transform)
+        ):
             head = plan.head
             if not (head and head.mixes_tensors) or head.has_trial_precision():
                 return plan
@@ -72,26 +67,22 @@ class Planner:
         snapshot = Snapshot(transform)
         samples = as_samples(images, layout.channels)
         plan = _NOT_IMAGES if samples is None else Plan.make(samples, leaves(transform))
-        self._images = images  # So that no others get their address.
-        self._plan, self._place, self._snapshot = plan, place, snapshot
+        self._images = images
+        self._is_in_place = watch_place(images)
+        self._plan = plan
+        self._snapshot = snapshot
         return plan
 
-    def watcher(self, dataset: Any) -> Callable[[], bool]:
+    def watcher(self, dataset: Any) -> Checks:
         """Return a quicker way to ask whether the present plan is still the dataset's."""
         assert self._snapshot
-        images = self._images
-        place = self._place
-        is_of = self._snapshot.is_of
+        transform = dataset.transform
+        checks = watch_place(self._images)
+        checks.same(self._images, getattr, dataset, "data")
+        checks.same(transform, getattr, dataset, "transform")
+        checks.same(True, self._snapshot.is_of, transform)
+        checks.same(False, has_torch_function_unary, ANY_TENSOR)
         head = self._plan.head
-        has_trial_precision = head.has_trial_precision if head and head.mixes_tensors else None
-
-        def is_current() -> bool:
-            return (
-                dataset.data is images
-                and place_of(images) == place
-                and is_of(dataset.transform)
-                and not has_torch_function_unary(ANY_TENSOR)
-                and (has_trial_precision is None or has_trial_precision())
-            )
-
-        return is_current
+        if head and head.mixes_tensors:
+            checks.same(True, head.has_trial_precision)
+        return checks

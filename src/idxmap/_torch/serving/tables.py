@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from idxmap._core.types import Array, DType
+from idxmap._native.checks import Checks
 from idxmap._torch.serving.copies import WorkerCopies
 from idxmap._torch.transforms.reading import NotNative
 
@@ -17,6 +18,20 @@ def dtype_of(value: Any) -> DType:
     return np.asarray(value.numpy() if type(value) is torch.Tensor else value).dtype
 
 
+def watch_place(values: Any) -> Checks:
+    """Return whether an array or a tensor still lies in memory where and as it does now."""
+    checks = Checks()
+    if type(values) is torch.Tensor:
+        for method in values.data_ptr, values.size, values.stride:
+            checks.equal(method(), method)
+        for name in "dtype", "requires_grad":
+            checks.same(getattr(values, name), getattr, values, name)
+    elif type(values) is np.ndarray:
+        for name in "shape", "strides", "dtype":
+            checks.equal(getattr(values, name), getattr, values, name)
+    return checks
+
+
 class LiveArray:
     """An array of the program's, or a tensor as an array, which is far quicker to index.
 
@@ -24,23 +39,22 @@ class LiveArray:
     """
 
     def __init__(self, values: Array | torch.Tensor) -> None:
-        self.values: Any = values
-        self._array = values if isinstance(values, np.ndarray) else None
-        self._place: object = None
+        self.values = values
+        self._look()
+
+    def _look(self) -> None:
+        values = self.values
+        try:
+            # `tensor.numpy()` would forbid the program to resize it.
+            self.array = values if isinstance(values, np.ndarray) else np.from_dlpack(values)
+        except (BufferError, RuntimeError, TypeError):
+            raise NotNative("reads a tensor that NumPy cannot show") from None
+        self.is_current = watch_place(values)
 
     def now(self) -> Array:
-        tensor = self.values
-        if self._array is not tensor:
-            place = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
-            if place != self._place or tensor.requires_grad:
-                try:
-                    # `tensor.numpy()` would forbid the program to resize it.
-                    self._array = np.from_dlpack(tensor)
-                except (BufferError, RuntimeError, TypeError):
-                    raise NotNative("reads a tensor that NumPy cannot show") from None
-                self._place = place
-        assert self._array is not None
-        return self._array
+        if not self.is_current():
+            self._look()
+        return self.array
 
 
 class Table:
@@ -72,17 +86,17 @@ class Table:
 
     def take(self, keys: Array) -> Array:
         """Return a new array, in C order."""
-        if self._array:
-            array = self._array.now()
-            if array.dtype == self.dtype and array.shape[1:] == self.shape:
-                rows: Array = array[keys]
+        live = self._array
+        if live:
+            if live.is_current():
+                rows: Array = live.array[keys]
                 return np.ascontiguousarray(rows) if self.shape else rows
         else:
             values = self.values
             taken = [values[key] for key in keys.tolist()]
             if set(map(type, taken)) == {type(self.example)}:
                 return np.array(taken, self.dtype)
-        raise NotNative("has values of several types in a table")
+        raise NotNative("has a table that has moved, or has values of several types")
 
     def become_copy(self, copies: WorkerCopies) -> None:
         if not self._array:

@@ -15,9 +15,9 @@ from idxmap._dataset.samples import Channels
 from idxmap._torch.serving.handover import GetItems
 from idxmap._torch.serving.nest import Nest
 from idxmap._torch.serving.pixels import Pixels
-from idxmap._torch.serving.planner import as_samples, place_of
-from idxmap._torch.serving.server import Served
-from idxmap._torch.serving.tables import dtype_of
+from idxmap._torch.serving.planner import as_samples
+from idxmap._torch.serving.server import SERVED, Served
+from idxmap._torch.serving.tables import dtype_of, watch_place
 from idxmap._torch.tracing.numbers import Number, Row, looked_up
 from idxmap._torch.tracing.pictures import Family, Picture
 from idxmap._torch.tracing.placeholder import Arguments, Options, meaning_of
@@ -43,7 +43,12 @@ def sample_of(trace: Trace, dataset: Any, index: Number) -> Any:
             found = next((each[name] for each in namespaces if name in each), None)
             if found is not None and type(found) is not GetItems:
                 raise Ended(f"{type(dataset).__name__} has its own {name}")
-    return trace.wrap(dataset, type(dataset).__name__)[index.placeholder]
+    cls = type(dataset)
+    if getattr(cls, "__getitem__", None) in SERVED:  # As below, in a fraction of the time.
+        trace.reads.read(type, dataset)
+        function = trace.reads.read(getattr, cls, "__getitem__")
+        return served_sample(trace, SERVED[function](dataset), index.placeholder)
+    return trace.wrap(dataset, cls.__name__)[index.placeholder]
 
 
 def _members_of(key: int, located: tuple[Any, Array]) -> Array | None:
@@ -153,8 +158,8 @@ def _label(trace: Trace, served: Served, key: Number) -> Number:
 
 
 def _one_hot(trace: Trace, assembler: Assembler, label: Number) -> Number:
-    example = torch.from_numpy(assembler._one_hot(np.array([-1]))[0])
-    return Number(trace, trace.add_column(assembler._one_hot, label.column), example)
+    example = torch.from_numpy(assembler.one_hot(np.array([-1]))[0])
+    return Number(trace, trace.add_column(assembler.one_hot, label.column), example)
 
 
 def _finished_picture(trace: Trace, served: Served, rows: int) -> Any:
@@ -209,11 +214,10 @@ def picture_from_array(trace: Trace, arguments: Arguments, options: Options) -> 
     samples = as_samples(values, channels)
     if samples is None:
         raise NotNative("makes an image that is neither grey nor RGB")
-    place = place_of(values)
     owner = next(
         (each for each in trace.served if vars(each.parts).get("data") is values), trace.served[0]
     )
-    pixels = Pixels(values, samples, lambda: place_of(values) == place, owner)
+    pixels = Pixels(values, samples, watch_place(values), owner)
     pixels = trace.pixels.setdefault((id(values), channels), pixels)
     trace.visit(pixels, row.rows)
     return Picture(trace, [Strand(trace, pixels, row.rows, trace.members)], None).placeholder

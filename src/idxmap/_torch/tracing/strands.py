@@ -10,7 +10,7 @@ import torch
 from idxmap._dataset.batch.assembler import Assembler
 from idxmap._native.operation import Operation
 from idxmap._torch.serving.batcher import Images
-from idxmap._torch.serving.head import Head, follow_torchs_threads, planes_shape
+from idxmap._torch.serving.head import Head, planes_shape
 from idxmap._torch.serving.pixels import Pixels
 from idxmap._torch.serving.plan import Plan
 from idxmap._torch.serving.planner import ANY_TENSOR
@@ -19,7 +19,6 @@ from idxmap._torch.transforms.forms import TensorForm
 from idxmap._torch.transforms.reading import NotNative
 
 if TYPE_CHECKING:
-    from idxmap._dataset.samples import Samples
     from idxmap._torch.tracing.trace import Trace
 
 _MAX_TURNS = 2000
@@ -95,7 +94,7 @@ class Strand:
 
     def images(self, all_choices: int) -> Images:
         head = self.head()
-        images = Images(self.pixels, self.rows, self.members, head.assembler_for)
+        images = Images(self.pixels, self.rows, self.members, head.spec)
         if self.plan:
             images.assembler = self.plan.assembler
         if head.needs_finish:
@@ -125,14 +124,9 @@ class FinishedStrand:
     def tensor_kind(self) -> tuple[tuple[int, ...], torch.dtype]:
         return self.assembler.item_shape, torch.float32
 
-    def _assembler_for(self, samples: Samples) -> Assembler:
-        assembler = Assembler(samples, self.assembler.spec)
-        follow_torchs_threads(assembler)
-        return assembler
-
     def images(self, all_choices: int) -> Images:
         place = self.pixels, self.rows, self.members
-        return Images(*place, self._assembler_for, self.assembler, choices=[], view=self.view)
+        return Images(*place, self.assembler.spec, self.assembler, choices=[], view=self.view)
 
 
 AnyStrand = Strand | FinishedStrand

@@ -46,10 +46,14 @@ class PillowForm:
         self._is_writable = is_writable
 
     def sample(self, planes: Array) -> Image.Image:
-        if not self._is_grey:
-            return as_pillow(planes)
         # What Image.fromarray comes to, in a third of its time. The trial shows that it still does.
         core = Image.core  # type: ignore[attr-defined]
+        if not self._is_grey:
+            area = planes.size // 3
+            red = core.map_buffer(planes, self._size, "raw", 0, ("L", 0, 1))
+            green = core.map_buffer(planes, self._size, "raw", area, ("L", 0, 1))
+            blue = core.map_buffer(planes, self._size, "raw", 2 * area, ("L", 0, 1))
+            return self._blank._new(core.merge("RGB", red, green, blue))
         pixels = core.map_buffer(planes, self._size, "raw", 0, ("L", 0, 1))
         if self._is_writable:
             return self._blank._new(pixels.copy())
@@ -103,6 +107,11 @@ class TensorForm:
     def samples(self, batch: Array) -> list[Any]:
         rows = rows_of(torch.from_numpy(batch))
         return rows if self._is_plain else [self._finish(row) for row in rows]
+
+    def stacker(self) -> Callable[[Array], torch.Tensor]:
+        """Return the quickest function that does what `stacked` does."""
+        is_plain = self.image_class is torch.Tensor and not self._is_half
+        return torch.from_numpy if is_plain else self.stacked
 
     def stacked(self, batch: Array) -> torch.Tensor:
         """Return what `torch.stack` would make of the samples."""
