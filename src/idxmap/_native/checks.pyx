@@ -23,7 +23,7 @@ cdef class Checks:
         try:
             for check in self.checks:
                 found = check[1](*<tuple>check[2])
-                if found is not check[0] and not (check[3] is True and found == check[0]):
+                if found is not check[0] and not (check[3] is True and check[0] == found):
                     return False
         except Exception:  # Such as for an attribute that has been deleted.
             return False

@@ -165,7 +165,7 @@ def _possible_positions(loader: Any, is_strict: bool) -> Array:
     positions = np.arange(len(getattr(sampler, span) if span else loader.dataset), dtype=np.int64)
     if span:
         return positions
-    listed = picked(sampler.indices, np.arange(len(sampler.indices)), is_strict)
+    listed = picked(sampler.indices, np.arange(len(sampler.indices), dtype=np.int64), is_strict)
     return np.concatenate([positions, listed])
 
 

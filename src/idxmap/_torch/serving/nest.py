@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 
 from idxmap._core.types import Array
+from idxmap._native.listed import ints_at
 from idxmap._torch.serving.copies import WorkerCopies
 from idxmap._torch.serving.handover import as_positions
 from idxmap._torch.transforms.reading import NotNative
@@ -43,6 +44,8 @@ def positions_of(indices: Any, is_strict: bool) -> Array:
 
 def picked(indices: Any, positions: Array, is_strict: bool) -> Array:
     """Return `indices[p]` for each position."""
+    if type(indices) is list and (ints := ints_at(indices, positions)) is not None:
+        return ints
     if type(indices) is torch.Tensor and indices.is_cpu:
         indices = indices.numpy()
     if type(indices) is np.ndarray:
@@ -103,13 +106,19 @@ class Nest:
     def locate(self, positions: Array) -> tuple[Any, Array]:
         """Return the `id` of the part for each position, or one for all, and the indices there."""
         keys, indices = self._locate(self._top, positions)
-        if not (keys in self._keys if type(keys) is int else self._keys.issuperset(keys.tolist())):
-            raise NotNative("the nest has another part")
+        self._require_known(keys)
         return keys, indices
 
     def indices(self, positions: Array) -> Array:
         """For a nest of one part."""
-        return self.locate(positions)[1]
+        keys, indices = self._locate(self._top, positions)
+        if type(keys) is not int or keys not in self._keys:
+            self._require_known(keys)
+        return indices
+
+    def _require_known(self, keys: Any) -> None:
+        if not self._keys.issuperset(np.ravel(keys).tolist()):
+            raise NotNative("the nest has another part")
 
     def _locate(self, dataset: Any, positions: Array) -> tuple[Any, Array]:
         while type(dataset) is Subset:
@@ -155,4 +164,4 @@ class Nest:
                 return shared
         if type(indices) is range:
             return np.arange(indices.start, indices.stop, indices.step, dtype=np.int64)
-        return picked(indices, np.arange(len(indices)), self.is_strict)
+        return picked(indices, np.arange(len(indices), dtype=np.int64), self.is_strict)

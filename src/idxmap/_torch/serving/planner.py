@@ -80,7 +80,7 @@ class Planner:
         checks = watch_place(self._images)
         checks.same(self._images, getattr, dataset, "data")
         checks.same(transform, getattr, dataset, "transform")
-        checks.same(True, self._snapshot.is_of, transform)
+        self._snapshot.add_to(checks, transform)
         checks.same(False, has_torch_function_unary, ANY_TENSOR)
         head = self._plan.head
         if head and head.mixes_tensors:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from idxmap._native.checks import Checks
 from idxmap._torch.transforms.reading import GLOBAL_HOOKS, Kind, kind_of, walk
 
 PLAIN_VALUES = type(None), int, float, str, Enum, torch.dtype, type
@@ -53,10 +54,10 @@ class _SameCompose:
 
     def __init__(self, original: object) -> None:
         self._original = weakref.ref(original)
-        self._attributes = _copy(vars(original))
+        self.attributes = _copy(vars(original))
 
     def __eq__(self, other: object) -> bool:
-        return other is self._original() and self._attributes == other.__dict__
+        return other is self._original() and self.attributes == other.__dict__
 
 
 def _copy(value: Any) -> Any:
@@ -111,6 +112,13 @@ class Snapshot:
             self._live.append(namespace)
             self._copies.append(dict(namespace))
         self._default_dtype = torch.get_default_dtype()
+
+    def add_to(self, checks: Checks, transform: Any) -> None:
+        """Add what `is_of` does for this very transform, which the checks then keep alive."""
+        if isinstance(self._transform, _SameCompose):
+            checks.equal(self._transform.attributes, vars, transform)
+        checks.equal(self._copies, list, self._live)
+        checks.same(self._default_dtype, torch.get_default_dtype)
 
     def is_of(self, transform: Any) -> bool:
         """Whether this is the transform that it was taken of, without an edit since."""

@@ -7,6 +7,7 @@ import torch
 
 from idxmap._core.types import Array, DType
 from idxmap._native.checks import Checks
+from idxmap._native.listed import ints_at
 from idxmap._torch.serving.copies import WorkerCopies
 from idxmap._torch.transforms.reading import NotNative
 
@@ -22,10 +23,12 @@ def watch_place(values: Any) -> Checks:
     """Return whether an array or a tensor still lies in memory where and as it does now."""
     checks = Checks()
     if type(values) is torch.Tensor:
-        for method in values.data_ptr, values.size, values.stride:
-            checks.equal(method(), method)
-        for name in "dtype", "requires_grad":
-            checks.same(getattr(values, name), getattr, values, name)
+        checks.equal(values.data_ptr(), values.data_ptr)
+        checks.equal(values.stride(), values.stride)
+        checks.equal(values.shape, getattr, values, "shape")
+        checks.same(values.dtype, getattr, values, "dtype")
+        if values.is_floating_point():
+            checks.same(values.requires_grad, getattr, values, "requires_grad")
     elif type(values) is np.ndarray:
         for name in "shape", "strides", "dtype":
             checks.equal(getattr(values, name), getattr, values, name)
@@ -91,6 +94,10 @@ class Table:
             if live.is_current():
                 rows: Array = live.array[keys]
                 return np.ascontiguousarray(rows) if self.shape else rows
+        elif type(self.values) is list and type(self.example) is int:
+            ints = ints_at(self.values, keys)
+            if ints is not None:
+                return ints
         else:
             values = self.values
             taken = [values[key] for key in keys.tolist()]

@@ -157,7 +157,7 @@ class Trace:
     def watch(self, transform: Any) -> None:
         if id(transform) not in self._watched:
             self._watched.add(id(transform))
-            self.reads.hold(partial(Snapshot(transform).is_of, transform))
+            Snapshot(transform).add_to(self.reads.are_unchanged, transform)
 
     def begin_own_code(self, call: Hashable) -> None:
         if not self.calls:
