@@ -203,6 +203,19 @@ def test_parts_with_other_transforms(workers):
     assert_same_outcome(program)
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [T.ToTensor(), T.RandomCrop(6, 2), T.RandomHorizontalFlip()],
+        [T.ToTensor(), T.RandomGrayscale(0.3)],
+        [v2.ToImage(), v2.RandomGrayscale(0.3), v2.ToDtype(torch.float32, scale=True)],
+    ],
+    ids=range(3),
+)
+def test_steps_whose_results_lie_in_memory_in_several_ways(steps):
+    assert_same_outcome(lambda: data.DataLoader(made_up("CIFAR10", T.Compose(steps)), 16, True))
+
+
 def own_dataset(**options):
     return adapter.TorchDataset(idxmap.open_dataset("MNIST/raw")[::-1], **options)
 

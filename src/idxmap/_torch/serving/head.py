@@ -52,9 +52,11 @@ class Head:
         self.mixes_tensors = chain.mixes_tensors
         self.spec = replace(chain.spec(), thread_limit=torch.get_num_threads)
         self._on_batch = chain.on_batch
-        self._check_against_torchvision(steps, shape)
+        self._check_against_torchvision(steps, shape, chain.examples)
 
-    def _check_against_torchvision(self, steps: list[Any], shape: Shape) -> None:
+    def _check_against_torchvision(
+        self, steps: list[Any], shape: Shape, examples: list[Any]
+    ) -> None:
         """Compare results and draws with the real steps', and learn the form of a sample."""
         count = _RANDOM_TRIALS if self.choosers or self.mixes_tensors else 1
         images = noise(count, *shape)
@@ -64,7 +66,7 @@ class Head:
                 for step in steps:
                     theirs[at] = step(theirs[at])
         if isinstance(theirs[0], torch.Tensor):
-            self.form = TensorForm(theirs)
+            self.form = TensorForm([*theirs, *examples])
             self.dtype = theirs[0].dtype
         else:
             self.form = PillowForm(theirs[0], is_writable=bool(steps))

@@ -11,6 +11,7 @@ from idxmap._core.types import Shape
 from idxmap._torch.serving import budget
 from idxmap._torch.serving.head import Head
 from idxmap._torch.serving.snapshot import PLAIN_VALUES, namespaces_of
+from idxmap._torch.transforms.forms import TensorForm
 from idxmap._torch.transforms.own import OwnStep
 from idxmap._torch.transforms.reading import NotNative, kind_of, name_of
 from idxmap._torch.transforms.trial import product_settings
@@ -75,8 +76,13 @@ def _outcome(steps: list[Any], shape: Shape) -> Head | str:
     return trial.outcome
 
 
-def longest_head(steps: list[Any], shape: Shape) -> tuple[Head | None, int, str]:
-    """Return a head for the first steps, their number, and why it does not have the next one."""
+def longest_head(
+    steps: list[Any], shape: Shape, is_for_stacking: bool = False
+) -> tuple[Head | None, int, str]:
+    """Return a head for the first steps, their number, and why it does not have the next one.
+
+    A sample's layout in memory shows only if it is not stacked at once.
+    """
     known = list(takewhile(kind_of, steps))
     reason = ""
     if len(known) < len(steps):
@@ -84,7 +90,10 @@ def longest_head(steps: list[Any], shape: Shape) -> tuple[Head | None, int, str]
     for length in range(len(known), -1, -1):
         outcome = _outcome(known[:length], shape)
         if isinstance(outcome, Head):
-            return outcome, length, reason
+            form = outcome.form
+            if is_for_stacking or not isinstance(form, TensorForm) or form.has_one_layout:
+                return outcome, length, reason
+            outcome = "lays out its results in several ways"
         last = name_of(known[length - 1]) if length else "making an image"
         reason = f"{last} {outcome}"
     return None, 0, reason

@@ -67,7 +67,8 @@ class Strand:
             return self.plan.head
         if self._head is None:
             steps = [turn.step for turn in self.turns]
-            self._head, _, reason = longest_head(steps, planes_shape(self.pixels.samples))
+            shape = planes_shape(self.pixels.samples)
+            self._head, _, reason = longest_head(steps, shape, is_for_stacking=True)
             if reason or self._head is None:
                 raise Ended(reason)
             if self._head.mixes_tensors:

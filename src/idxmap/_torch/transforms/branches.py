@@ -13,7 +13,7 @@ from idxmap._dataset.batch.seeds import Draws
 from idxmap._dataset.batch.spec import BatchSpec
 from idxmap._native.operation import Operation
 from idxmap._torch.transforms.draws import choices_for
-from idxmap._torch.transforms.forms import TensorForm, as_array, as_pillow
+from idxmap._torch.transforms.forms import as_array, as_pillow
 from idxmap._torch.transforms.own import OwnStep
 from idxmap._torch.transforms.step import NotNative
 from idxmap._torch.transforms.trial import PrivateDraws, assembler_for, noise, trial_generator
@@ -49,12 +49,10 @@ class Branches:
         self._choices.append(np.concatenate(rows))
 
     def check(self, spec: BatchSpec, on_batch: list[OwnStep]) -> None:
-        """Raise NotNative unless each branch has torchvision's values and draws, and one form."""
+        """Raise NotNative unless each branch has torchvision's values and draws."""
         count = len(self.images)
         if count == 1:
             return
-        if isinstance(self.images[0], torch.Tensor):
-            TensorForm(self.images)
         self._their_draws.require_state_of(self._our_generator)
         draws = Draws(choices=np.hstack(self._choices))
         ours = assembler_for(self._first, spec).images(np.arange(count, dtype=np.int64), draws)

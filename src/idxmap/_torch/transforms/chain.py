@@ -85,6 +85,8 @@ class Chain:
             self._rearrange()
         self._spec = self._as_arithmetic() or self._as_steps()
         self._branches.check(self._spec, self.on_batch)
+        self.examples = self._branches.images
+        """A real result for each branch."""
 
     def spec(self) -> BatchSpec:
         return self._spec

@@ -81,8 +81,10 @@ class TensorForm:
         self.shape = tuple(self._example.shape)
         self._dtype = self._example.dtype
         self._strides = _unusual_strides(self._example)
-        if len({(type(example), _unusual_strides(example)) for example in examples}) > 1:
-            raise NotNative("lays out its results in several ways")
+        if len(set(map(type, examples))) > 1:
+            raise NotNative("gives tensors of several classes")
+        self.has_one_layout = len(set(map(_unusual_strides, examples))) == 1
+        """If not, only what `stacked` gives is like the real thing."""
         self._is_half = self._dtype in _HALF_TYPES
         self._is_plain = (
             self.image_class is torch.Tensor and not self._strides and not self._is_half
