@@ -68,8 +68,10 @@ class PatchAfterImport:
 
 
 def say(line: str) -> None:
-    if sys.stderr is not None and not sys.stderr.closed:
-        print(f"idxmap: {line}", file=sys.stderr)
+    from contextlib import suppress
+
+    with suppress(Exception):  # A program may have closed it, or put anything in its place.
+        sys.stderr.write(f"idxmap: {line}\n")
 
 
 def report_at_exit(folder: str) -> None:

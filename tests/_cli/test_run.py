@@ -129,6 +129,11 @@ def test_ctrl_c_reaches_the_program():
     assert errors.count("File ") == 1 and errors.endswith(f"KeyboardInterrupt\n{NOTHING}")
 
 
+def test_the_closing_line_goes_to_whatever_stands_for_standard_error():
+    code = "import sys, types; sys.stderr = types.SimpleNamespace(write=print, flush=int)"
+    assert succeed(*RUN, "-c", code) == (NOTHING + "\n", "")
+
+
 def test_help_and_a_missing_program(capsys):
     assert run_command("run", "--help") == 0
     assert "idxmap run -m package.module" in capsys.readouterr().out

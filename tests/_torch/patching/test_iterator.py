@@ -141,6 +141,29 @@ def test_a_forked_worker_shares_an_array_over_shared_memory(kind):
 
 
 @posix_only
+def test_a_forked_worker_shares_a_tensor_over_shared_memory():
+    def program():
+        dataset = mnist()
+        dataset.targets = torch.frombuffer(mmap.mmap(-1, 8 * COUNT), dtype=torch.int64)
+        loader = data.DataLoader(dataset, 16, num_workers=1, persistent_workers=True, **FORK)
+        yield from loader
+        dataset.targets += 1
+        yield from loader
+
+    assert_same_outcome(program)
+
+
+@with_and_without_workers
+def test_indices_that_are_rows(workers):
+    def program():
+        dataset = made_up("CIFAR10", plain())
+        dataset.targets = torch.tensor(dataset.targets)
+        return data.DataLoader(data.Subset(dataset, (dataset.targets > 3).nonzero()), 8, **workers)
+
+    assert_same_outcome(program, native=False)
+
+
+@posix_only
 def test_workers_run_if_they_share_a_setting_of_a_step():
     def program():
         mean = torch.tensor([0.5]).share_memory_()

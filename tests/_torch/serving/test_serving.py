@@ -219,7 +219,7 @@ def test_any_pipeline_in_batches_and_singly(root, steps, words):
 def test_fuse_true_gives_the_same_or_names_the_step(root, steps, words):
     transform = v1.Compose(steps)
     if words != NATIVE:
-        with pytest.raises(ValueError, match=r"fuse=True, but \S+ (is not|changes|lays out)"):
+        with pytest.raises(ValueError, match=r"fuse=True, but \S+ (is not|changes|lays out|gives)"):
             adapter.MNIST(root, transform=transform, fuse=True)
         return
 

@@ -1,6 +1,7 @@
 """A program's own small steps and wrappers: native where that is sure, and else as they are."""
 
 import functools
+import itertools
 import multiprocessing
 import random
 import sys
@@ -105,6 +106,9 @@ STEPS = [
     lambda x: x.view(-1)[ORDER].view(1, 8, 8),
     lambda x: x.view(1, -1)[:, TENSOR_ORDER],
     lambda x: x[0, 0, 0],
+    lambda x: x.view(-1)[ORDER].view(x.size()).view(x.shape),
+    lambda x: torch.where(x > 0.5, 1.0, -1.0),
+    lambda x: torch.rot90(x, 1, (1, 2)).tile(2, 1, 1).repeat_interleave(2, axis=1),
     lambda x: (x, {"twice": 2 * x, "number": 2}),
     torch.flatten,
     T.Lambda(torch.flatten),
@@ -170,6 +174,7 @@ def wrappers():
     rows = list(np.arange(COUNT)[::-1])
     soft, floats = torch.rand(COUNT, 10), np.linspace(0, 1, COUNT)
     weights, names = floats.tolist(), {label: label % 3 for label in range(10)}
+    by_index = dict(enumerate(weights))
     joined = data.ConcatDataset([data.Subset(bare, range(9)), datasets.MNIST(".", False)])
     return {
         "picks": lambda at: base[rows[at]],
@@ -182,12 +187,13 @@ def wrappers():
         "numbers": lambda at: (base[at % 7 + 1][0], base[at // 2][1] - 1, 0, 1.5, True),
         "a transform": lambda at: (steps(bare[at][0]), bare[at][1]),
         "a transform over a join": lambda at: (steps(joined[at][0]), joined[at][1]),
+        "other spellings": lambda at: (steps(bare[at][0].copy()), soft[at, :], by_index[at]),
         "two samples": lambda at: (base[at], base[rows[at]], base[3]),
     }
 
 
 @with_and_without_workers
-@pytest.mark.parametrize("number", range(11))
+@pytest.mark.parametrize("number", range(12))
 def test_wrappers(number, workers):
     def program():
         item = list(wrappers().values())[number]
@@ -226,7 +232,22 @@ class Indexed(datasets.MNIST):
         return *super().__getitem__(index), index
 
 
-SUBCLASSES = [("MNIST", OwnMNIST), ("CIFAR10", OwnCIFAR), ("SVHN", OwnSVHN), ("MNIST", Indexed)]
+class Spelled(datasets.MNIST):
+    def __len__(self):
+        return min(self.data.shape[0], self.data.size(0))
+
+    def __getitem__(self, index):
+        image, target = datasets.MNIST.__getitem__(self, index)
+        return image, target, self.transform != None  # noqa: E711
+
+
+SUBCLASSES = [
+    ("MNIST", Spelled),
+    ("MNIST", OwnMNIST),
+    ("CIFAR10", OwnCIFAR),
+    ("SVHN", OwnSVHN),
+    ("MNIST", Indexed),
+]
 
 
 @with_and_without_workers
@@ -240,6 +261,40 @@ def test_subclasses(name, cls, workers):
             dataset.data = dataset.data[np.arange(COUNT)[::-1].copy()]
 
     assert_same_outcome(program)
+
+
+@posix_only
+def test_a_length_that_grows_between_the_passes_of_persistent_workers():
+    def program():
+        base = mnist()
+        dataset = Wrapper(lambda at: base[at], 8)
+        loader = data.DataLoader(dataset, 8, True, num_workers=1, persistent_workers=True, **FORK)
+        for dataset.count in 8, 16:
+            yield from loader
+
+    assert_same_outcome(program)
+
+
+@with_and_without_workers
+@pytest.mark.parametrize("length", [10**12, sys.maxsize])
+def test_a_dataset_that_repeats_without_end(length, workers):
+    def program():
+        base = mnist(drawing())
+        for count in COUNT, length:
+            loader = data.DataLoader(Wrapper(lambda at: base[at % COUNT], count), 16, **workers)
+            yield from itertools.islice(loader, 4)
+
+    assert_same_outcome(program, native=not workers)
+
+
+def test_a_dataset_with_an_object_that_has_odd_ways():
+    class Secretive(type):
+        def __getattribute__(cls, name):
+            raise AttributeError(name)
+
+    dataset = Wrapper(lambda at: at)
+    dataset.other = Secretive("Other", (), {})()
+    assert_same_outcome(lambda: data.DataLoader(dataset, 16), native=False)
 
 
 def test_a_target_transform():

@@ -18,11 +18,12 @@ from torch.utils.data._utils import pin_memory
 
 from idxmap._core.types import Array
 from idxmap._torch.patching.ahead import Ahead
-from idxmap._torch.patching.order import can_imitate_torch, index_batches
+from idxmap._torch.patching.order import MAX_POSITIONS_AT_ONCE, can_imitate_torch, index_batches
 from idxmap._torch.serving import budget
 from idxmap._torch.serving.batcher import Batcher, Columns
 from idxmap._torch.serving.copies import WorkerCopies
-from idxmap._torch.serving.nest import picked, positions_of
+from idxmap._torch.serving.nest import is_nest, picked, positions_of
+from idxmap._torch.serving.snapshot import has_default_settings
 from idxmap._torch.serving.usage import usage_of
 from idxmap._torch.tracing.batchers import batcher_for
 from idxmap._torch.tracing.search import served_within
@@ -159,10 +160,13 @@ def _pinned_for(device: int, make: Any) -> Any:
 
 
 def _possible_positions(loader: Any, is_strict: bool) -> Array:
-    """Return all that the sampler can give, in this pass or in a later one."""
+    """Return all that the dataset has, and any others that the sampler now gives."""
     sampler = loader.batch_sampler.sampler
     span = _SPANS[type(sampler)]
-    positions = np.arange(len(getattr(sampler, span) if span else loader.dataset), dtype=np.int64)
+    count = max(len(loader.dataset), len(getattr(sampler, span)) if span else 0)
+    if count > MAX_POSITIONS_AT_ONCE:
+        raise NotNative("the dataset is too long to look up each sample")
+    positions = np.arange(count, dtype=np.int64)
     if span:
         return positions
     listed = picked(sampler.indices, np.arange(len(sampler.indices), dtype=np.int64), is_strict)
@@ -189,15 +193,20 @@ def _batcher_for_workers(loader: Any) -> Batcher:
     _require_known_workers(loader)
     context = loader.multiprocessing_context or multiprocessing
     method = context.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
-    if method != "fork" and torch.get_default_dtype() != torch.float32:
-        raise NotNative("they would not have the program's default dtype")
+    if method != "fork" and not has_default_settings():
+        raise NotNative("they would not have the program's default dtype or return type")
     batcher = batcher_for(loader.dataset)
     # After a pass that is left early, such workers have drawn for batches that nobody took.
     if loader.persistent_workers and batcher.is_random:
         raise NotNative("they are persistent and a step is random")
     try:
         positions = _possible_positions(loader, batcher.has_own_code)
-        batcher.become_copy(WorkerCopies(method == "fork", len(loader.sampler)), positions)
+        # The program's own `__len__` may say more for a later pass.
+        may_grow = (
+            loader.persistent_workers and batcher.has_own_code and not is_nest(loader.dataset)
+        )
+        copies = WorkerCopies(method == "fork", len(loader.sampler))
+        batcher.become_copy(copies, positions, are_all=not may_grow)
     except NotNative:
         raise
     except Exception as error:  # A worker will raise it as the program knows it, if ever.
@@ -221,7 +230,10 @@ def native_iterator(loader: Any) -> _Native | None:
     """Return None if torch's own must run, and note why for the closing lines."""
     if isinstance(loader.dataset, data.IterableDataset):
         return None
-    datasets = served_within(loader.dataset)
+    try:
+        datasets = served_within(loader.dataset)
+    except Exception:  # It meets objects of any library, and some have odd ways.
+        return None
     if not datasets:
         return None
     try:

@@ -15,6 +15,8 @@ from torch.utils.data._utils import fetch, worker
 from idxmap._torch.serving.handover import defining_module
 from idxmap._torch.transforms.trial import PrivateDraws
 
+MAX_POSITIONS_AT_ONCE = 1 << 21
+"""A dataset that repeats its samples may give any length, and torch never lists those in order."""
 # What the iterator does itself. A program may have put its own code in any of these places.
 _IMITATED = (
     (data.Subset, "__getitem__"),
@@ -35,7 +37,8 @@ _IMITATED = (
 def _whole_order(sampler: Any) -> Any:
     """Return the order as one array, or None for a sampler that must run itself."""
     if type(sampler) is data.SequentialSampler:
-        return np.arange(len(sampler.data_source), dtype=np.int64)
+        count = len(sampler.data_source)
+        return np.arange(count, dtype=np.int64) if count <= MAX_POSITIONS_AT_ONCE else None
     if type(sampler) is not data.RandomSampler or sampler.generator or sampler.replacement:
         return None
     count = len(sampler.data_source)

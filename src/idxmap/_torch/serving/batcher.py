@@ -27,6 +27,8 @@ from idxmap._torch.transforms.draws import choices_for
 from idxmap._torch.transforms.forms import TensorForm
 from idxmap._torch.transforms.reading import NotNative
 
+_POSITIONS_AT_ONCE = 8192  # A column may have a long row for each.
+
 Columns = list[Any]
 Output = Callable[[Columns, Draws], Any]
 
@@ -113,8 +115,8 @@ class Batcher:
     """The images that a sample reads, each with the column of their rows."""
     images: list[Images]
     tables: list[Table]
-    constants: Iterable[Any]
-    """The arrays and tensors whose values went into the steps."""
+    constants: Callable[[], Iterable[Any]]
+    """Gives the arrays and tensors whose values went into the steps."""
     nests: list[Nest]
     choosers: tuple[Operation, ...]
     """All that draws for a sample, in the order of the program's calls."""
@@ -209,32 +211,37 @@ class Batcher:
             if pixels.usage and columns[number] is not None:
                 pixels.usage.count("batch", len(columns[number]), self.remark)
 
-    def become_copy(self, copies: WorkerCopies, positions: Array) -> None:
+    def become_copy(self, copies: WorkerCopies, positions: Array, are_all: bool) -> None:
         """From now on, be the dataset that workers would hold if they started now.
 
         Nothing could then stand in for a batch that fails, so all `positions` are looked up.
+        `are_all` says that no batch will have others.
         """
         if not (copies.are_forked or self.is_portable):
             raise NotNative("they import the program anew, and its own code may then differ")
-        if any(copies.shared(values) is not None for values in self.constants):
+        if any(copies.shared(values) is not None for values in self.constants()):
             raise NotNative("they would share a tensor that is a setting of a step")
-        shared_before = copies.shared_count
         for nest in self.nests:
             nest.become_copy(copies)
-        # Without own code, labels lead to no rows.
-        is_reach_known = copies.shared_count == shared_before
+        can_rows_change = copies.has_shared
         for table in self.tables:
             table.become_copy(copies)
-        is_reach_known &= copies.shared_count == shared_before or not self.has_own_code
-        columns = self._columns(positions)
-        reached = {pixels: np.zeros(pixels.size, bool) for pixels, _ in self.visits}
-        for pixels, number in self.visits:
-            if columns[number] is not None:
-                reached[pixels][self._check_rows(columns[number], pixels)] = True
-        for pixels, is_reached in reached.items():
-            pixels.become_copy(copies, is_reached if is_reach_known else None)
+        if self.has_own_code:  # It may take rows from any table.
+            can_rows_change = copies.has_shared
+        for pixels, is_reached in self._reach(positions).items():
+            pixels.become_copy(copies, is_reached if are_all and not can_rows_change else None)
         for images in self.images:
             images.assembler = None
         self.bind()
         self.is_unedited = lambda: True
         self.remark = "no workers were started"
+
+    def _reach(self, positions: Array) -> dict[Pixels, Array]:
+        """Mark the images that the samples at some positions read."""
+        reached = {pixels: np.zeros(pixels.size, bool) for pixels, _ in self.visits}
+        for start in range(0, len(positions), _POSITIONS_AT_ONCE):
+            columns = self._columns(positions[start : start + _POSITIONS_AT_ONCE])
+            for pixels, number in self.visits:
+                if columns[number] is not None:
+                    reached[pixels][self._check_rows(columns[number], pixels)] = True
+        return reached

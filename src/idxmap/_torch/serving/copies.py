@@ -1,7 +1,8 @@
 """What a loader's workers would hold of a program's data: a copy, or memory that they share."""
 
-import mmap
+import re
 import weakref
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,12 @@ WORKER_BYTES = 8 << 20
 _COPY_BYTES_PER_WORKER_START = 64 << 20
 _COPY_BYTES_PER_SAMPLE = 50_000
 _BYTES_COMPARED_AT_ONCE = 1 << 18
+_MAX_BORROWED = 256
 
 # Large copies that some loader still uses. A callback to remove one could swallow Ctrl-C.
 _large_copies: list[weakref.ref[Array]] = []
+# What the system has said of some arrays and tensors, by address. Asking takes milliseconds.
+_borrowed: dict[int, tuple[weakref.ref[Any], bool]] = {}
 
 
 def _have_same_bits(first: Array, second: Array) -> bool:
@@ -33,17 +37,34 @@ def _have_same_bits(first: Array, second: Array) -> bool:
     return True
 
 
+def _is_mapped_shared(address: int) -> bool:
+    try:
+        maps = Path("/proc/self/maps").read_bytes()
+    except OSError:
+        raise NotNative("this system does not tell which memory they would share") from None
+    for start, end in re.findall(rb"(?m)^(\w+)-(\w+) ...s", maps):
+        if int(start, 16) <= address < int(end, 16):
+            return True
+    return False
+
+
 def _is_shared_by_fork(values: Any) -> bool:
-    owner = values
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, torch.Tensor):
-        return bool(owner.is_shared())
-    if isinstance(owner, mmap.mmap):
-        return "ACCESS_COPY" not in repr(owner)  # Nothing else tells.
-    if owner is None or isinstance(owner, bytes | bytearray):
+    """An array or a tensor may lie in anyone's memory, and then only the system knows."""
+    if isinstance(values, torch.Tensor):
+        if values.is_shared() or values.untyped_storage().resizable():
+            return bool(values.is_shared())
+        address = values.data_ptr()
+    elif values.flags.owndata:
         return False
-    raise NotNative(f"an array lies in the memory of a {type(owner).__name__}")
+    else:
+        address = values.ctypes.data
+    reference, is_shared = _borrowed.get(address, (None, False))
+    if reference is None or reference() is not values:
+        if len(_borrowed) >= _MAX_BORROWED:
+            _borrowed.clear()
+        is_shared = _is_mapped_shared(address)
+        _borrowed[address] = weakref.ref(values), is_shared
+    return is_shared
 
 
 class WorkerCopies:
@@ -52,7 +73,7 @@ class WorkerCopies:
     def __init__(self, are_forked: bool, samples: int) -> None:
         self.are_forked = are_forked
         self.affordable_bytes = _COPY_BYTES_PER_WORKER_START + _COPY_BYTES_PER_SAMPLE * samples
-        self.shared_count = 0
+        self.has_shared = False
 
     def shared(self, values: Any) -> Any:
         """Return an array or a tensor over the same memory if workers would share that, or None.
@@ -64,7 +85,7 @@ class WorkerCopies:
             values.share_memory_()  # As torch would, to send it. From then on, it stays in place.
         elif not (self.are_forked and _is_shared_by_fork(values)):
             return None
-        self.shared_count += 1
+        self.has_shared = True
         return values.detach() if is_tensor else values.view()
 
     def spend(self, copied_bytes: int) -> None:

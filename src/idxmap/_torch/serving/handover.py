@@ -76,17 +76,14 @@ class Batch:
         return list(zip(self.form.samples(self.images), each_target(self.targets), strict=True))
 
 
-def collated(images: Array, form: TensorForm, targets: Array | Iterable[Any]) -> list[Any]:
-    """Return what `default_collate` would make of the samples."""
-    if type(targets) is np.ndarray:
-        return [form.stacked(images), torch.from_numpy(targets)]
-    column: Any = tuple(targets)  # As zip would give it.
-    return [form.stacked(images), default_collate(column)]
-
-
 def _collate_batch(handed: list[Batch], **_: object) -> list[Any]:
+    """Return what `default_collate` would make of the samples."""
     (batch,) = handed
-    return collated(batch.images, batch.form, batch.targets)
+    images = batch.form.stacked(batch.images)
+    if type(batch.targets) is np.ndarray:
+        return [images, torch.from_numpy(batch.targets)]
+    column: Any = tuple(batch.targets)  # As zip would give it.
+    return [images, default_collate(column)]
 
 
 default_collate_fn_map[Batch] = _collate_batch
@@ -131,6 +128,8 @@ def as_positions(indices: Iterable[Any]) -> Array | None:
         if isinstance(indices, Iterator):  # It can be read once, and may draw between the samples.
             return None
         indices = list(indices)
+    if set(map(type, indices)) != {int} and any(getattr(index, "ndim", 0) for index in indices):
+        return None  # Such as a row of `nonzero()`, which gives a row of labels.
     try:
         positions = array.array("q", indices)
     except (TypeError, OverflowError):

@@ -18,6 +18,10 @@ _INT64_TYPES = {int, np.int64}
 _POSITIONS_WORTH_A_MASK = 16  # For each part of a ConcatDataset. Fewer are followed one by one.
 
 
+def is_nest(dataset: Any) -> bool:
+    return type(dataset) in (Subset, ConcatDataset)
+
+
 def _are_int64(indices: Any) -> bool:
     if type(indices) is np.ndarray:
         return bool(indices.dtype == np.int64)
@@ -99,7 +103,7 @@ class Nest:
     def __init__(self, top: Any) -> None:
         self._top = top
         everything = {id(dataset): dataset for dataset in _walk(top)}.values()
-        self.parts = [each for each in everything if type(each) not in (Subset, ConcatDataset)]
+        self.parts = [each for each in everything if not is_nest(each)]
         self.joins = any(type(each) is ConcatDataset for each in everything)
         self._keys = set(map(id, self.parts))
 

@@ -43,6 +43,8 @@ class Planner:
     """A plan points into the images' memory, which `share_memory_` frees: ask for each use."""
 
     _snapshot: Snapshot | None = None
+    _images: Any
+    _is_in_place: Checks
     _plan = _NOT_WORTH_IT
 
     def plan(self, images: Any, transform: Any, layout: Layout, may_wait: bool) -> Plan:

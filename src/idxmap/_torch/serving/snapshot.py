@@ -82,6 +82,12 @@ def _copy(value: Any) -> Any:
     return value if kind else _SameObject(value)
 
 
+def has_default_settings() -> bool:
+    """Whether torch and torchvision are set as in a new process."""
+    keeps_subclasses = getattr(sys.modules.get(_RETURN_TYPE), "_TORCHFUNCTION_SUBCLASS", False)
+    return torch.get_default_dtype() is torch.float32 and not keeps_subclasses
+
+
 def namespaces_of(steps: list[Any]) -> list[Any]:
     """Return the live dictionaries of torchvision's on which some known steps depend."""
     owners: set[object] = set()

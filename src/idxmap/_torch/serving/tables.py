@@ -63,6 +63,8 @@ class LiveArray:
 class Table:
     """Numbers, or rows of numbers, of one type. `example` is like each of them."""
 
+    example: Any
+
     def __init__(self, values: Any) -> None:
         if not len(values):
             raise NotNative("reads an empty table")

@@ -1,7 +1,7 @@
 """Makes the Batcher for a dataset by tracing it, and tries that against the program's own code."""
 
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import torch
@@ -33,9 +33,7 @@ class _Outputs:
     def of(self, value: Any) -> Output:
         if type(value) in (tuple, list):
             items = [self.of(item) for item in value]
-            if (
-                len(items) == 2
-            ):  # Nearly all samples, and a loop would add a tenth to a small batch.
+            if len(items) == 2:  # The usual sample, for which a loop would cost too much.
                 first, second = items
                 return lambda columns, draws: [first(columns, draws), second(columns, draws)]
             return lambda columns, draws: [item(columns, draws) for item in items]
@@ -46,7 +44,7 @@ class _Outputs:
         if isinstance(meaning, Picture):
             return self._of_picture(meaning)
         column = self._trace.number_of(value).column
-        is_spare = self._trace.is_new_array(column) and column not in self._given_columns
+        is_spare = column in self._trace.lookups and column not in self._given_columns
         self._given_columns.add(column)
         return column_output(column, is_spare)
 
@@ -62,8 +60,9 @@ class _Outputs:
         return images_output(parts, form)
 
 
-def _tensors_in_steps(turns: list[Turn]) -> Iterator[torch.Tensor]:
-    """Such as a `Normalize` has, if the program has computed its mean."""
+def _constants(of_own_code: list[Any], turns: list[Turn]) -> Iterator[Any]:
+    """A known step may have tensors too, as `Normalize` does if the program computes its mean."""
+    yield from of_own_code
     for turn in turns:
         for step, _ in walk(turn.step):
             for value in vars(step).values():
@@ -96,8 +95,8 @@ def _batcher_of(trace: Trace, sample: Any) -> Batcher:
         formulas=trace.formulas,
         visits=trace.visits,
         images=outputs.images,
-        tables=list(trace.tables.values()),
-        constants=chain(trace.constants, _tensors_in_steps(trace.turns)),
+        tables=list(dict.fromkeys(trace.lookups.values())),
+        constants=partial(_constants, trace.constants, trace.turns),
         nests=trace.nests,
         choosers=tuple(choosers),
         members_of_choosers=members,

@@ -9,13 +9,25 @@ import torch
 
 from idxmap._torch.serving.tables import LiveArray
 from idxmap._torch.tracing.numbers import Number, looked_up
-from idxmap._torch.tracing.placeholder import Arguments, Callback, Meaning, is_constant, meaning_of
+from idxmap._torch.tracing.placeholder import (
+    Arguments,
+    Callback,
+    Meaning,
+    answering,
+    is_constant,
+    meaning_of,
+)
 from idxmap._torch.transforms.reading import NotNative
 
 if TYPE_CHECKING:
     from idxmap._torch.tracing.trace import Trace
 
 _MAX_CONSTANT_BYTES = 1 << 20  # It is compared for each batch.
+
+
+def _is_all(index: Any) -> bool:
+    is_slice = type(index) is slice
+    return index is ... or (is_slice and index.start is index.stop is index.step is None)
 
 
 class Container(Meaning):
@@ -93,6 +105,20 @@ class Dictionary(Container):
 
 class Numbers(Container):
     """An array or a tensor."""
+
+    def attribute(self, name: str) -> Any:
+        if name not in ("shape", "size"):
+            return super().attribute(name)
+        values = self.values
+        self.trace.reads.are_unchanged.equal(values.shape, getattr, values, "shape")
+        return answering(self.trace, name, getattr(values, name))
+
+    def operate(self, operator: str, arguments: Arguments) -> Any:
+        key = arguments[0] if operator == "__getitem__" else None
+        if type(key) is tuple and 1 < len(key) <= self.values.ndim and all(map(_is_all, key[1:])):
+            self.trace.reads.read(getattr, self.values, "ndim")
+            return super().operate(operator, key[:1])
+        return super().operate(operator, arguments)
 
     def _copy(self, key: Any) -> Any:
         """Return a copy of `values[key]`, which must keep its values."""

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch.utils.data import ConcatDataset, Subset
 
 from idxmap._core.types import Array
 from idxmap._dataset.batch.assembler import Assembler
 from idxmap._dataset.samples import Channels
 from idxmap._torch.serving.handover import GetItems
-from idxmap._torch.serving.nest import Nest
+from idxmap._torch.serving.nest import Nest, is_nest
 from idxmap._torch.serving.pixels import Pixels
 from idxmap._torch.serving.planner import as_samples
 from idxmap._torch.serving.server import SERVED, Served
@@ -27,10 +26,6 @@ from idxmap._torch.transforms.reading import NotNative, leaves
 
 if TYPE_CHECKING:
     from idxmap._torch.tracing.trace import Trace
-
-
-def is_nest(dataset: Any) -> bool:
-    return type(dataset) in (Subset, ConcatDataset)
 
 
 def sample_of(trace: Trace, dataset: Any, index: Number) -> Any:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,10 @@ from idxmap._torch.transforms.reading import NotNative
 if TYPE_CHECKING:
     from idxmap._torch.tracing.trace import Trace
 
+_ARITHMETIC = {
+    f"__{word}__" for word in ["add", "radd", "sub", "rsub", "mul", "rmul", "floordiv", "mod"]
+}
+_IN_PLACE = {f"__i{word}__": f"__{word}__" for word in ARITHMETIC}
 _LARGEST = 2**31  # No product of two smaller numbers overflows, and a float holds each exactly.
 
 
@@ -29,8 +33,10 @@ def _small(values: Array) -> Array:
 
 
 def _cast(dtype: DType, values: Array) -> Array:
-    is_exact = np.can_cast(values.dtype, dtype) and values.dtype != np.int64
-    return (values if is_exact else _small(values)).astype(dtype)
+    if values.dtype.kind == dtype.kind == "f":
+        with np.errstate(over="ignore"):  # torch gives an infinity without a word.
+            return values.astype(dtype)
+    return _small(values).astype(dtype)
 
 
 def _filled(value: Any, like: Array) -> Array:
@@ -112,23 +118,18 @@ class Number(Meaning):
         has_an_int = len(arguments) == 1 and type(arguments[0]) is int
         if has_an_int and operator == "__getitem__":
             return self.item(arguments[0]).placeholder
-        word = operator.strip("_")
-        if (
-            word[1:] in ARITHMETIC
-            and word[0] == "i"
-            and type(self.example) is int
-            and not self.is_index
-        ):
-            word = word[1:]  # An int is never changed in place.
-        if word in ("radd", "rsub", "rmul", "add", "sub", "mul", "floordiv", "mod") and has_an_int:
-            return self._arithmetic(word, arguments[0]).placeholder
+        if type(self.example) is int and not self.is_index:  # An int is never changed in place.
+            operator = _IN_PLACE.get(operator, operator)
+        if has_an_int and operator in _ARITHMETIC:
+            return self._arithmetic(operator, arguments[0]).placeholder
         return super().operate(operator, arguments)
 
-    def _arithmetic(self, word: str, other: int) -> Number:
-        divides_by_zero = word in ("floordiv", "mod") and not other
-        if dtype_of(self.example) != np.int64 or abs(other) >= _LARGEST or divides_by_zero:
-            raise NotNative(f"uses {word} on {self.name} that is not a small integer")
-        compute = operator.methodcaller(f"__{word}__", other)
+    def _arithmetic(self, operator: str, other: int) -> Number:
+        if dtype_of(self.example) != np.int64 or abs(other) >= _LARGEST:
+            raise NotNative(f"uses {operator} of {self.name} that is not a small integer")
+        if operator in ("__floordiv__", "__mod__") and not other:
+            raise NotNative("divides by zero")
+        compute = methodcaller(operator, other)
         return self._derived(lambda values: compute(_small(values)), compute(self.example))
 
 
@@ -146,8 +147,7 @@ class Row(Number):
     def column(self) -> int:
         if self.has_channels_first:
             raise NotNative("uses a transposed row as it is")
-        self.trace.tables[id(self.table)] = self.table
-        return self.trace.add_column(self.table.take, self.rows)
+        return self.trace.add_lookup(self.table, self.rows)
 
     def _with_example(self, example: Any) -> Number:
         row = Row(self.trace, self.table, self.rows, example)
@@ -171,10 +171,9 @@ class Row(Number):
 
 def looked_up(trace: Trace, values: Any, key: Number) -> Number:
     """Return `values[key]`, for a list, a dictionary, an array or a tensor of the program's."""
-    if type(values) is dict and (key.is_index or isinstance(key.example, torch.Tensor)):
-        raise NotNative("looks up what may be a tensor in a dictionary")
+    if type(values) is dict and isinstance(key.example, torch.Tensor):
+        raise NotNative("looks up a tensor in a dictionary")
     table = trace.table_of(values)
     if np.ndim(table.example) > 1 and dtype_of(table.example) == np.uint8:
         return Row(trace, table, key.as_key(), table.example)
-    trace.tables[id(table)] = table
-    return Number(trace, trace.add_column(table.take, key.as_key()), table.example)
+    return Number(trace, trace.add_lookup(table, key.as_key()), table.example)

@@ -16,10 +16,18 @@ import torch
 
 from idxmap._torch.serving import budget
 from idxmap._torch.serving.handover import defining_module
+from idxmap._torch.serving.nest import is_nest
 from idxmap._torch.serving.server import SERVED
 from idxmap._torch.tracing.code import global_names
-from idxmap._torch.tracing.datasets import is_nest, nest_sample, served_sample
-from idxmap._torch.tracing.placeholder import Arguments, Callback, Meaning, Options, meaning_of
+from idxmap._torch.tracing.datasets import nest_sample, served_sample
+from idxmap._torch.tracing.placeholder import (
+    Arguments,
+    Callback,
+    Meaning,
+    Options,
+    Routine,
+    meaning_of,
+)
 from idxmap._torch.tracing.reads import MISSING
 from idxmap._torch.tracing.strands import Ended
 from idxmap._torch.transforms.reading import GLOBAL_HOOKS, NotNative, name_of
@@ -35,8 +43,8 @@ _MAX_DEPTH = 30
 
 
 def is_of_a_library(value: Any) -> bool:
-    """For a function or a class. The trace is as sound either way: this is for its messages."""
-    return str(value.__module__).partition(".")[0] in _LIBRARIES
+    """For a function or a class. Such a one is the same in each process, and has no datasets."""
+    return str(getattr(value, "__module__", "")).partition(".")[0] in _LIBRARIES
 
 
 def _imported(trace: Trace, value: Any, name: str) -> Any:
@@ -48,6 +56,11 @@ def _imported(trace: Trace, value: Any, name: str) -> Any:
     if not is_as_defined and not trace.is_operation(value):
         trace.is_portable = False
     return trace.wrap(value, name)
+
+
+def _found_in(cls: type, name: str) -> Any:
+    """Return what a class has or inherits under a name, or MISSING, and run no descriptor."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
 
 
 class Module(Meaning):
@@ -62,15 +75,12 @@ class Module(Meaning):
         return _imported(self.trace, value, name)
 
 
-class Function(Meaning):
+class Function(Routine):
     def __init__(self, trace: Trace, function: FunctionType) -> None:
         super().__init__(trace, function.__qualname__.rpartition("<locals>.")[2])
         self._function = function
         if "<" in function.__qualname__ and not is_of_a_library(function):
             trace.is_portable = False
-
-    def operate(self, operator: str, arguments: Arguments) -> Any:
-        return True if operator == "__bool__" else super().operate(operator, arguments)
 
     def call(self, arguments: Arguments, options: Options) -> Any:
         trace = self.trace
@@ -92,7 +102,9 @@ class Function(Meaning):
                 raise NotNative(f"calls {self.name}") from None
             if isinstance(error, NotNative):
                 raise Ended(f"{self.name} {error}") from None
-            raise Ended(f"{self.name} cannot run on placeholders ({error})") from None
+            raise Ended(
+                f"{self.name} does what cannot be traced ({type(error).__name__})"
+            ) from None
         finally:
             trace.depth -= 1
 
@@ -141,18 +153,25 @@ def bound(trace: Trace, function: Any, owner: Any) -> Any:
     def call(arguments: Arguments, options: Options) -> Any:
         return function(owner, *arguments, **options)
 
-    return Method(trace, function.__meaning__.name, call).placeholder
-
-
-class Method(Callback):
-    def operate(self, operator: str, arguments: Arguments) -> Any:
-        return True if operator == "__bool__" else super().operate(operator, arguments)
+    return Callback(trace, function.__meaning__.name, call).placeholder
 
 
 class Class(Meaning):
     def __init__(self, trace: Trace, cls: type) -> None:
         super().__init__(trace, cls.__name__)
         self.value = cls
+
+    def attribute(self, name: str) -> Any:
+        """For a method that is called with its `self`, in place of `super()`."""
+        if type(_found_in(self.value, name)) is not FunctionType:
+            return super().attribute(name)
+        return _imported(self.trace, self.trace.reads.read(getattr, self.value, name), name)
+
+    def operate(self, operator: str, arguments: Arguments) -> Any:
+        # A placeholder answers to this name itself. `cls[key]` would have one argument.
+        if operator == "__getitem__" and len(arguments) == 2:
+            return self.attribute(operator)(*arguments)
+        return super().operate(operator, arguments)
 
 
 class Instance(Meaning):
@@ -171,7 +190,7 @@ class Instance(Meaning):
         cls = self._class
         if type(cls) not in (type, abc.ABCMeta):
             raise NotNative(f"uses {self.name}, which has a metaclass")
-        found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), MISSING)
+        found = _found_in(cls, name)
         is_descriptor = hasattr(type(found), "__get__")
         if (
             is_descriptor
@@ -222,6 +241,13 @@ class Instance(Meaning):
             return self._special(operator)(*arguments)
         if operator == "__bool__" and self.inherited(operator) is MISSING:
             return self.inherited("__len__") is MISSING or len(self.placeholder) > 0
+        compares = operator in ("__eq__", "__ne__") and arguments[0] is None
+        if (
+            compares
+            and self.inherited("__eq__") is object.__eq__
+            and self.inherited("__ne__") is object.__ne__
+        ):
+            return operator == "__ne__"
         return super().operate(operator, arguments)
 
     def call(self, arguments: Arguments, options: Options) -> Any:
@@ -233,7 +259,8 @@ class Instance(Meaning):
         except Ended:
             raise
         except NotNative:
-            raise Ended(f"{name_of(self._class)} is not a known step") from None
+            named = self.value if is_of_a_library(self._class) else self._class
+            raise Ended(f"{name_of(named)} is not a known step") from None
 
     def _forward(self, arguments: Arguments, options: Options) -> Any:
         is_lambda = (

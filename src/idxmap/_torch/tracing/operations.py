@@ -41,7 +41,11 @@ def _is_index(value: Any) -> bool:
         return all(map(_is_index, value))
     if isinstance(value, slice):
         return _is_index([value.start, value.stop, value.step])
-    return value in (None, ...) if not hasattr(value, "dtype") and not _is_size(value) else True
+    return (
+        value is None
+        or value is ...
+        or isinstance(value, int | np.integer | np.ndarray | torch.Tensor)
+    )
 
 
 def _is_size_or_copies(value: Any) -> bool:
@@ -70,7 +74,7 @@ _OPERATORS = "add", "sub", "mul", "truediv"
 
 ON_PICTURES = {
     **_rows(_ARITHMETIC, _WITH_NUMBERS),
-    **dict.fromkeys(COMPARISONS, _WITH_NUMBERS),
+    **dict.fromkeys([*COMPARISONS, "where", "type_as"], _WITH_NUMBERS),
     **{f"{name}_": _IN_PLACE for name in (*_ARITHMETIC.split(), *COMPARISONS)},
     **{f"__{name}__": _WITH_NUMBERS for name in (*_OPERATORS, *COMPARISONS, "neg", "abs")},
     **{f"__r{name}__": _WITH_NUMBERS for name in _OPERATORS},
@@ -79,10 +83,10 @@ ON_PICTURES = {
     **_rows("tensor as_tensor", Allowed(Kind.VALUES, _is_type, ("dtype",))),
     **_rows(
         "view reshape flatten ravel squeeze unsqueeze permute transpose swapaxes movedim t "
-        "repeat expand flip contiguous clone detach",
-        Allowed(Kind.SHAPE, _is_size, ("dim", "dims", "start_dim", "end_dim", "shape")),
+        "repeat tile repeat_interleave expand flip rot90 contiguous clone detach",
+        Allowed(Kind.SHAPE, _is_size, ("dim", "dims", "axis", "start_dim", "end_dim", "shape")),
     ),
-    **_rows("cat stack", Allowed(Kind.SHAPE, _is_size_or_copies, ("dim",))),
+    **_rows("cat stack", Allowed(Kind.SHAPE, _is_size_or_copies, ("dim", "axis"))),
     **_rows("__getitem__ index_select", Allowed(Kind.SHAPE, _is_index)),
 }
 """By name: a method of the tensor, or torch's function."""
@@ -101,5 +105,5 @@ FUNCTIONS += [
     if not name.startswith("_") and callable(getattr(torch, name, None))
 ]
 
-PURE_BUILTINS = range, len, tuple, list, dict, zip, enumerate, map, reversed, abs
+PURE_BUILTINS = range, len, tuple, list, dict, zip, enumerate, map, reversed, abs, min, max
 """They do nothing but through their arguments, so traced code gets the real ones."""

@@ -16,6 +16,7 @@ from idxmap._torch.tracing.placeholder import (
     Callback,
     Meaning,
     Options,
+    answering,
     is_constant,
     meaning_of,
 )
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 
 def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     """Return the arguments with each innermost value changed."""
-    if type(value) in (tuple, list):
-        return type(value)(_mapped(item, change) for item in value)
+    if type(value) in (tuple, list, torch.Size):
+        items = [_mapped(item, change) for item in value]
+        return items if type(value) is list else tuple(items)
     if type(value) is dict:
         return {name: _mapped(item, change) for name, item in value.items()}
     if type(value) is slice:
@@ -148,15 +150,13 @@ class Picture(Meaning):
     def attribute(self, name: str) -> Any:
         if name in ON_PICTURES:
             return Callback(self.trace, name, partial(self._call_method, name)).placeholder
+        if name == "copy" and self.family is None:  # Of a Pillow image, which nothing changes.
+            return Callback(self.trace, name, lambda given, options: self.placeholder).placeholder
         if name not in ABOUT_PICTURES:
             return super().attribute(name)
         kinds = {strand.tensor_kind() for strand in self.strands}
         if len(kinds) > 1:
             raise NotNative(f"uses {name} of pictures that differ in it")
         ((shape, dtype),) = kinds
-        answer = getattr(torch.from_numpy(np.empty(shape)).to(dtype), name)
-        if not callable(answer):
-            return answer
-        return Callback(
-            self.trace, name, lambda given, options: answer(*given, **options)
-        ).placeholder
+        like = torch.from_numpy(np.empty(shape)).to(dtype)
+        return answering(self.trace, name, getattr(like, name))

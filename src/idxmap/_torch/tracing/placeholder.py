@@ -18,7 +18,7 @@ Options = dict[str, Any]
 
 _CONSTANT_TYPES: set[type] = {type(None), type(...), bool, int, float, str, torch.dtype}
 _CONSTANT_TYPES |= {np.int32, np.int64, np.float32, np.float64}
-ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod"
+ARITHMETIC = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow"
 COMPARISONS = "lt", "le", "gt", "ge", "eq", "ne"
 # Python would answer some of these itself, and the others would raise a less telling error.
 _OTHER_OPERATORS = (
@@ -66,7 +66,18 @@ class Meaning:
         raise NotNative(f"passes on {self.name}")
 
 
-class Callback(Meaning):
+class Routine(Meaning):
+    """A function, a method or a transform. Programs ask whether they have one."""
+
+    def operate(self, operator: str, arguments: Arguments) -> Any:
+        if operator == "__bool__":
+            return True
+        if operator in ("__eq__", "__ne__") and arguments[0] is None:
+            return operator == "__ne__"
+        return super().operate(operator, arguments)
+
+
+class Callback(Routine):
     """A function of the tracer's own."""
 
     def __init__(self, trace: Trace, name: str, function: Callable[[Arguments, Options], Any]):
@@ -106,6 +117,13 @@ for _word in ARITHMETIC:
     _pass_on(f"i{_word}")
 for _word in *COMPARISONS, *_OTHER_OPERATORS.split():
     _pass_on(_word)
+
+
+def answering(trace: Trace, name: str, answer: Any) -> Any:
+    """Return a size or a shape for traced code, or a placeholder for the method that tells it."""
+    if not callable(answer):
+        return answer
+    return Callback(trace, name, lambda given, options: answer(*given, **options)).placeholder
 
 
 def meaning_of(value: Any) -> Meaning | None:

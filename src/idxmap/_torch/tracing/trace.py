@@ -31,6 +31,7 @@ from idxmap._torch.tracing.placeholder import (
     Callback,
     Meaning,
     Options,
+    Routine,
     is_constant,
     meaning_of,
 )
@@ -69,15 +70,12 @@ class _TensorType(Meaning):
         return self._class
 
 
-class _Transform(Meaning):
+class _Transform(Routine):
     """One of torchvision's that is known, or a `Compose` of any steps."""
 
     def __init__(self, trace: Trace, transform: Any) -> None:
         super().__init__(trace, name_of(transform))
         self._transform = transform
-
-    def operate(self, operator: str, arguments: Arguments) -> Any:
-        return True if operator == "__bool__" else super().operate(operator, arguments)
 
     def call(self, arguments: Arguments, options: Options) -> Any:
         if len(arguments) != 1 or options:
@@ -107,7 +105,8 @@ class Trace:
         self.loose_ends: dict[Strand, None] = {}
         """The strands that no step has taken further. Even one that is thrown away has drawn."""
         self.visits: list[tuple[Pixels, int]] = []
-        self.tables: dict[int, Table] = {}
+        self.lookups: dict[int, Table] = {}
+        """By the column that each gives, which is a new array for each batch."""
         self.constants: list[Any] = []
         """The arrays and tensors whose values went into steps."""
         self.nests: list[Nest] = []
@@ -126,10 +125,10 @@ class Trace:
         self.formulas.append(Formula(function, first, others))
         return len(self.formulas)
 
-    def is_new_array(self, column: int) -> bool:
-        """Whether each batch has it anew from a table, so that the program may have that array."""
-        function = self.formulas[column - 1].function if column else None
-        return isinstance(getattr(function, "__self__", None), Table)
+    def add_lookup(self, table: Table, keys: int) -> int:
+        column = self.add_column(table.take, keys)
+        self.lookups[column] = table
+        return column
 
     def number_of(self, value: Any, like: int | None = None) -> Number:
         """A constant becomes a column as long as `like`, by default that of the index."""
