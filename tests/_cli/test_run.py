@@ -351,7 +351,8 @@ WORKERS = """
     from torch.utils.data import DataLoader
     from torchvision import datasets, transforms as T
     large = datasets.MNIST("root", transform=T.Compose([T.Resize(100), T.ToTensor()]))
-    for batch in DataLoader(large, 8, num_workers=2, worker_init_fn=int):
+    forked = {"num_workers": 2, "worker_init_fn": int, "multiprocessing_context": "fork"}
+    for batch in DataLoader(large, 8, **forked):
         print(*(worker.pid for worker in multiprocessing.active_children()), flush=True)
         time.sleep(100)
 """
@@ -448,7 +449,7 @@ def test_training_gives_the_same_weights_and_a_pickle_that_needs_no_idxmap():
     assert re.sub(r"(?m)^idxmap: .*\n", "", errors) == their_errors
     served = counts(errors)
     assert served["MNIST train"] == [3 * 48, 0, 0]
-    assert re.search(r"MNIST train .*\(no workers were started\)", errors)
+    assert re.search(r"MNIST train .*\(no workers were started; workers ran, since", errors)
     assert sum(served["MNIST test"]) == 20
     assert served["Indexed train"] == [48, 0, 0]
     assert not list(Path(os.environ["TMPDIR"]).glob("idxmap*"))

@@ -23,6 +23,7 @@ adapter = pytest.importorskip("idxmap.torch")
 datasets, T, DataLoader = vision.datasets, vision.transforms, torch.utils.data.DataLoader
 NAMES = "MNIST", "FashionMNIST", "EMNIST", "QMNIST", "CIFAR10", "CIFAR100", "SVHN", "USPS"
 CLASSES = [getattr(datasets, name) for name in NAMES]
+FORKED = {"num_workers": 1, "multiprocessing_context": "fork"}
 IMAGES = pixels(48, 28, 28)
 
 
@@ -109,7 +110,7 @@ def test_a_dataset_is_freed_even_if_its_transform_refers_to_it(compose):
         assert kept() is None
 
 
-@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("workers", [{}, pytest.param(FORKED, marks=posix_only)], ids=["0", "1"])
 @pytest.mark.parametrize("tail", [[], [lambda x: 2 * x], [torch.bernoulli]], ids=range(3))
 def test_a_dataset_is_freed_without_the_collector(tail, workers):
     gc.disable()
@@ -117,7 +118,7 @@ def test_a_dataset_is_freed_without_the_collector(tail, workers):
         with patched():
             dataset = datasets.MNIST("root", transform=T.Compose([T.ToTensor(), *tail]))
             dataset[0]
-            list(DataLoader(dataset, 8, num_workers=workers * (tail != [torch.bernoulli])))
+            list(DataLoader(dataset, 8, **workers))
             kept = weakref.ref(dataset), weakref.ref(dataset.data)
             del dataset
             assert [reference() for reference in kept] == [None, None]
