@@ -215,8 +215,9 @@ COMPILED = """
     check(lambda: idxmap.torch.Loader(view, 16, augment=steps))
     check(lambda: DataLoader(idxmap.torch.TorchDataset(view, augment=steps), 16, True))
     from torchvision import datasets, transforms as T
+    from idxmap.torch import MNIST
     crop = T.Compose([T.RandomCrop(28, 2), T.ToTensor()])
-    check(lambda: DataLoader(idxmap.torch.MNIST("root", transform=crop), 16, True))
+    check(lambda: DataLoader(MNIST("root", transform=crop), 16, True))
     idxmap.torch.patch()
     dataset = datasets.MNIST("root", transform=crop)
     check(lambda: DataLoader(dataset, 16, True, num_workers=1))
