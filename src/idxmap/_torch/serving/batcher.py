@@ -123,6 +123,7 @@ class Batcher:
     members_of_choosers: list[int | None]
     takes_a_key: bool
     """For the steps of `idxmap.augment`, which make all draws of a batch from one."""
+    step_count: int
     has_own_code: bool
     is_portable: bool
     """Whether it would do the same in a process that imports the program anew."""
@@ -206,7 +207,7 @@ class Batcher:
 
     def count(self, columns: Columns) -> None:
         """Note that a batch was handed to the program."""
-        budget.earn(len(columns[0]), True)
+        budget.earn(len(columns[0]), self.step_count)
         for pixels, number in self.visits:
             if pixels.usage and columns[number] is not None:
                 pixels.usage.count("batch", len(columns[number]), self.remark)

@@ -1,19 +1,19 @@
 """Keeps the time spent on plans below what they save, however short-lived a program's datasets are.
 
-The unit is the time that torchvision takes for a sample. The budget decides only how a sample is
-made, never what it is, so a race between threads does no harm.
+All figures are rough microseconds on one machine, and only their ratios matter. The budget decides
+how a sample is made, never what it is, so a race between threads does no harm.
 """
 
-NEST = 2
-"""Tracing a dataset that has no code of the program's."""
-BINDING = 8
+TRACE = 70
+TRACED_CALL = 100
+TRACED_TRIAL = 1000
+BINDING = 90
 """Reading a transform's settings, and joining a head that has been tried with some images."""
-TRIAL = 100
-TRACED_CALL = 4
-TRACED_TRIAL = 40
+TRIAL = 3000
 
-_ALLOWANCE = 300
-_TOLERATED_LOSS = 0.02  # Of the time of the samples that gain nothing.
+_STEP = 18  # What torchvision takes for one step on one sample.
+_ALLOWANCE = 9000
+_TOLERATED_LOSS = 0.5  # For each sample that gains nothing.
 
 _credit: float = _ALLOWANCE
 
@@ -28,9 +28,9 @@ def spend(cost: int) -> None:
     _credit = min(_credit, _ALLOWANCE) - cost
 
 
-def earn(samples: int, are_native: bool) -> None:
+def earn(samples: int, native_steps: int) -> None:
     global _credit
-    _credit += samples if are_native else samples * _TOLERATED_LOSS
+    _credit += samples * (native_steps * _STEP or _TOLERATED_LOSS)
 
 
 def refill() -> None:

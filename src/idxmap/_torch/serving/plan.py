@@ -106,7 +106,7 @@ class Plan:
     def count(
         self, usage: Usage | None, samples: int, in_batch: bool, target_transform: Transform
     ) -> None:
-        budget.earn(samples, bool(self.steps))
+        budget.earn(samples, len(self.steps))
         if usage:
             usage.count(self._way(in_batch), samples, self._full_reason(target_transform))
 

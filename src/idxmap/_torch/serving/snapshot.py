@@ -62,10 +62,10 @@ class _SameCompose:
 
 def _copy(value: Any) -> Any:
     """Return what equals the value for as long as that stays as it is."""
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()} if value else {}
     if isinstance(value, PLAIN_VALUES):
         return value
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_copy(item) for item in value]
     if isinstance(value, tuple):
@@ -113,7 +113,7 @@ class Snapshot:
         self._live: list[Any] = [vars(inner) for inner, kind in kinds if kind is not Kind.COMPOSE]
         if any(isinstance(inner, torch.nn.Module) for inner in known):
             self._live += GLOBAL_HOOKS
-        self._copies = _copy(self._live)
+        self._copies = list(map(_copy, self._live))
         for namespace in namespaces_of(known):
             self._live.append(namespace)
             self._copies.append(dict(namespace))

@@ -1,6 +1,7 @@
 """The heads that have been tried of late, by their steps' settings and their images' shape."""
 
 import sys
+from collections import OrderedDict
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from idxmap._torch.transforms.reading import NotNative, kind_of, name_of
 from idxmap._torch.transforms.trial import product_settings
 
 _MAX_HEADS = 64
+_HASHED_AS_THEY_ARE = *PLAIN_VALUES, np.integer, OwnStep
 # A program may have patched a function in one of these since a trial.
 _FUNCTION_MODULES = [
     f"torchvision.transforms.{name}"
@@ -35,13 +37,20 @@ _trials: dict[object, _Trial] = {}
 
 def _settings(value: Any) -> object:
     """Return what is equal only for values of one type and the same bits."""
+    if isinstance(value, dict):
+        # A torch module has a dozen empty tables of hooks.
+        return tuple(
+            [
+                (key, _settings(item))
+                for key, item in value.items()
+                if type(item) is not OrderedDict or item
+            ]
+        )
     if isinstance(value, float):
         return type(value), value.hex()
-    if isinstance(value, (*PLAIN_VALUES, np.integer, OwnStep)):
+    if isinstance(value, _HASHED_AS_THEY_ARE):
         return type(value), value
-    if isinstance(value, dict):
-        return tuple([(key, _settings(item)) for key, item in value.items()])
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, (list, tuple, set)):
         return type(value), *map(_settings, value)
     if isinstance(value, np.ndarray | np.generic | torch.Tensor):
         return type(value), value.dtype, _settings(value.tolist())

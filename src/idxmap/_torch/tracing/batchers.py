@@ -101,6 +101,7 @@ def _batcher_of(trace: Trace, sample: Any) -> Batcher:
         choosers=tuple(choosers),
         members_of_choosers=members,
         takes_a_key=trace.takes_a_key,
+        step_count=max(len(trace.turns), 1),
         has_own_code=bool(trace.calls),
         is_portable=trace.is_portable,
     )
@@ -122,7 +123,7 @@ def _traced_batcher(trace: Trace, dataset: Any) -> Batcher:
 
 def batcher_for(dataset: Any) -> Batcher:
     """Return what makes the dataset's batches, or raise NotNative with what ended the trace."""
-    budget.spend(budget.NEST)
+    budget.spend(budget.TRACE)
     trace = Trace()
     try:
         return _traced_batcher(trace, dataset)
