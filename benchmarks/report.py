@@ -17,10 +17,10 @@ _PACKAGES = "numpy zlib-ng isal deflate idx2numpy python-mnist mlxtend torch tor
 _PACKAGES += " kornia opencv-python-headless pandas pillow"
 # How the name of a job or a table starts, and its marker in performance.md. The rest are "results".
 _SECTIONS = {
-    "view,": "views",
     "augmented,": "augmentation",
-    "all cores,": "threads",
-    "a busy core,": "threads",
+    "all cores,": None,
+    "a busy core,": None,
+    "importing: CPU time": None,
     "whole program,": "whole programs",
     "the patch,": "patch",
     "time per row": "scale",
@@ -36,6 +36,8 @@ _SECOND_CORPUS_JOBS = (
     "first load of a moved file, with the import",
     "uncompressed, mmap=False",
 )
+# A run prints these too. Each is a part of a job, or is slower than a peer that the manual shows.
+_MINOR_PEERS = "floor", "python-mnist", "mlxtend"
 _CHARTED = "first load", "cached load", "tensor epoch, batch 256", "epoch, batch 256"
 
 
@@ -146,8 +148,8 @@ def _section(name):
     return "results"
 
 
-def _without_floors(peers):
-    return {name: result for name, result in peers.items() if not name.startswith("floor")}
+def _main_peers(peers):
+    return {name: result for name, result in peers.items() if not name.startswith(_MINOR_PEERS)}
 
 
 def _tables_by_section():
@@ -155,10 +157,8 @@ def _tables_by_section():
     for number, (title, jobs) in enumerate(RESULTS.items()):
         sections = defaultdict(dict)
         for job, peers in jobs.items():
-            if number == 0:
-                sections[_section(job)][job] = peers
-            elif job in _SECOND_CORPUS_JOBS:
-                sections[_section(job)][job] = _without_floors(peers)
+            if number == 0 or job in _SECOND_CORPUS_JOBS:
+                sections[_section(job)][job] = _main_peers(peers)
         for section, shown in sections.items():
             tables[section].append(_race_table(title, shown))
     for title, rows in FIGURES.items():
@@ -195,7 +195,7 @@ def _draw_chart(path, title, jobs):
     figure.suptitle(f"Time for a job, on a logarithmic scale: further left is faster ({title})")
     for axes, job in zip(figure.subplots(2, 2).flat, _CHARTED, strict=True):
         axes.set_title(job, loc="left", fontweight="bold")
-        _draw_job(axes, _without_floors(jobs[job]))
+        _draw_job(axes, _main_peers(jobs[job]))
     figure.savefig(path, dpi=100)
 
 

@@ -89,13 +89,14 @@ class RewriteWatch:
 
     def __init__(self, file: KnownFile) -> None:
         self._file = file
-        self._seen = os.stat(file.path)
+        self._path = os.fsencode(file.path)  # Or each check would encode it.
+        self._seen = os.stat(self._path)
         self._due = 0.0
 
     def check(self) -> None:
         """Raise ChangedError if the file has been rewritten. This usually takes one stat."""
         try:
-            now = os.stat(self._file.path)
+            now = os.stat(self._path)
         except OSError:
             return
         seen = self._seen

@@ -477,6 +477,8 @@ def unsound_items(log):
             return True
 
     noting = Noting()
+    plain_part, marked_part = (lambda at: (base[at][0], False)), (lambda at: (base[at][0], True))
+    flagged = Wrapper(plain_part, 3) + Wrapper(marked_part, 2) + Wrapper(plain_part, 35)
     return [
         counts,
         catches,
@@ -503,11 +505,12 @@ def unsound_items(log):
         lambda at: base[at][0] - base[at][0].mean(),
         lambda at: base[at][0] + base[0][0],
         lambda at: torch.add(base[at][0], 0.1, alpha=0.3).exp(),
+        lambda at: (flagged[at][0], 1 if flagged[at][1] is True else 0),
         functools.partial(lambda extra, at: (*base[at], extra), 1),
     ]
 
 
-@pytest.mark.parametrize("number", range(26))
+@pytest.mark.parametrize("number", range(27))
 def test_code_that_cannot_be_traced_runs_exactly_as_often(number, capsys):
     def program():
         random.seed(0)

@@ -109,6 +109,8 @@ def _merged(trace: Trace, samples: list[Any], members: list[int], family: Family
         is_pillow = all(picture.family is None for picture in pictures)
         return Picture(trace, strands, None if is_pillow else family).placeholder
 
+    if trace.depth and any(type(sample) is bool for sample in samples):  # `is` would not see it.
+        raise NotNative("gets True or False from the parts of a ConcatDataset")
     numbers = [trace.number_of(each, own) for each, own in zip(samples, members, strict=True)]
     kinds = {(type(n.example), dtype_of(n.example), np.shape(n.example)) for n in numbers}
     if len(kinds) > 1:
