@@ -26,6 +26,9 @@ import pytest
 from helpers import ROOT, assert_same, put
 
 import idxmap
+from idxmap._core.known_file import KnownFile
+from idxmap._core.options import ReadOptions
+from idxmap._dataset.segment import Segment
 
 STORED = ROOT / "tests" / "stored"
 
@@ -399,3 +402,12 @@ def test_saved_volumes_keep_what_their_notes_say_of_the_channels(name, channels)
     opened = idxmap.open_dataset(STORED / "datasets-v1" / name)
     assert_same(opened.images, (np.arange(420) % 251).astype("u1").reshape(2, 5, 6, 7))
     assert len(opened.stats().channel_mean) == channels
+
+
+def test_a_pickle_keeps_column_0_of_any_table_of_labels(tmp_path):
+    idxmap.save(path := tmp_path / "labels.gz", np.array([[2, 7], [1, 8]], "u1"))
+    # What a release pickled for a dataset's data: the class, and these arguments.
+    stored = np.zeros((2, 4, 4), "u1"), KnownFile.at(path, ReadOptions()), False, 0, False
+    assert Segment(*stored).labels.tolist() == [2, 1]
+    with pytest.raises(idxmap.DatasetError, match="2 columns"):
+        idxmap.Dataset(stored[0], path)

@@ -88,17 +88,26 @@ def test_arrays_with_and_without_a_split(tmp_path):
         ({"x": IMAGES, "y": LABELS, "flat": IMAGES[:2].reshape(2, -1)}, "flat"),
         ({"x": IMAGES, "y": LABELS, "test_idx": [3]}, "test_idx"),
         ({"x_train": IMAGES, "y_train": LABELS, "x_test": IMAGES[:3], "t": LABELS[:3]}, "t"),
+        ({"x": IMAGES, "gnd": LABELS[None]}, "gnd"),
+        ({"x": IMAGES, "gnd": np.eye(11)[LABELS].T}, "gnd"),
+        ({"x_train": IMAGES, "gnd": [*LABELS, 0, 1], "x_test": IMAGES[:2]}, "gnd"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_an_array_that_fits_the_images_is_never_left_out(tmp_path, arrays, key):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(DatasetError, match=f"the array '{key}' .* x_train, y_train, x_test and"):
         import_dataset(tmp_path / "a.npz", tmp_path / "out")
-    images, labels, *_ = arrays.values()
-    np.savez(tmp_path / "a.npz", x=images, y=labels)
+    np.savez(tmp_path / "a.npz", x=IMAGES, y=LABELS)
     import_dataset(tmp_path / "a.npz", tmp_path / "out")
     assert open_dataset(tmp_path / "out").labels.tolist() == LABELS.tolist()
+
+
+def test_labelled_images_of_another_size_are_a_split(tmp_path):
+    extra = pixels(2, 9, 9)
+    np.savez(tmp_path / "a.npz", x_train=IMAGES, y_train=LABELS, x_extra=extra, y_extra=LABELS[:2])
+    import_dataset(tmp_path / "a.npz", tmp_path / "out")
+    assert_same(open_dataset(tmp_path / "out", "extra").images, extra)
 
 
 def test_arrays_that_fit_no_image_are_left_out(tmp_path):
@@ -147,3 +156,10 @@ def test_a_failure_on_a_gzip_thread_is_raised(tmp_path, monkeypatch):
     with pytest.raises(MemoryError):
         import_dataset((IMAGES, LABELS), tmp_path)
     assert not os.listdir(tmp_path)
+
+
+def test_scales_are_compared_whatever_the_containers(tmp_path):
+    idxmap.save(tmp_path / "train-images-idx3-ubyte.gz", IMAGES.astype("f4") - 100.5)
+    idxmap.save(tmp_path / "train-labels-idx1-ubyte", LABELS.astype("u1"))
+    with pytest.raises(DatasetError, match="one type and scale"):
+        import_dataset((IMAGES, LABELS), tmp_path, split="test")

@@ -148,8 +148,8 @@ def require_folders_scale(outputs: Collection[SplitFiles], other_labels: Iterabl
     """Refuse uint8, which batches divide, beside a split whose values they leave beyond 0..1."""
     files = {str(output.paths[0]): output.new_images for output in outputs}
     for labels in other_labels:
-        images = "images-idx3".join(labels.rsplit("labels-idx1", 1))
-        files[images] = images
+        images = labels.rpartition("labels-idx1")[0] + "images-idx3-ubyte"
+        files |= {images + suffix: images + suffix for suffix in ("", *SUFFIXES)}
     types = {name: found.dtype for name, path in files.items() if (found := peek_header(path))}
     divided = [name for name in types if types[name] == np.uint8]
     for name in types:

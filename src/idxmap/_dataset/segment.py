@@ -38,7 +38,8 @@ class Segment:
     `transposed` turns the images upright, and `first_label` is subtracted from the labels; EMNIST
     needs both. `boolean` reads bytes of 0 and 1 as the booleans that were saved.
 
-    Data that came from a file is pickled as its path.
+    Data that came from a file is pickled as its path. A pickle may name any table of labels, so
+    column 0 is taken unless `checks_columns` is set.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Segment:
         transposed: bool = False,
         first_label: int = 0,
         boolean: bool = False,
+        checks_columns: bool = False,
     ) -> None:
         self.image_file = images if isinstance(images, KnownFile) else None
         self.label_file = labels if isinstance(labels, KnownFile) else None
@@ -76,6 +78,8 @@ class Segment:
         if labels is None:
             self.labels = np.full(len(images), UNLABELLED, np.int64)
         else:
+            if labels.ndim == 2 and not checks_columns:
+                labels = labels[:, 0]
             self.labels = class_column(self.label_name, labels)
             self.labels -= first_label
         self._unlabelled = labels is None
@@ -172,4 +176,4 @@ def open_segment(
         second = _file_or_array("labels", labels, options)
     if isinstance(first, KnownFile) and isinstance(second, KnownFile) and first.path == second.path:
         raise DatasetError._about(first.path, "is given as both images and labels. Name two files.")
-    return Segment(first, second, transposed, first_label, boolean)
+    return Segment(first, second, transposed, first_label, boolean, checks_columns=True)

@@ -172,7 +172,8 @@ def _by_split(name: str, members: dict[str, LazyArray]) -> dict[str | None, dict
             raise DatasetError._about(name, cause)
     shapes = {roles["images"].shape[1:] for roles in found.values() if "images" in roles}
     for split, roles in others.items():
-        if "images" in roles and roles["images"].shape[1:] in shapes:
+        images = roles.get("images")
+        if images and (images.shape[1:] in shapes or (_rank(images) > 2 and "labels" in roles)):
             found[split] = roles
     return {split: roles for split, roles in found.items() if roles}
 
@@ -182,11 +183,13 @@ def leave_out_arrays(
 ) -> None:
     """Note the arrays that are not used. One that may hold samples or a split is an error."""
     counts = {array.shape[:1] for array in used}
+    counts.add((sum(array.shape[0] for array in used if _rank(array) > 1),))  # Of all splits.
     items = {array.shape[1:] for array in used if _rank(array) > 1}
     sizes = set(map(math.prod, items))
     for key, array in others.items():
         parsed = parse_name(key)
-        fits = array.shape[:1] in counts or math.prod(array.shape[1:]) in sizes
+        has_count = array.shape[:1] in counts or array.shape[1:] in counts  # MATLAB keeps rows.
+        fits = has_count or math.prod(array.shape[1:]) in sizes
         is_one_image = array.shape in items  # Such as their mean.
         lists_rows = parsed.split and not parsed.other_words and len(array.shape) == 1
         is_read_already = job.reads_labels and parsed.role == "images"

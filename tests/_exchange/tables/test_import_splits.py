@@ -100,6 +100,7 @@ def test_a_cell_that_names_no_split(splits_of, heading, cell):
 
 
 UNCLEAR = {
+    "source": ["mnist train"] * 9 + ["mnist test"] * 3,
     "Split": [0] * 6 + [1] * 3 + [2] * 3,
     "data_partition": ["tr"] * 9 + ["te"] * 3,
     "set": ["A"] * 9 + ["B"] * 3,

@@ -56,6 +56,9 @@ def cells_name_splits(cells: Array) -> bool:
     splits = _splits_of([cell for cell in common if counts[cell] > 1 or _is_plain(cell)])
     if 2 * sum(counts[cell] for cell in splits) >= len(cells):
         return True
+    mentioned = set(map(split_in, common))  # As by "old train" and "old test".
+    if None not in mentioned and len(mentioned) > 1 and min(counts.values()) > 1:
+        return True
     has_other_split = set(splits.values()) - {"train"} or any(map(_UNCLEAR_SPLIT.fullmatch, common))
     return bool(has_other_split) and len(counts) <= _MAX_SPELLINGS
 
