@@ -1,7 +1,6 @@
 """A heavy batch is shared among the cores."""
 
 import os
-import pickle
 from unittest import mock
 
 import numpy as np
@@ -87,13 +86,12 @@ def test_other_threads_work_if_they_may(limit, preparation, shared, monkeypatch)
 
 def test_a_further_limit_is_asked_only_for_heavy_batches():
     samples = Samples.of(Segment(pixels(700, 28, 28), None))
-    assembler = Assembler(samples, BatchSpec(augment=(Elastic(),)))
-    assembler.thread_limit = limit = mock.Mock(return_value=1)
+    limit = mock.Mock(return_value=1)
+    assembler = Assembler(samples, BatchSpec(augment=(Elastic(),), thread_limit=limit))
     assembler.images(np.arange(2))
     assert not limit.called
     assembler.images(np.arange(700))
     assert limit.called
-    assert pickle.loads(pickle.dumps(assembler)).thread_limit is None
 
 
 @linux_only
