@@ -93,6 +93,15 @@ def only_native():
         yield
 
 
+def batches_of(loader):
+    """After an error, torch would stop its workers only in a collection, and wait 5 s for each."""
+    batches = iter(loader)
+    try:
+        yield from batches
+    finally:
+        getattr(batches, "_shutdown_workers", int)()
+
+
 def assert_same_outcome(program, native=True):
     expected = outcome(program)
     with patched(), only_native() if native else contextlib.nullcontext():

@@ -14,6 +14,7 @@ from helpers import posix_only
 from loaders import (
     FORK,
     assert_same_outcome,
+    batches_of,
     data,
     made_up,
     quiet_loaders,
@@ -111,7 +112,7 @@ def run(seed, is_sound, workers, capfd):
     np.random.seed(0)
     loader = data.DataLoader(names["dataset"], rng.choice([3, 16, 40]), True, **workers)
     try:
-        for batch in (batch for _ in range(2) for batch in loader):
+        for batch in (batch for _ in range(2) for batch in batches_of(loader)):
             yield batch
             if rng.random() < 0.15:
                 exec(rng.choice(EDITS), names)

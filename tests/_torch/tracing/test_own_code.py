@@ -17,6 +17,7 @@ from loaders import (
     FORK,
     T,
     assert_same_outcome,
+    batches_of,
     data,
     datasets,
     drawing,
@@ -574,7 +575,7 @@ def test_an_error_comes_from_the_programs_own_line(fault, workers):
 
     def program():
         with pytest.raises((LookupError, RuntimeError)) as caught:
-            yield from data.DataLoader(Wrapper(items[fault]), 4, **workers)
+            yield from batches_of(data.DataLoader(Wrapper(items[fault]), 4, **workers))
         text = "".join(traceback.format_exception(caught.value))
         lines = [line for line in text.splitlines() if __file__ in line]
         yield [caught.type.__name__, text.strip().splitlines()[-1], *lines]
