@@ -274,7 +274,7 @@ cdef class Gather:
         uint64_t place_step=1,
         choices=None,
     ):
-        """Write the samples at the positions order[start:stop] into the arrays. `labels` may be None.
+        """Write the samples at the positions order[start:stop]. `labels` may be None.
 
         The draws for order[i] follow from `key` and its place, first_place + i * place_step.
         Operations that follow torch read row i of `choices`, as `choose_all` gives them.
