@@ -88,9 +88,9 @@ def test_a_further_limit_is_asked_only_for_heavy_batches():
     samples = Samples.of(Segment(pixels(700, 28, 28), None))
     limit = mock.Mock(return_value=1)
     assembler = Assembler(samples, BatchSpec(augment=(Elastic(),), thread_limit=limit))
-    assembler.images(np.arange(2))
+    assembler.images(np.arange(2, dtype=np.int64))
     assert not limit.called
-    assembler.images(np.arange(700))
+    assembler.images(np.arange(700, dtype=np.int64))
     assert limit.called
 
 
