@@ -134,6 +134,7 @@ class Batcher:
         # The kernel refuses a wrong row, but only if it gets to see it, and after the draws.
         self._checks_rows = self.is_random or len(self.visits) != 1 or len(self.images) != 1
         self._has_parts = any(members is not None for members in self.members_of_choosers)
+        self._usages = [(pixels.usage, rows) for pixels, rows in self.visits if pixels.usage]
         for nest in self.nests:
             nest.is_strict = self.has_own_code
 
@@ -208,9 +209,9 @@ class Batcher:
     def count(self, columns: Columns) -> None:
         """Note that a batch was handed to the program."""
         budget.earn(len(columns[0]), self.step_count)
-        for pixels, number in self.visits:
-            if pixels.usage and columns[number] is not None:
-                pixels.usage.count("batch", len(columns[number]), self.remark)
+        for usage, number in self._usages:
+            if columns[number] is not None:
+                usage.count("batch", len(columns[number]), self.remark)
 
     def become_copy(self, copies: WorkerCopies, positions: Array, are_all: bool) -> None:
         """From now on, be the dataset that workers would hold if they started now.

@@ -13,7 +13,7 @@ from idxmap._torch.serving.handover import Batch, Sample
 from idxmap._torch.serving.layout import Layout
 from idxmap._torch.serving.plan import Plan
 from idxmap._torch.serving.planner import Planner
-from idxmap._torch.serving.tables import LiveArray
+from idxmap._torch.serving.tables import Table
 from idxmap._torch.serving.usage import usage_of
 
 SlowWay = Callable[[Any, int], Sample]
@@ -50,7 +50,7 @@ class Server:
     ) -> None:
         self._is_thrifty = self._samples_may_wait = is_thrifty
         self.planner = Planner()
-        self._labels: LiveArray | None = None
+        self._labels: Table | None = None
         cls = type(dataset)
         self.usage = usage_of(dataset, has_own_get_item=cls.__getitem__ not in SERVED)
         self.lasting_plan = _SWITCHED_OFF if is_off else _plan_for_properties(cls, layout)
@@ -72,8 +72,8 @@ class Server:
         if not (head and type(index) is int and -plan.size <= index < plan.size):
             (_ODD_INDEX if head else plan).count(self.usage, 1, False, None)
             return None
-        labels = self._int_labels(dataset, layout)
-        target = layout.target(dataset, index) if labels is None else labels.item(index)
+        labels = self.int_labels(dataset, layout)
+        target = layout.target(dataset, index) if labels is None else labels.array.item(index)
         image = plan.sample(index % plan.size)
         target_transform = dataset.target_transform
         if target_transform is not None:
@@ -86,18 +86,17 @@ class Server:
             return self.lasting_plan
         return self.planner.plan(dataset.data, dataset.transform, layout, may_wait=False)
 
-    def _int_labels(self, dataset: Any, layout: Layout) -> Array | None:
+    def int_labels(self, dataset: Any, layout: Layout) -> Table | None:
         """Return None unless the labels are a tensor, with one int64 for each sample."""
         labels = getattr(dataset, layout.labels)
         if type(labels) is not torch.Tensor or layout.has_table or not layout.is_int:
             return None
-        if labels.dtype is not torch.int64 or not labels.is_cpu:
-            return None
-        live = self._labels
-        if live is None or live.values is not labels:
-            live = self._labels = LiveArray(labels)
-        array = live.now()
-        return array if array.ndim == 1 else None
+        table = self._labels
+        if table and table.values is labels and table.is_current():
+            return table
+        is_usual = labels.dtype is torch.int64 and labels.is_cpu and labels.ndim == 1
+        self._labels = table = Table(labels) if is_usual and len(labels) else None
+        return table
 
     def batch(
         self, dataset: Any, layout: Layout, positions: Array, slow_way: SlowWay
@@ -112,10 +111,10 @@ class Server:
             return [slow_way(dataset, position) for position in positions.tolist()]
         if not plan.makes_batches(dataset.target_transform):
             return None
-        labels = self._int_labels(dataset, layout)
+        labels = self.int_labels(dataset, layout)
         try:
             targets = (
-                layout.targets(dataset, positions) if labels is None else labels.take(positions)
+                layout.targets(dataset, positions) if labels is None else labels.array[positions]
             )
         except IndexError:
             return None

@@ -24,7 +24,8 @@ def watch_place(values: Any) -> Checks:
     checks = Checks()
     if type(values) is torch.Tensor:
         checks.equal(values.data_ptr(), values.data_ptr)
-        checks.equal(values.stride(), values.stride)
+        layout = values.is_contiguous if values.is_contiguous() else values.stride  # The quicker.
+        checks.equal(layout(), layout)
         checks.equal(values.shape, getattr, values, "shape")
         checks.same(values.dtype, getattr, values, "dtype")
         if values.is_floating_point():
@@ -35,44 +36,33 @@ def watch_place(values: Any) -> Checks:
     return checks
 
 
-class LiveArray:
-    """An array of the program's, or a tensor as an array, which is far quicker to index.
+def view_of(values: Array | torch.Tensor) -> Array:
+    """Return a tensor as an array, which is far quicker to index.
 
-    `share_memory_` and `resize_` free a tensor's memory, so ask `now` for each use.
+    `share_memory_` and `resize_` free its memory, so use it only after a look at `watch_place`.
     """
-
-    def __init__(self, values: Array | torch.Tensor) -> None:
-        self.values = values
-        self._look()
-
-    def _look(self) -> None:
-        values = self.values
-        try:
-            # `tensor.numpy()` would forbid the program to resize it.
-            self.array = values if isinstance(values, np.ndarray) else np.from_dlpack(values)
-        except (BufferError, RuntimeError, TypeError):
-            raise NotNative("reads a tensor that NumPy cannot show") from None
-        self.is_current = watch_place(values)
-
-    def now(self) -> Array:
-        if not self.is_current():
-            self._look()
-        return self.array
+    if isinstance(values, np.ndarray):
+        return values
+    try:
+        return np.from_dlpack(values)  # `values.numpy()` would forbid the program to resize it.
+    except (BufferError, RuntimeError, TypeError):
+        raise NotNative("reads a tensor that NumPy cannot show") from None
 
 
 class Table:
     """Numbers, or rows of numbers, of one type. `example` is like each of them."""
 
     example: Any
+    array: Array
+    """The values of an array or a tensor, for as long as `is_current()`."""
 
     def __init__(self, values: Any) -> None:
         if not len(values):
             raise NotNative("reads an empty table")
         self._read(values)
-        if self._array:
-            array = self._array.now()
-            self.dtype = array.dtype
-            self.shape = array.shape[1:]
+        if self._is_array:
+            self.dtype = self.array.dtype
+            self.shape = self.array.shape[1:]
             zeros = np.zeros(self.shape, self.dtype)
             self.example = torch.from_numpy(zeros) if type(values) is torch.Tensor else zeros[()]
         else:
@@ -87,14 +77,16 @@ class Table:
 
     def _read(self, values: Any) -> None:
         self.values = values
-        self._array = LiveArray(values) if type(values) in (np.ndarray, torch.Tensor) else None
+        self.is_current = watch_place(values)
+        self._is_array = type(values) in (np.ndarray, torch.Tensor)
+        if self._is_array:
+            self.array = view_of(values)
 
     def take(self, keys: Array) -> Array:
         """Return a new array, in C order."""
-        live = self._array
-        if live:
-            if live.is_current():
-                rows: Array = live.array[keys]
+        if self._is_array:
+            if self.is_current():
+                rows: Array = self.array[keys]
                 return np.ascontiguousarray(rows) if self.shape else rows
         elif type(self.values) is list and type(self.example) is int:
             ints = ints_at(self.values, keys)
@@ -108,8 +100,8 @@ class Table:
         raise NotNative("has a table that has moved, or has values of several types")
 
     def become_copy(self, copies: WorkerCopies) -> None:
-        if not self._array:
+        if not self._is_array:
             self._read(dict(self.values) if type(self.values) is dict else self.values[:])
             return
         shared = copies.shared(self.values)
-        self._read(copies.copy(self._array.now()) if shared is None else shared)
+        self._read(copies.copy(view_of(self.values)) if shared is None else shared)

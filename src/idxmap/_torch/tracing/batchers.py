@@ -50,7 +50,8 @@ class _Outputs:
 
     def _of_picture(self, picture: Picture) -> Output:
         strands = picture.strands
-        if len({(strand.tensor_kind(), strand.form().image_class) for strand in strands}) > 1:
+        kinds = {(strand.tensor_kind(), strand.form().image_class) for strand in strands}
+        if len(kinds) > 1:
             raise Ended("the parts of a ConcatDataset have pictures of different shapes or types")
         form = strands[0].form()
         if not has_usual_rules(form.image_class):

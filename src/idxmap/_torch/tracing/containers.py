@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from idxmap._torch.serving.tables import LiveArray
+from idxmap._torch.serving.tables import view_of, watch_place
 from idxmap._torch.tracing.numbers import Number, looked_up
 from idxmap._torch.tracing.placeholder import (
     Arguments,
@@ -122,14 +122,15 @@ class Numbers(Container):
 
     def _copy(self, key: Any) -> Any:
         """Return a copy of `values[key]`, which must keep its values."""
-        array = LiveArray(self.values)
-        if np.asarray(array.now()[key]).nbytes > _MAX_CONSTANT_BYTES:
+        array = view_of(self.values)
+        self.trace.reads.hold(watch_place(self.values))
+        if np.asarray(array[key]).nbytes > _MAX_CONSTANT_BYTES:
             raise NotNative(f"passes on all of {self.name}")
-        copy = np.array(array.now()[key])
+        copy = np.array(array[key])
         facts = copy.dtype, copy.shape, copy.tobytes()
 
         def is_same() -> bool:
-            now = array.now()[key]
+            now = array[key]
             return (now.dtype, now.shape, now.tobytes()) == facts
 
         self.trace.reads.hold(is_same)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -144,6 +145,8 @@ def served_sample(trace: Trace, served: Served, index: Any) -> tuple[Any, Any]:
 def _label(trace: Trace, served: Served, key: Number) -> Number:
     layout = served.layout
     labels = trace.reads.read(getattr, served.parts, layout.labels)
+    if table := served.server.int_labels(served.parts, layout):  # The usual case, more quickly.
+        return Number(trace, trace.add_lookup(copy.copy(table), key.as_key()), 0)
     if type(labels) not in (list, tuple, np.ndarray, torch.Tensor):
         raise Ended(f"the labels are a {type(labels).__name__}")
     label = looked_up(trace, labels, key)

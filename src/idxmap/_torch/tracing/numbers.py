@@ -68,6 +68,8 @@ class Number(Meaning):
 
     def as_key(self) -> int:
         """Return the column, if Python would take each value as a position."""
+        if type(self.example) is int:
+            return self.column
         if np.ndim(self.example) or dtype_of(self.example) != np.int64:
             # A tensor of bytes would be a mask.
             is_plain = isinstance(self.example, np.integer)
