@@ -25,6 +25,7 @@ _SECTIONS = {
     "the patch,": "patch",
     "time per row": "scale",
     "importing": "importing",
+    "bytes of the saved": None,
     "speed against": None,
     "in colour,": None,
 }
@@ -34,7 +35,6 @@ _SECOND_CORPUS_JOBS = (
     "first load + read",
     "first load of a moved file",
     "first load of a moved file, with the import",
-    "uncompressed, mmap=False",
 )
 # A run prints these too. Each is a part of a job, or is slower than a peer that the manual shows.
 _MINOR_PEERS = "floor", "python-mnist", "mlxtend"
@@ -152,13 +152,21 @@ def _main_peers(peers):
     return {name: result for name, result in peers.items() if not name.startswith(_MINOR_PEERS)}
 
 
+def _fastest_and_slowest(peers):
+    """The slowest is mostly the usual way."""
+    ranked = sorted(peers, key=lambda name: peers[name].speed)
+    return {name: result for name, result in peers.items() if name in (ranked[0], ranked[-1])}
+
+
 def _tables_by_section():
     tables = defaultdict(list)
     for number, (title, jobs) in enumerate(RESULTS.items()):
         sections = defaultdict(dict)
         for job, peers in jobs.items():
             if number == 0 or job in _SECOND_CORPUS_JOBS:
-                sections[_section(job)][job] = _main_peers(peers)
+                is_by_loader = _section(job) == "patch"  # Its rows are not rivals.
+                shown = peers if is_by_loader else _fastest_and_slowest(_main_peers(peers))
+                sections[_section(job)][job] = shown
         for section, shown in sections.items():
             tables[section].append(_race_table(title, shown))
     for title, rows in FIGURES.items():
