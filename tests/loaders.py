@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import patched, pixels, put
+from helpers import patched, pixels, posix_only, put
 
 torch = pytest.importorskip("torch")
 vision = pytest.importorskip("torchvision")
@@ -18,6 +18,9 @@ quiet_loaders = pytest.mark.filterwarnings(
 )
 COUNT = 40
 FORK = {"multiprocessing_context": "fork"}
+with_and_without_workers = pytest.mark.parametrize(
+    "workers", [{}, pytest.param({"num_workers": 2, **FORK}, marks=posix_only)], ids=["0", "2"]
+)
 
 
 @pytest.fixture(autouse=True)

@@ -23,6 +23,7 @@ from loaders import (
     quiet_loaders,
     torch,
     v2,
+    with_and_without_workers,
 )
 
 import idxmap
@@ -30,9 +31,6 @@ from idxmap import augment
 
 adapter = pytest.importorskip("idxmap.torch")
 pytestmark = quiet_loaders
-with_and_without_workers = pytest.mark.parametrize(
-    "workers", [{}, pytest.param({"num_workers": 2, **FORK}, marks=posix_only)], ids=["0", "2"]
-)
 
 
 def overwrite_freed_memory(like):

@@ -29,13 +29,11 @@ from loaders import (
     quiet_loaders,
     torch,
     v2,
+    with_and_without_workers,
 )
 
 Image = pytest.importorskip("PIL.Image")
 pytestmark = quiet_loaders
-with_and_without_workers = pytest.mark.parametrize(
-    "workers", [{}, pytest.param({"num_workers": 2, **FORK}, marks=posix_only)], ids=["0", "2"]
-)
 ORDER = np.random.default_rng(0).permutation(64)
 SMALL, LARGE = np.float32(0.3), np.float64(2)
 TENSOR_ORDER = torch.from_numpy(ORDER)
